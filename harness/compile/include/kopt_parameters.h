@@ -1,0 +1,50 @@
+// Describes a kernel's parameter types as numbers, for NVRTC and the emulator alike.
+//
+// A scalar is its DType's index, a pointer is 100 more, a tensor map is 200, and 99 stands for any
+// other type. `Parameter::from_code` reads them back.
+#pragma once
+
+struct __half;
+struct __nv_bfloat16;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
+struct CUtensorMap_st;
+
+namespace kopt_detail {
+
+template <int... Codes> struct code_list {};
+
+template <class T> struct code { static constexpr int value = 99; };
+template <class T> struct code<const T> : code<T> {};
+template <class T> struct code<volatile T> : code<T> {};
+template <class T> struct code<const volatile T> : code<T> {};
+template <class T> struct code<T*> { static constexpr int value = 100 + (code<T>::value < 99 ? code<T>::value : 99); };
+
+#define KOPT_CODE(T, n) template <> struct code<T> { static constexpr int value = n; };
+KOPT_CODE(bool, 0)
+KOPT_CODE(char, 1)
+KOPT_CODE(signed char, 1)
+KOPT_CODE(unsigned char, 2)
+KOPT_CODE(short, 3)
+KOPT_CODE(unsigned short, 4)
+KOPT_CODE(int, 5)
+KOPT_CODE(unsigned, 6)
+KOPT_CODE(long, sizeof(long) == 8 ? 7 : 5)
+KOPT_CODE(unsigned long, sizeof(long) == 8 ? 8 : 6)
+KOPT_CODE(long long, 7)
+KOPT_CODE(unsigned long long, 8)
+KOPT_CODE(float, 9)
+KOPT_CODE(double, 10)
+KOPT_CODE(__half, 11)
+KOPT_CODE(__nv_bfloat16, 12)
+KOPT_CODE(__nv_fp8_e4m3, 13)
+KOPT_CODE(__nv_fp8_e5m2, 14)
+KOPT_CODE(CUtensorMap_st, 200)
+#undef KOPT_CODE
+
+// `parameters<decltype(&kernel)>::codes`
+template <class F> struct parameters;
+template <class... P> struct parameters<void (*)(P...)> { using codes = code_list<code<P>::value...>; };
+template <class... P> struct parameters<void (*)(P...) noexcept> : parameters<void (*)(P...)> {};
+
+}  // namespace kopt_detail

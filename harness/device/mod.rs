@@ -1,0 +1,114 @@
+//! Where kernels run: one trait, with a CUDA card and the CPU emulator behind it.
+
+mod info;
+
+pub use info::{ComputeCapability, DeviceInfo};
+
+use crate::compile::Image;
+use crate::spec::{Geometry, TensorMapLayout};
+use crate::verdict::Outcome;
+
+/// A range of device memory. It owns nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Buffer {
+    pub address: u64,
+    pub bytes: usize,
+}
+
+impl Buffer {
+    pub fn slice(self, offset: usize, bytes: usize) -> Self {
+        debug_assert!(offset + bytes <= self.bytes);
+        Self { address: self.address + offset as u64, bytes }
+    }
+}
+
+/// What surrounds an allocation. The emulator checks every access, so it ignores this.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Placement {
+    /// 256-byte aligned, with whatever neighbours the allocator gives it.
+    Anywhere,
+    /// 16-byte aligned, and ending within 15 bytes of unmapped memory.
+    BeforeUnmapped,
+    /// Starting right after unmapped memory.
+    AfterUnmapped,
+}
+
+/// A loaded [`Image`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Module(pub(crate) usize);
+
+#[derive(Debug, Clone)]
+pub enum Argument {
+    /// Only `buffer` may be touched through it. `name` is for messages.
+    Pointer {
+        name: String,
+        buffer: Buffer,
+        writable: bool,
+    },
+    /// The little-endian bytes of a scalar, already of the parameter's type.
+    Value(Vec<u8>),
+    TensorMap {
+        name: String,
+        buffer: Buffer,
+        layout: TensorMapLayout,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct Launch {
+    /// An index into [`Image::kernels`].
+    pub kernel: usize,
+    pub geometry: Geometry,
+    pub arguments: Vec<Argument>,
+}
+
+/// Puts a buffer into the state that a call starts from.
+#[derive(Debug, Clone, Copy)]
+pub enum Reset {
+    Fill { buffer: Buffer, byte: u8 },
+    Copy { to: Buffer, from: Buffer },
+}
+
+/// One call of a kernel file: its resets, then the timed span of zeroing and launches.
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub module: Module,
+    pub resets: Vec<Reset>,
+    pub zeroed: Vec<Buffer>,
+    pub launches: Vec<Launch>,
+}
+
+/// What the emulator learns from tracing a sample of a call. Both figures are deterministic.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Survey {
+    /// The effort of emulating the whole call: one unit for a memory access, more for a thread or a barrier.
+    pub work: f64,
+    /// A unitless estimate of the call's memory cost on a GPU. It is never a time.
+    pub memory_cost: f64,
+}
+
+pub trait Device {
+    fn info(&self) -> &DeviceInfo;
+
+    fn load(&self, image: &Image) -> Outcome<Module>;
+    fn unload(&self, module: Module);
+
+    /// `bytes` may be 0. The contents are unspecified.
+    fn allocate(&self, bytes: usize, placement: Placement) -> Outcome<Buffer>;
+    /// Takes a buffer exactly as [`Device::allocate`] returned it.
+    fn release(&self, buffer: Buffer);
+    fn write(&self, to: Buffer, bytes: &[u8]) -> Outcome<()>;
+    fn read(&self, from: Buffer, bytes: &mut [u8]) -> Outcome<()>;
+    fn reset(&self, reset: Reset) -> Outcome<()>;
+    /// The offset of the first byte at which two buffers of one size differ.
+    fn first_difference(&self, a: Buffer, b: Buffer) -> Outcome<Option<usize>>;
+
+    /// Runs the call to its end.
+    fn run(&self, call: &Call) -> Outcome<()>;
+    /// Runs the calls in order, each from an empty L2, and returns their times in milliseconds.
+    /// Only a real card has times.
+    fn time(&self, calls: &[&Call]) -> Outcome<Vec<f64>>;
+    /// Traces a sample of the call, whose pointer arguments need only have a size: no memory backs
+    /// them. Only the emulator can.
+    fn survey(&self, call: &Call) -> Outcome<Survey>;
+}

@@ -1,0 +1,11 @@
+//! Answers one question: is this kernel right, and how fast?
+//!
+//! **This library is internal to kopt** and changes without notice. kopt's stable interface is its
+//! commands and the files that they write.
+
+mod base64_bytes;
+pub mod cancel;
+pub mod compile;
+pub mod device;
+pub mod spec;
+pub mod verdict;

@@ -1,0 +1,71 @@
+//! Small scans over C source and names.
+
+/// The source with comments and the insides of string and character literals turned into spaces.
+/// Byte offsets and line numbers stay as they were.
+pub fn blank_comments(source: &str) -> String {
+    let bytes = source.as_bytes();
+    let mut out = bytes.to_vec();
+    let mut at = 0;
+    while at < bytes.len() {
+        let rest = &bytes[at..];
+        let (blank, end) = if rest.starts_with(b"//") {
+            let end = at + rest.iter().position(|&b| b == b'\n').unwrap_or(rest.len());
+            (at..end, end)
+        } else if rest.starts_with(b"/*") {
+            let end = source[at + 2..].find("*/").map_or(bytes.len(), |found| at + found + 4);
+            (at..end, end)
+        } else if rest[0] == b'"' || (rest[0] == b'\'' && !in_number(&bytes[..at])) {
+            let close = at + literal_length(rest);
+            (at + 1..close, close + 1)
+        } else {
+            (at..at, at + 1)
+        };
+        out[blank].iter_mut().filter(|b| **b != b'\n').for_each(|b| *b = b' ');
+        at = end;
+    }
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+/// Whether a quote after `before` is a digit separator, as in `1'000`.
+fn in_number(before: &[u8]) -> bool {
+    let word = before.iter().rev().take_while(|b| b.is_ascii_alphanumeric() || **b == b'\'');
+    word.last().is_some_and(u8::is_ascii_digit)
+}
+
+/// The offset of the quote that closes the literal opening `rest`, or of the line's end.
+fn literal_length(rest: &[u8]) -> usize {
+    let mut at = 1;
+    while at < rest.len() && rest[at] != rest[0] && rest[at] != b'\n' {
+        at += if rest[at] == b'\\' { 2 } else { 1 };
+    }
+    at.min(rest.len())
+}
+
+/// `"; did you mean `x`?"` when one of `known` is close to `name`, else the known names as a list.
+pub fn suggestion<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
+    let known: Vec<S> = known.into_iter().collect();
+    let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    match known.iter().min_by_key(|other| distance(other)) {
+        Some(best) if distance(best) <= (name.len() + 1) / 3 => format!("; did you mean `{best}`?"),
+        Some(_) => format!("; expected one of: {}", known.join(", ")),
+        None => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_and_literals_are_blanked_in_place() {
+        let source = "a /* é\n */ b // c\n\"d\\\"//\" 'e' 1'000 f";
+        assert_eq!(blank_comments(source), "a      \n    b     \n\"     \" ' ' 1'000 f");
+    }
+
+    #[test]
+    fn near_names_are_suggested_and_far_ones_listed() {
+        assert_eq!(suggestion("sofmax", ["sgemm", "softmax"]), "; did you mean `softmax`?");
+        assert_eq!(suggestion("conv", ["sgemm", "softmax"]), "; expected one of: sgemm, softmax");
+    }
+}
