@@ -1,9 +1,26 @@
 //! Signatures, tensors, cases, launch plans and expressions. Pure: no I/O and no CUDA.
 
 mod dtype;
+mod expr;
+mod fill;
 mod geometry;
+mod instance;
+mod number;
+mod plan;
+mod problem;
+mod signature;
 mod text;
+mod validate;
 
 pub use dtype::DType;
+pub use expr::Expr;
+pub use fill::{Data, Fill};
 pub use geometry::{Geometry, TensorMapLayout};
-pub use text::{blank_comments, suggestion};
+pub use instance::{Instance, Tensor};
+pub use number::{Number, Scalars, describe_scalars};
+pub use plan::{
+    Configuration, MAX_SOURCE_BYTES, Plan, Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value,
+};
+pub use problem::{Case, Precision, Problem, Purpose, Range, TensorSpec};
+pub use signature::{Operand, Role, Signature};
+pub use text::{blank_comments, suggestion, words};

@@ -41,6 +41,44 @@ fn literal_length(rest: &[u8]) -> usize {
     at.min(rest.len())
 }
 
+pub(crate) fn is_identifier(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// The identifiers, keywords and numbers of some code, in order.
+pub fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// Splits `(inside) after` at the parenthesis that closes the first.
+pub(crate) fn parenthesized(text: &str) -> Option<(&str, &str)> {
+    let text = text.trim_start().strip_prefix('(')?;
+    let close = outside_parentheses(text).find(|(_, c)| *c == ')')?.0;
+    Some((&text[..close], text[close + 1..].trim_start()))
+}
+
+/// Splits at the commas that no parenthesis encloses. Blank text has no items.
+pub(crate) fn comma_separated(text: &str) -> Vec<&str> {
+    let mut ends: Vec<usize> =
+        outside_parentheses(text).filter(|(_, c)| *c == ',').map(|(at, _)| at).collect();
+    ends.extend((!text.trim().is_empty()).then_some(text.len()));
+    ends.into_iter().scan(0, |start, end| Some(text[std::mem::replace(start, end + 1)..end].trim())).collect()
+}
+
+fn outside_parentheses(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut depth = 0usize;
+    text.char_indices().filter(move |(_, c)| {
+        let outside = depth == 0;
+        match c {
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        outside
+    })
+}
+
 /// `"; did you mean `x`?"` when one of `known` is close to `name`, else the known names as a list.
 pub fn suggestion<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();

@@ -1,0 +1,141 @@
+//! The launch plan that a kernel file carries in its `// kopt:` comments.
+
+mod choose;
+mod names;
+mod parse;
+mod resolve;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Result, anyhow, ensure};
+
+pub use choose::Configuration;
+pub use resolve::{Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value};
+
+use super::{DType, Expr, Signature};
+
+pub const MAX_SOURCE_BYTES: usize = 1 << 20;
+const MAX_LINES: usize = 1000;
+
+#[derive(Debug, Clone)]
+pub struct Plan {
+    source: String,
+    signature: Signature,
+    /// Ordered so that each follows the names that it uses.
+    definitions: Vec<Line<Definition>>,
+    requirements: Vec<Line<Expr>>,
+    picks: Vec<Line<Pick>>,
+    scratch: Vec<Line<Scratch>>,
+    maps: Vec<Line<TensorMap>>,
+    launches: Vec<Line<Launch>>,
+}
+
+/// A statement with its line number and its trailing `if`.
+#[derive(Debug, Clone)]
+struct Line<T> {
+    number: usize,
+    item: T,
+    condition: Option<Expr>,
+}
+
+impl<T> Line<T> {
+    fn blame(&self, cause: anyhow::Error) -> anyhow::Error {
+        anyhow!("plan line {}: {cause}", self.number)
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Definition {
+    name: String,
+    meaning: Meaning,
+    is_macro: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Meaning {
+    Tune(Vec<i64>),
+    Let(Expr),
+}
+
+type Pick = Vec<(String, i64)>;
+
+#[derive(Debug, Clone)]
+struct Scratch {
+    name: String,
+    dtype: DType,
+    elements: Expr,
+    zeroed: bool,
+}
+
+#[derive(Debug, Clone)]
+struct TensorMap {
+    name: String,
+    tensor: String,
+    dims: Vec<Expr>,
+    strides: Vec<Expr>,
+    tile: Vec<Expr>,
+    swizzle: Expr,
+}
+
+#[derive(Debug, Clone)]
+struct Launch {
+    kernel: String,
+    grid: Vec<Expr>,
+    block: Vec<Expr>,
+    shared: Expr,
+    arguments: Vec<Argument>,
+    cluster: Option<Vec<Expr>>,
+    cooperative: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Argument {
+    Float(f64),
+    /// A tensor, scratch, a tensor map or a float scalar when it is a bare name.
+    Expr(Expr),
+}
+
+impl Plan {
+    pub fn parse(source: &str, signature: &Signature) -> Result<Self> {
+        ensure!(source.len() <= MAX_SOURCE_BYTES, "the kernel file is larger than the limit of 1 MiB");
+        let mut plan = Self {
+            source: source.into(),
+            signature: signature.clone(),
+            definitions: Vec::new(),
+            requirements: Vec::new(),
+            picks: Vec::new(),
+            scratch: Vec::new(),
+            maps: Vec::new(),
+            launches: Vec::new(),
+        };
+        for (count, (number, statement)) in parse::statements(source).enumerate() {
+            ensure!(count < MAX_LINES, "the plan has more than {MAX_LINES} lines");
+            plan.add(number, statement).map_err(|cause| anyhow!("plan line {number}: {cause}"))?;
+        }
+        ensure!(
+            !plan.launches.is_empty(),
+            "the file has no launch line\nhelp: add one like this, with the kernel's own grid and block:\n{}",
+            Self::example_launch(signature)
+        );
+        plan.check_names()?;
+        Ok(plan)
+    }
+
+    /// Whether the source has a `launch` line, valid or not.
+    pub fn has_launch(source: &str) -> bool {
+        parse::statements(source).any(|(_, statement)| statement.starts_with("launch"))
+    }
+
+    pub fn example_launch(signature: &Signature) -> String {
+        let size = signature.scalars().find(|scalar| !scalar.dtype.is_float());
+        let grid = size.map_or("1".into(), |size| format!("ceil_div({}, 256)", size.name));
+        let arguments: Vec<&str> = signature.operands.iter().map(|operand| operand.name.as_str()).collect();
+        format!("// kopt: launch {}<<<{grid}, 256>>>({})", signature.name, arguments.join(", "))
+    }
+
+    /// The source's `// kopt:` lines alone.
+    pub fn lines_of(source: &str) -> String {
+        parse::statements(source).map(|(_, statement)| format!("// kopt: {statement}\n")).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! What a kernel must compute on: the object form of `input_cases.json`.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Expr, Fill, Number, Scalars, Signature, describe_scalars};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Problem {
+    #[serde(default = "Problem::format")]
+    pub format: u32,
+    pub signature: Signature,
+    pub tensors: IndexMap<String, TensorSpec>,
+    /// The scalars' values that a kernel promises to handle.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub ranges: IndexMap<String, Range>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flops: Option<Expr>,
+    pub cases: Vec<Case>,
+}
+
+impl Problem {
+    /// The newest version of the format.
+    pub const fn format() -> u32 {
+        1
+    }
+}
+
+/// A tensor's description. A case may restate any part of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TensorSpec {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Vec<Expr>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fill: Option<Fill>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rtol: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub atol: Option<f64>,
+    /// `false` keeps hidden probes from changing the values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probe: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Range {
+    pub min: Number,
+    pub max: Number,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub multiple_of: Option<u32>,
+}
+
+impl Range {
+    pub fn step(&self) -> i64 {
+        self.multiple_of.unwrap_or(1).max(1).into()
+    }
+
+    pub fn contains(&self, value: Number) -> bool {
+        let stepped = value.as_i64().is_none_or(|value| value % self.step() == 0);
+        stepped && (self.min.as_f64()..=self.max.as_f64()).contains(&value.as_f64())
+    }
+
+    /// The nearest integer in the range that is not above `value`, else the least.
+    pub fn snap(&self, value: i64) -> i64 {
+        let (step, min, max) =
+            (self.step(), self.min.as_f64().ceil() as i64, self.max.as_f64().floor() as i64);
+        let least = min.saturating_add((step - min.rem_euclid(step)) % step);
+        let capped = value.min(max);
+        capped.saturating_sub(capped.rem_euclid(step)).max(least)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Correctness,
+    #[default]
+    Performance,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Case {
+    pub purpose: Purpose,
+    pub scalars: Scalars,
+    /// Each tensor's file. The harness takes the file's name for the hash of its raw bytes.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub files: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub tensors: IndexMap<String, TensorSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size_summary: Option<String>,
+}
+
+impl Case {
+    pub fn summary(&self) -> String {
+        self.size_summary.clone().unwrap_or_else(|| describe_scalars(&self.scalars))
+    }
+
+    /// Whether the tensors follow the scalars, so that the case can be run at other sizes.
+    pub fn resizable(&self) -> bool {
+        self.files.is_empty() && self.tensors.values().all(|spec| spec.shape.is_none())
+    }
+
+    /// The hashes of the case's files, by tensor.
+    pub fn blobs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.iter().map(|(tensor, path)| (tensor.as_str(), path.rsplit('/').next().unwrap_or(path)))
+    }
+}
+
+/// The least exact arithmetic that the user accepts for float32 and float64 tensors.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Precision {
+    /// That of each tensor's own type
+    #[default]
+    Full,
+    /// TF32 tensor cores
+    Tf32,
+    /// Operands rounded to half
+    Fp16,
+    /// Operands rounded to bfloat16
+    Bf16,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn snapping_stays_in_the_range_and_on_its_step() {
+        let range = Range { min: Number::Int(3), max: Number::Int(100), multiple_of: Some(8) };
+        assert_eq!([i64::MIN, 0, 17, 1000].map(|value| range.snap(value)), [8, 8, 16, 96]);
+        assert!(range.contains(Number::Int(96)) && !range.contains(Number::Int(97)));
+    }
+}

@@ -1,0 +1,135 @@
+//! Finds what is wrong with a [`Problem`] before anything runs or is paid for.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use indexmap::IndexMap;
+
+use super::{Case, Number, Operand, Problem, Purpose, Range, TensorSpec, suggestion};
+
+const MAX_CASES: usize = 256;
+const MAX_RANK: usize = 16;
+
+impl Problem {
+    /// An error starts with the place, such as `cases[1]: `.
+    pub fn validate(&self) -> Result<()> {
+        ensure!(
+            (1..=Self::format()).contains(&self.format),
+            "format: this kopt reads format {}, not {}\nhelp: upgrade kopt",
+            Self::format(),
+            self.format
+        );
+        self.check_tensors(&self.tensors)?;
+        for (name, range) in &self.ranges {
+            self.check_range(name, range).map_err(|cause| anyhow!("ranges.{name}: {cause}"))?;
+        }
+        ensure!(
+            self.cases.len() <= MAX_CASES,
+            "cases: there are {}, and the limit is {MAX_CASES}\nhelp: `ranges` covers the sizes in between",
+            self.cases.len()
+        );
+        ensure!(
+            self.cases.iter().any(|case| case.purpose == Purpose::Performance),
+            "cases: there is nothing to time\nhelp: add a case with \"purpose\": \"performance\""
+        );
+        for (index, case) in self.cases.iter().enumerate() {
+            self.check_case(case).map_err(|cause| anyhow!("cases[{index}]: {cause}"))?;
+        }
+        Ok(())
+    }
+
+    fn check_tensors(&self, specs: &IndexMap<String, TensorSpec>) -> Result<()> {
+        for (name, spec) in specs {
+            find(name, "tensor", self.signature.tensors()).map_err(|cause| anyhow!("tensors: {cause}"))?;
+            let rank = spec.shape.as_ref().map_or(0, Vec::len);
+            ensure!(rank <= MAX_RANK, "tensors.{name}.shape: it has more than {MAX_RANK} dimensions");
+            for (field, value) in [("rtol", spec.rtol), ("atol", spec.atol)] {
+                ensure!(
+                    value.is_none_or(|value| value >= 0.0),
+                    "tensors.{name}.{field}: it must be 0 or more"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_range(&self, name: &str, range: &Range) -> Result<()> {
+        let dtype = find(name, "scalar", self.signature.scalars())?.dtype;
+        let (min, max) = (range.min.convert(dtype)?, range.max.convert(dtype)?);
+        ensure!(min.as_f64() <= max.as_f64(), "`min` is {min}, which is above `max`, {max}");
+        match range.multiple_of {
+            Some(0) => bail!("`multiple_of` must be at least 1"),
+            Some(_) if dtype.is_float() => bail!("`multiple_of` is for integers, and `{name}` is a {dtype}"),
+            Some(step) if !range.contains(Number::Int(range.snap(i64::MIN).into())) => {
+                bail!("no multiple of {step} lies between {min} and {max}")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_case(&self, case: &Case) -> Result<()> {
+        self.check_tensors(&case.tensors)?;
+        case.scalars.keys().try_for_each(|name| find(name, "scalar", self.signature.scalars()).map(drop))?;
+        case.files.keys().try_for_each(|name| find(name, "tensor", self.signature.tensors()).map(drop))?;
+        let instance = self.instance(case)?;
+        self.flops_of(&instance).map_err(|cause| anyhow!("flops: {cause}"))?;
+        for (name, &value) in &instance.scalars {
+            if let Some(range) = self.ranges.get(name).filter(|range| !range.contains(value)) {
+                let step = range.multiple_of.map(|step| format!(", multiples of {step}")).unwrap_or_default();
+                bail!(
+                    "{name}={value} is outside its range ({} to {}{step})\nhelp: change the case, or widen `ranges`",
+                    range.min,
+                    range.max
+                );
+            }
+        }
+        let writes = instance.tensors.iter().any(|tensor| tensor.output && tensor.elements() > 0);
+        ensure!(writes, "every output is empty, so there is nothing to check\nhelp: use larger scalars");
+        Ok(())
+    }
+}
+
+fn find<'a>(name: &str, kind: &str, operands: impl Iterator<Item = &'a Operand>) -> Result<&'a Operand> {
+    let operands: Vec<&Operand> = operands.collect();
+    operands.iter().copied().find(|operand| operand.name == name).with_context(|| {
+        format!("the signature has no {kind} `{name}`{}", suggestion(name, operands.iter().map(|o| &o.name)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn errors_name_the_place_and_the_cause() {
+        let cases = [
+            ("/format", json!(2), "upgrade kopt"),
+            ("/tensors/x/shape", json!(["cols"]), "cases[0]: tensor `x`: in `cols`: unknown name"),
+            ("/tensors/x/shape", json!(["a"]), "`a` is a float"),
+            ("/tensors/x/shape", json!(["n - 9"]), "is -1"),
+            ("/tensors/x/shape", json!(["n << 40", "n"]), "16 TiB"),
+            ("/tensors/y", json!({}), "needs a `shape`"),
+            ("/tensors/y", json!({"shape": ["n"], "rtol": -1}), "tensors.y.rtol"),
+            ("/ranges/n/max", json!(4), "n=8 is outside its range"),
+            ("/ranges/n", json!({"min": 1, "max": 7, "multiple_of": 8}), "no multiple of 8"),
+            ("/cases/0/scalars", json!({"a": 1, "N": 8}), "did you mean `n`"),
+            ("/cases/0/scalars", json!({"a": 1}), "needs a value for `n`"),
+            ("/cases/0/scalars/n", json!(1.5), "not a whole number"),
+            ("/cases/0/purpose", json!("correctness"), "nothing to time"),
+        ];
+        let good = json!({
+            "format": 1,
+            "signature": "void f(const float* x, float* y, float a, int n)",
+            "tensors": {"x": {"shape": ["n"]}, "y": {"shape": ["n"]}},
+            "ranges": {"n": {"min": 1, "max": 64}},
+            "cases": [{"purpose": "performance", "scalars": {"a": 2, "n": 8}}],
+        });
+        serde_json::from_value::<Problem>(good.clone()).unwrap().validate().unwrap();
+        for (place, value, hint) in cases {
+            let mut bad = good.clone();
+            *bad.pointer_mut(place).unwrap() = value;
+            let error = serde_json::from_value::<Problem>(bad).unwrap().validate().unwrap_err().to_string();
+            assert!(error.contains(hint), "{place}: {error}");
+        }
+    }
+}
