@@ -1,0 +1,208 @@
+//! Settings from the process environment and from a `.env` file.
+//!
+//! The file never enters the process environment, so child processes do not inherit its keys.
+//! Values are literal: `$` and backslashes mean themselves, since keys and Windows paths hold them.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+
+use super::read_text;
+
+const FILE_LIMIT_BYTES: u64 = 1 << 20;
+/// Shorter values are placeholders such as `none`, and replacing them would mangle ordinary text.
+const MIN_SECRET_CHARS: usize = 8;
+
+/// Has no `Debug`, because it holds keys.
+#[derive(Clone, Default)]
+pub(crate) struct Env {
+    process: HashMap<String, String>,
+    file: HashMap<String, String>,
+}
+
+impl Env {
+    /// Takes a snapshot of the process environment and reads `dir/.env` if it is there.
+    pub(crate) fn load(dir: &Path) -> Result<Self> {
+        let process = std::env::vars_os()
+            .filter_map(|(name, value)| Some((canonical(name.to_str()?), value.into_string().ok()?)))
+            .collect();
+        let path = dir.join(".env");
+        // A folder called .env is a Python virtual environment.
+        let text =
+            if path.exists() && !path.is_dir() { read_text(&path, FILE_LIMIT_BYTES)? } else { String::new() };
+        Ok(Self { process, file: parse(&text, &path)? })
+    }
+
+    /// The process environment comes first. An empty value counts as unset.
+    pub(crate) fn get(&self, name: &str) -> Option<String> {
+        self.find(name).map(|(value, _)| value.to_owned())
+    }
+
+    /// Where `get` finds the variable: `"environment"` or `".env"`.
+    pub(crate) fn origin(&self, name: &str) -> Option<&'static str> {
+        self.find(name).map(|(_, origin)| origin)
+    }
+
+    /// The values of all variables named like credentials, including overridden ones.
+    pub(crate) fn secrets(&self) -> Secrets {
+        let is_secret = |name: &str| {
+            let name = name.to_ascii_uppercase();
+            ["_KEY", "_TOKEN", "_SECRET"].iter().any(|suffix| name.ends_with(suffix))
+        };
+        let variables = self.process.iter().chain(&self.file);
+        Secrets::new(variables.filter(|(name, _)| is_secret(name)).map(|(_, value)| value.as_str()))
+    }
+
+    fn find(&self, name: &str) -> Option<(&str, &'static str)> {
+        [(&self.process, "environment"), (&self.file, ".env")].into_iter().find_map(|(variables, origin)| {
+            let value = variables.get(&canonical(name))?;
+            (!value.trim().is_empty()).then_some((value.as_str(), origin))
+        })
+    }
+}
+
+/// Values that must not be shown or saved.
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub(crate) fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
+        let long =
+            values.into_iter().map(str::trim).filter(|value| value.chars().count() >= MIN_SECRET_CHARS);
+        let mut values: Vec<String> = long.map(str::to_owned).collect();
+        // Longest first, or a secret that contains another would be left half visible.
+        values.sort_by_key(|value| Reverse(value.len()));
+        Self(values)
+    }
+
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+}
+
+/// Windows ignores case in variable names.
+fn canonical(name: &str) -> String {
+    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
+}
+
+/// Errors never quote the file, since any line of it may hold a key.
+fn parse(text: &str, path: &Path) -> Result<HashMap<String, String>> {
+    let mut variables = HashMap::new();
+    let mut rest = text.trim_start();
+    while !rest.is_empty() {
+        if !rest.starts_with('#') {
+            let (name, value, after) = assignment(rest).map_err(|cause| {
+                let line = 1 + text[..text.len() - rest.len()].matches('\n').count();
+                anyhow!("{}:{line}: {cause}", path.display())
+            })?;
+            variables.insert(canonical(name), value.to_owned());
+            rest = after;
+        }
+        rest = rest.split_once('\n').map_or("", |(_, next)| next.trim_start());
+    }
+    Ok(variables)
+}
+
+/// The name and value that open `text`, and what follows, from within the value's last line.
+fn assignment(text: &str) -> Result<(&str, &str, &str), &'static str> {
+    const MALFORMED: &str =
+        "this line is not an assignment\nhelp: write NAME=value, or start a comment with #";
+    let (name, rest) = text.split_once('=').ok_or(MALFORMED)?;
+    let name = name.strip_prefix("export").filter(|name| name.starts_with([' ', '\t'])).unwrap_or(name);
+    let name = name.trim_matches([' ', '\t']);
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
+        return Err(MALFORMED);
+    }
+    let start = rest.trim_start_matches([' ', '\t']);
+    if let Some(quote) = start.chars().next().filter(|c| matches!(c, '"' | '\'')) {
+        let (value, after) = quoted(&start[1..], quote)
+            .ok_or("the value does not end with its closing quote\nhelp: close the quote, with only a comment after it")?;
+        return Ok((name, value, after));
+    }
+    let line = rest.lines().next().unwrap_or_default();
+    let comment = line.match_indices('#').find(|(at, _)| line[..*at].ends_with([' ', '\t']));
+    Ok((name, line[..comment.map_or(line.len(), |(at, _)| at)].trim(), rest))
+}
+
+/// Splits at the closing quote. Other tools' values may span lines or hold `\"`, and must not stop
+/// kopt, while `"C:\dir\"` must still close.
+fn quoted(text: &str, quote: char) -> Option<(&str, &str)> {
+    for (at, _) in text.match_indices(quote) {
+        let (value, after) = (&text[..at], &text[at + 1..]);
+        if matches!(after.trim_start_matches([' ', '\t']).chars().next(), None | Some('\n' | '#')) {
+            return Some((value, after));
+        }
+        if !value.ends_with('\\') {
+            break;
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn variables(text: &str) -> HashMap<String, String> {
+        parse(text, Path::new(".env")).unwrap()
+    }
+
+    #[test]
+    fn values_are_read_as_written() {
+        let cases = [
+            ("A=sk-a$bc=", "sk-a$bc="),
+            ("  export\tA = b c  # note", "b c"),
+            (r"A=C:\new\tools", r"C:\new\tools"),
+            (r#"A="C:\new\" # "note""#, r"C:\new\"),
+            ("A='b # c'", "b # c"),
+            ("A=b#c", "b#c"),
+            ("A= # note", ""),
+            ("A=\nB=1", ""),
+            ("# it's A=0\n\nA=1\nA=2", "2"),
+            ("PEM=\"x\n\\\"y\\\" z\"\nA=after", "after"),
+        ];
+        for (text, value) in cases {
+            assert_eq!(variables(text)["A"], value, "{text}");
+        }
+    }
+
+    #[test]
+    fn errors_name_the_line_and_hide_it() {
+        for line in ["sk-hidden", "A=\"sk-hidden", "A='sk'hidden", "sk hidden=1", "=hidden"] {
+            let text = format!("# note\nB=1\n{line}\nC=\"2\"");
+            let error = parse(&text, Path::new(".env")).unwrap_err().to_string();
+            assert!(error.starts_with(".env:3: ") && !error.contains("hidden"), "{error}");
+        }
+    }
+
+    #[test]
+    fn the_environment_wins_unless_it_is_empty() {
+        let env = Env { process: variables("A=1\nB="), file: variables("A=2\nB=3\nC=") };
+        assert_eq!(env.find("A"), Some(("1", "environment")));
+        assert_eq!((env.get("B").as_deref(), env.origin("B")), (Some("3"), Some(".env")));
+        assert_eq!(env.get("C"), None);
+    }
+
+    #[test]
+    fn a_powershell_file_loads_without_touching_the_process() {
+        let dir = tempfile::tempdir().unwrap();
+        assert_eq!(Env::load(dir.path()).unwrap().get("KOPT_TEST_NAME"), None);
+        let bytes: Vec<u8> =
+            "\u{FEFF}KOPT_TEST_NAME=x\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        std::fs::write(dir.path().join(".env"), bytes).unwrap();
+        assert_eq!(Env::load(dir.path()).unwrap().get("KOPT_TEST_NAME").as_deref(), Some("x"));
+        assert!(std::env::var_os("KOPT_TEST_NAME").is_none());
+    }
+
+    #[test]
+    fn long_credentials_are_redacted() {
+        let file = variables("A_KEY=12345678-more\nB_TOKEN=short\nMODEL=some-model");
+        let secrets = Env { process: variables("A_KEY=12345678"), file }.secrets();
+        assert_eq!(
+            secrets.redact("12345678-more 12345678 short some-model"),
+            "[redacted] [redacted] short some-model"
+        );
+    }
+}
