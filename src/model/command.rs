@@ -1,0 +1,190 @@
+//! Any program as the model: the prompt goes to its stdin, and the reply comes from its stdout.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Child;
+
+use super::shell::Shell;
+use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply, block_on, too_long};
+use crate::input;
+use crate::report::plain::printable;
+
+const STDERR_TAIL_BYTES: usize = 2000;
+/// How long to keep reading after the command exits. A process that it left in the background
+/// can hold the pipes open for ever.
+const DRAIN_TIME: Duration = Duration::from_secs(1);
+
+pub(crate) struct Command {
+    command_line: String,
+    timeout: Duration,
+}
+
+#[derive(Default)]
+struct Output {
+    stdout: Vec<u8>,
+    stderr_tail: Vec<u8>,
+}
+
+impl Command {
+    pub(crate) fn new(command_line: String, timeout: Duration) -> Self {
+        Self { command_line, timeout }
+    }
+
+    async fn run(&self, prompt: &str, progress: &dyn Fn(usize)) -> Result<Reply> {
+        let broken = |error| anyhow!("cannot run the model command: {error}\nhelp: check --model-command");
+        let mut shell = Shell::spawn(&self.command_line).map_err(broken)?;
+        let mut output = Output::default();
+        let exchange = exchange(&mut shell.child, prompt, &mut output, progress);
+        let Ok(status) = tokio::time::timeout(self.timeout, exchange).await else {
+            bail!(
+                "the model command did not finish within {} s{}\n\
+                 help: check that it answers without asking questions, or raise the time limit",
+                self.timeout.as_secs_f64(),
+                output.stderr_note()
+            );
+        };
+        if let Some(status) = status.map_err(broken)?.filter(|status| !status.success()) {
+            bail!(
+                "the model command failed ({status}){}\n\
+                 help: --model-command must read the prompt on stdin, print the reply and exit with 0",
+                output.stderr_note()
+            );
+        }
+        Ok(output.reply())
+    }
+}
+
+impl Provider for Command {
+    fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
+        block_on(context.cancel, self.run(&prompt.text(), context.progress)).map(Answer::Reply)
+    }
+}
+
+impl Output {
+    fn reply(&self) -> Reply {
+        let (text, defect) = match input::decode(&self.stdout) {
+            Ok(text) => (text, None),
+            Err(_) => {
+                (String::from_utf8_lossy(&self.stdout).into(), Some("the reply is not UTF-8 text".into()))
+            }
+        };
+        let defect = if self.stdout.len() > REPLY_LIMIT_BYTES { Some(too_long()) } else { defect };
+        Reply { text, defect, ..Reply::default() }.checked()
+    }
+
+    fn stderr_note(&self) -> String {
+        let tail = printable(&String::from_utf8_lossy(&self.stderr_tail));
+        if tail.trim().is_empty() { String::new() } else { format!("; its stderr ends:\n{}", tail.trim()) }
+    }
+}
+
+/// Serves all three pipes at once, so that none can fill up and block. The status is `None` if the
+/// reply passed its limit first.
+async fn exchange(
+    child: &mut Child,
+    prompt: &str,
+    output: &mut Output,
+    progress: &dyn Fn(usize),
+) -> io::Result<Option<ExitStatus>> {
+    let (stdin, mut stdout, mut stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let mut feed = std::pin::pin!(async {
+        if let Some(mut stdin) = stdin {
+            // A command is free to ignore the prompt; its exit status says whether it failed.
+            let _ = stdin.write_all(prompt.as_bytes()).await;
+            let _ = stdin.flush().await;
+        }
+    });
+    let (mut fed, mut status) = (false, None);
+    let mut drained = std::pin::pin!(tokio::time::sleep(DRAIN_TIME));
+    while status.is_none() || stdout.is_some() || stderr.is_some() {
+        tokio::select! {
+            () = &mut feed, if !fed => fed = true,
+            read = read_more(&mut stdout, &mut output.stdout), if stdout.is_some() => {
+                read?;
+                progress(output.stdout.len());
+                if output.stdout.len() > REPLY_LIMIT_BYTES {
+                    return Ok(None);
+                }
+            }
+            read = read_more(&mut stderr, &mut output.stderr_tail), if stderr.is_some() => {
+                read?;
+                output.stderr_tail.drain(..output.stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES));
+            }
+            exit = child.wait(), if status.is_none() => {
+                status = Some(exit?);
+                drained.set(tokio::time::sleep(DRAIN_TIME));
+            }
+            () = &mut drained, if status.is_some() => break,
+        }
+    }
+    Ok(status)
+}
+
+/// Appends what the pipe has, and closes it at its end.
+async fn read_more(pipe: &mut Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> io::Result<()> {
+    bytes.reserve(1 << 16);
+    if let Some(open) = pipe
+        && open.read_buf(bytes).await? == 0
+    {
+        *pipe = None;
+    }
+    Ok(())
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::model::testing::{PROMPT, ask, assert_cancels, reply};
+
+    fn command(line: &str) -> Command {
+        Command::new(line.to_owned(), Duration::from_secs(60))
+    }
+
+    #[test]
+    fn a_big_prompt_blocks_neither_an_echo_nor_a_command_that_never_reads() {
+        let body = "x".repeat(900_000);
+        let prompt = Prompt { body: &body, ..PROMPT };
+        for (line, text) in [("tee /dev/stderr", prompt.text()), ("sleep 120 & echo hi", "hi\n".into())] {
+            assert!(
+                ask(&command(line), &prompt).unwrap() == Answer::Reply(Reply { text, ..Reply::default() })
+            );
+        }
+    }
+
+    #[test]
+    fn bad_output_is_a_defect() {
+        for (line, defect) in [("true", "empty"), ("yes", "limit of 1 MiB"), (r"printf 'a\351'", "not UTF-8")]
+        {
+            let reply = reply(&command(line));
+            assert!(
+                reply.defect.unwrap().contains(defect) && reply.text.len() <= REPLY_LIMIT_BYTES,
+                "{line}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_failure_shows_the_end_of_stderr() {
+        let failing = command("seq 100000 >&2; echo not logged in >&2; exit 3");
+        let error = ask(&failing, &PROMPT).unwrap_err().to_string();
+        assert!(
+            error.contains("status: 3") && error.contains("not logged in") && error.len() < 3000,
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn timeout_and_cancellation_kill_grandchildren() {
+        let dir = tempfile::tempdir().unwrap();
+        let line = format!("(sleep 2; touch '{}/survived') & sleep 60", dir.path().display());
+        let error = ask(&Command::new(line.clone(), Duration::from_millis(200)), &PROMPT).unwrap_err();
+        assert!(error.to_string().contains("within 0.2 s"), "{error}");
+        assert_cancels(&command(&line));
+        std::thread::sleep(Duration::from_millis(2500));
+        assert!(!dir.path().join("survived").exists());
+    }
+}

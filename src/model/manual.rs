@@ -1,0 +1,102 @@
+//! A person or an agent answers through files in `RUN/pending`.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+
+use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply};
+use crate::input;
+
+/// Leaves room for a reply in UTF-16, and for one that is kept with a defect.
+const FILE_LIMIT_BYTES: u64 = 16 * REPLY_LIMIT_BYTES as u64;
+
+#[derive(Debug)]
+pub(crate) struct Manual {
+    pending: PathBuf,
+}
+
+impl Manual {
+    pub(crate) fn new(run_dir: &Path) -> Self {
+        Self { pending: run_dir.join("pending") }
+    }
+
+    fn file(&self, id: &str, kind: &str) -> PathBuf {
+        self.pending.join(format!("{id}.{kind}.md"))
+    }
+
+    /// An agent may be watching the folder, so the prompt appears whole or not at all.
+    fn publish(&self, path: &Path, text: &str) -> io::Result<()> {
+        fs::create_dir_all(&self.pending)?;
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let mut file = builder.tempfile_in(&self.pending)?;
+        file.write_all(text.as_bytes())?;
+        file.persist(path)?;
+        Ok(())
+    }
+}
+
+impl Provider for Manual {
+    fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
+        context.cancel.check()?;
+        let reply = self.file(prompt.id, "reply");
+        if reply.exists() {
+            let text = input::read_text(&reply, FILE_LIMIT_BYTES)?;
+            if !text.trim().is_empty() {
+                return Ok(Answer::Reply(Reply { text, ..Reply::default() }.checked()));
+            }
+        }
+        let path = self.file(prompt.id, "prompt");
+        self.publish(&path, &prompt.text()).map_err(|error| {
+            anyhow!(
+                "{}: cannot write the prompt: {error}\nhelp: check that the run directory is writable",
+                path.display()
+            )
+        })?;
+        Ok(Answer::Pending(path))
+    }
+
+    /// Failures are ignored: the journal has the reply, and the folder may hold other prompts.
+    fn settle(&self, id: &str) {
+        let _ = fs::remove_file(self.file(id, "prompt"));
+        let _ = fs::remove_file(self.file(id, "reply"));
+        let _ = fs::remove_dir(&self.pending);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::testing::{PROMPT, ask, reply};
+
+    #[test]
+    fn a_prompt_waits_for_a_reply_that_is_not_blank() {
+        let run = tempfile::tempdir().unwrap();
+        let manual = Manual::new(run.path());
+        let prompt_file = run.path().join("pending/001-test.prompt.md");
+        let reply_file = run.path().join("pending/001-test.reply.md");
+        assert_eq!(ask(&manual, &PROMPT).unwrap(), Answer::Pending(prompt_file.clone()));
+        assert_eq!(fs::read_to_string(&prompt_file).unwrap(), "rules\ntask");
+
+        fs::write(&reply_file, "\u{FEFF} \r\n").unwrap();
+        assert_eq!(ask(&manual, &PROMPT).unwrap(), Answer::Pending(prompt_file));
+        fs::write(&reply_file, "\u{FEFF}done\r\n").unwrap();
+        assert_eq!(reply(&manual), Reply { text: "done\n".into(), ..Reply::default() });
+    }
+
+    #[test]
+    fn the_folder_goes_with_its_last_prompt() {
+        let run = tempfile::tempdir().unwrap();
+        let manual = Manual::new(run.path());
+        ask(&manual, &PROMPT).unwrap();
+        ask(&manual, &Prompt { id: "002", ..PROMPT }).unwrap();
+        fs::write(manual.file("002", "reply"), "done").unwrap();
+        manual.settle("002");
+        assert_eq!(fs::read_dir(&manual.pending).unwrap().count(), 1);
+        manual.settle(PROMPT.id);
+        assert!(!manual.pending.exists());
+    }
+}

@@ -1,0 +1,152 @@
+//! Ways to ask a model, behind one trait: text in, text and usage out.
+//!
+//! A bad reply is a [`Reply`] with a defect, since it was paid for and the model can try again.
+//! `Err` means that there is no reply.
+
+mod command;
+mod http;
+mod manual;
+mod openai;
+mod shell;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use kopt_harness::cancel::Cancel;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use command::Command;
+pub(crate) use manual::Manual;
+pub(crate) use openai::{DEFAULT_BASE_URL, DEFAULT_MODEL, OpenAi};
+
+const REPLY_LIMIT_BYTES: usize = 1 << 20;
+const CANCEL_POLL: Duration = Duration::from_millis(50);
+
+pub(crate) trait Provider {
+    /// Blocks until there is an answer. Fails with `Cancelled` soon after cancellation.
+    fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer>;
+
+    /// Called once the reply to the prompt `id` is in the journal.
+    fn settle(&self, _id: &str) {}
+}
+
+pub(crate) struct Prompt<'a> {
+    /// Names the call within its run, such as `003-reference`.
+    pub id: &'a str,
+    /// The same from call to call, so that a server can cache it.
+    pub prefix: &'a str,
+    pub body: &'a str,
+}
+
+impl Prompt<'_> {
+    pub(crate) fn text(&self) -> String {
+        [self.prefix, self.body].concat()
+    }
+}
+
+/// Token counts. `None` means that the provider did not say.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    /// Includes the cached tokens.
+    pub input_tokens: Option<u64>,
+    pub cached_input_tokens: Option<u64>,
+    /// Includes the reasoning tokens.
+    pub output_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub(crate) struct Reply {
+    pub text: String,
+    pub usage: Usage,
+    /// Why the reply must not be compiled, as a clause such as "the reply is empty".
+    pub defect: Option<String>,
+}
+
+impl Reply {
+    /// Applies the rules that hold for every provider: not too long, and not empty.
+    fn checked(mut self) -> Self {
+        if self.text.len() > REPLY_LIMIT_BYTES {
+            self.text.truncate(self.text.floor_char_boundary(REPLY_LIMIT_BYTES));
+            self.defect = Some(too_long());
+        } else if self.text.trim().is_empty() {
+            self.defect.get_or_insert_with(|| "the reply is empty".to_owned());
+        }
+        self
+    }
+}
+
+fn too_long() -> String {
+    format!("the reply is over the limit of {} MiB", REPLY_LIMIT_BYTES >> 20)
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Answer {
+    Reply(Reply),
+    /// Someone has yet to answer the prompt in this file.
+    Pending(PathBuf),
+}
+
+pub(crate) struct Context<'a> {
+    pub cancel: &'a Cancel,
+    /// Takes one line about each retry.
+    pub notice: &'a dyn Fn(&str),
+    /// Takes the bytes of the reply so far.
+    pub progress: &'a dyn Fn(usize),
+}
+
+/// Runs `work` on this thread, and drops it on cancellation.
+fn block_on<T>(cancel: &Cancel, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context("cannot set up I/O for the model call")?;
+    let result = runtime.block_on(async {
+        let mut work = std::pin::pin!(work);
+        loop {
+            cancel.check()?;
+            if let Ok(result) = tokio::time::timeout(CANCEL_POLL, &mut work).await {
+                return result;
+            }
+        }
+    });
+    // Dropping the runtime would wait for a name lookup that hangs.
+    runtime.shutdown_background();
+    result
+}
+
+#[cfg(test)]
+mod testing {
+    use std::time::Instant;
+
+    use kopt_harness::cancel::Cancelled;
+
+    use super::*;
+
+    pub(super) const PROMPT: Prompt = Prompt { id: "001-test", prefix: "rules\n", body: "task" };
+
+    pub(super) fn ask(provider: &dyn Provider, prompt: &Prompt) -> Result<Answer> {
+        provider.ask(prompt, &Context { cancel: &Cancel::default(), notice: &|_| {}, progress: &|_| {} })
+    }
+
+    pub(super) fn reply(provider: &dyn Provider) -> Reply {
+        match ask(provider, &PROMPT).unwrap() {
+            Answer::Reply(reply) => reply,
+            Answer::Pending(path) => panic!("waiting for {}", path.display()),
+        }
+    }
+
+    /// For a provider that would wait for 30 seconds or more.
+    pub(super) fn assert_cancels(provider: &dyn Provider) {
+        let (cancel, start) = (Cancel::default(), Instant::now());
+        let later = cancel.clone();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(200));
+            later.request();
+        });
+        let error = provider.ask(&PROMPT, &Context { cancel: &cancel, notice: &|_| {}, progress: &|_| {} });
+        assert!(error.unwrap_err().is::<Cancelled>());
+        assert!(start.elapsed() < Duration::from_secs(10));
+    }
+}
