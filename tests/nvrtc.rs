@@ -12,7 +12,8 @@ const HOST_HEADERS: &str = "cstdint stdint.h cstddef stddef.h math.h cmath cfloa
     cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h math_constants.h";
 const CUDA_HEADERS: &str = "cuda_fp16.h cuda_bf16.h cuda_fp8.h mma.h cuda_pipeline.h cooperative_groups.h \
     cooperative_groups/reduce.h cuda/barrier cuda/pipeline cuda/atomic cuda/std/limits cuda/std/cmath \
-    cuda/std/array cuda/std/cstdint cub/block/block_reduce.cuh cub/block/block_scan.cuh cub/warp/warp_reduce.cuh \
+    cuda/std/complex cuda/std/tuple cuda/std/bit cuda/std/optional cuda/std/span cuda/std/functional \
+    cuda/std/chrono cuda/ptx cuda/std/array cuda/std/cstdint cub/block/block_reduce.cuh cub/block/block_scan.cuh cub/warp/warp_reduce.cuh \
     cub/block/block_load.cuh cub/block/block_store.cuh cub/block/block_radix_sort.cuh";
 
 fn nvrtc() -> Nvrtc {
@@ -155,7 +156,7 @@ fn host_headers_coexist_with_cudas_in_either_order() {
             using Scan = cub::BlockScan<float, 128>;
             __shared__ Reduce::TempStorage reduce;
             __shared__ Scan::TempStorage scan;
-            float v = std::clamp(std::exp(x[threadIdx.x]), lowest, CUDART_PI_F), w = *h + NAN;
+            float v = std::clamp(std::exp(x[threadIdx.x]), lowest, CUDART_PI_F), w = float(*h) + NAN;
             std::swap(v, w);
             assert(!std::isnan(v));
             v = cg::reduce(cg::tiled_partition<32>(cg::this_thread_block()), std::move(v), cg::plus<float>());
@@ -167,6 +168,7 @@ fn host_headers_coexist_with_cudas_in_either_order() {
     for headers in [includes(headers()), includes(headers().rev())] {
         assert_eq!(clean(&(headers + kernel)).constants, [""; 0]);
     }
+    clean("#include \"cuda_runtime.h\"\n#include \"mma.h\"\n__global__ void k() {}");
     let late = includes(HOST_HEADERS.split(' '));
     clean(&format!(
         "#define T 1\n#define N 2\n{late}using namespace std;\n__global__ void k(float* x) {{ *x = max(exp(*x), 1.f); }}"

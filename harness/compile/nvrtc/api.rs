@@ -17,6 +17,10 @@ type Strings = *const *const c_char;
 type Size = unsafe extern "C" fn(nvrtcProgram, *mut usize) -> Status;
 type Read = unsafe extern "C" fn(nvrtcProgram, *mut c_char) -> Status;
 
+/// `#include "x"` looks beside the program, so it is put in a folder that cannot exist rather than in
+/// the working directory. `--no-source-include` would also stop CUDA's headers from finding each other.
+const PROGRAM: &CStr = c"/dev/null/kernel.cu";
+
 pub(super) struct Api {
     version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status,
     error_string: unsafe extern "C" fn(Status) -> *const c_char,
@@ -135,7 +139,7 @@ impl Api {
             (self.create)(
                 &mut handle,
                 source.as_ptr(),
-                c"kernel.cu".as_ptr(),
+                PROGRAM.as_ptr(),
                 count,
                 contents.as_ptr(),
                 names.as_ptr(),

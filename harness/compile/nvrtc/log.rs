@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::prelude::HEADERS;
 use crate::compile::{Resources, Toolkit, toolkit};
 
 /// Enough for a dozen errors with their source lines; later ones mostly follow from the first.
@@ -26,6 +25,8 @@ pub(super) fn tidy(log: &str, kernels: &[String], toolkit: &Toolkit) -> String {
         let heading = diagnostic.lines().next().unwrap_or_default();
         match location(heading) {
             Some((NAME_MAP, line)) => names.push((line.saturating_sub(2) / 2, heading.to_owned())),
+            // One mismatched operator draws a note for every overload in the toolkit.
+            Some(_) if heading.contains("): note #33") && !heading.starts_with("kernel.cu") => {}
             // What follows from a bad kernel name, and CCCL's own copies of the stand-ins' macros.
             Some(("kopt_prelude.h", _)) if diagnostic.contains(NAME_MAP) => {}
             Some((file, _)) if file != "kernel.cu" && heading.contains("warning #47-D") => {}
@@ -92,7 +93,7 @@ fn is_expected(file: &str, toolkit: &Toolkit) -> bool {
     let inside = toolkit.includes.iter().find_map(|folder| file.strip_prefix(folder.to_str()?));
     match inside {
         Some(rest) => rest.starts_with(['/', '\\']) && rest.split(['/', '\\']).all(stays_inside),
-        None => HEADERS.iter().any(|(name, _)| *name == file) || Path::new(file).components().count() == 1,
+        None => file == "cuda/std/cmath" || Path::new(file).components().count() == 1,
     }
 }
 

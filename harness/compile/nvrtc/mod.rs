@@ -1,6 +1,7 @@
 //! Compiles a [`Unit`] to a cubin with NVRTC.
 
 mod api;
+mod headers;
 mod log;
 mod prelude;
 mod state;
@@ -43,7 +44,6 @@ impl Nvrtc {
             "--generate-line-info",
             "--device-as-default-execution-space",
             "--device-int128",
-            "--no-source-include",
             "--ptxas-options=-v",
         ];
         let mut options = fixed.map(String::from).to_vec();
@@ -86,7 +86,7 @@ impl Nvrtc {
     ) -> Result<(String, Option<Built>)> {
         let mut options = self.options.clone();
         options.push(format!("--gpu-architecture={}", card.architecture()));
-        self.api.compile(source, prelude::HEADERS, names, &options).map_err(|error| {
+        self.api.compile(source, headers::HEADERS, names, &options).map_err(|error| {
             let fixes = toolkit::fixes(Some(self.toolkit.version));
             anyhow!("{} failed: {error:#}\n{fixes}", self.toolkit.describe())
         })

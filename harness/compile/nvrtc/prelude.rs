@@ -4,53 +4,6 @@ use regex_lite::{Captures, Regex};
 
 use crate::spec::{DType, blank_comments};
 
-macro_rules! host {
-    ($name:literal) => {
-        host!($name, $name)
-    };
-    ($name:literal, $file:literal) => {
-        ($name, include_str!(concat!("../include/host/", $file)))
-    };
-}
-
-/// Names and contents. NVRTC looks here before it looks in the toolkit.
-pub(super) const HEADERS: &[(&str, &str)] = &[
-    ("kopt_prelude.h", include_str!("../include/kopt_prelude.h")),
-    ("kopt_parameters.h", include_str!("../include/kopt_parameters.h")),
-    host!("algorithm"),
-    host!("cuda.h"),
-    host!("float.h"),
-    host!("iterator"),
-    host!("limits"),
-    host!("limits.h"),
-    host!("math.h"),
-    host!("math_constants.h"),
-    host!("stddef.h"),
-    host!("stdint.h"),
-    host!("stdio.h"),
-    host!("stdlib.h"),
-    host!("string.h"),
-    host!("type_traits"),
-    host!("utility"),
-    ("cfloat", "#include <float.h>\n"),
-    ("climits", "#include <limits.h>\n"),
-    ("cmath", "#include <math.h>\n"),
-    ("cstddef", "#include <stddef.h>\n"),
-    ("cstdint", "#include <stdint.h>\n"),
-    ("cstdio", "#include <stdio.h>\n"),
-    ("cstdlib", "#include <stdlib.h>\n"),
-    ("cstring", "#include <string.h>\n"),
-    // What device code needs from these is built into NVRTC.
-    ("assert.h", "\n"),
-    ("cassert", "\n"),
-    ("cuda_runtime.h", "\n"),
-    ("cuda_runtime_api.h", "\n"),
-    ("device_launch_parameters.h", "\n"),
-    ("initializer_list", "\n"),
-    // CUB's iterators can print themselves, from templates that no kernel instantiates.
-    ("iostream", "namespace std { class ostream; }\n"),
-];
-
 /// A header, a pattern for the use of its names, and one for source that declares them itself.
 const IMPLIED: [(&str, &str, &str); 5] = [
     ("cuda_fp16.h", r"\b(__half\w*|__\w+2half\w*)\b", r"\bstruct\s+__half\s*\{"),
