@@ -6,6 +6,8 @@
 mod base64_bytes;
 pub mod cancel;
 pub mod compile;
+pub mod confine;
 pub mod device;
 pub mod spec;
+pub mod tls;
 pub mod verdict;

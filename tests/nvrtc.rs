@@ -253,3 +253,21 @@ fn a_users_file_never_reaches_the_log() {
         assert!(!log.contains("hunter2"), "{log}");
     }
 }
+
+/// Confinement binds the calling thread and its descendants, so the other tests stay free.
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs NVRTC"]
+fn the_toolkits_own_files_are_enough_to_compile() {
+    use kopt_harness::confine::{self, Policy};
+
+    let toolkit = Toolkit::find(None).unwrap();
+    let nvrtc = Nvrtc::open(&toolkit).unwrap();
+    let source =
+        "#include <mma.h>\n#include <cuda/std/array>\n__global__ void k(float* x) { *x = sinf(*x); }";
+    let confined = std::thread::spawn(move || {
+        confine::this_process(&Policy { read: toolkit.readable(), ..Policy::default() });
+        nvrtc.compile(&unit(source, &["k"]), HOPPER)
+    });
+    assert!(confined.join().unwrap().unwrap().kernels[0].resources.is_some());
+}

@@ -1,11 +1,13 @@
 //! Turns kernel source into an [`Image`].
 
 mod image;
+mod install;
 mod nvrtc;
 mod screen;
 mod toolkit;
 
 pub use image::{Image, Kernel, Parameter, Resources, Target, Unit};
+pub use install::install;
 pub use nvrtc::Nvrtc;
 pub use screen::screen;
 pub use toolkit::{Toolkit, cache_dir};

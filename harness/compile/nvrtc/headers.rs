@@ -10,12 +10,15 @@ macro_rules! host {
 /// `#include "climits"`, and NVRTC answers with the stand-in, so the stand-in passes the request on.
 macro_rules! standard {
     ($name:literal, $text:expr) => {
+        standard!($name, $text, concat!("<cuda/std/", $name, ">"))
+    };
+    ($name:literal, $text:expr, $cccl:expr) => {
         (
             $name,
             concat!(
                 "#if defined(_LIBCUDACXX_CONFIG) && __has_include(<cuda/std/detail/libcxx/include/limits>)\n",
-                concat!("#if __has_include(<cuda/std/", $name, ">)\n"),
-                concat!("#include <cuda/std/", $name, ">\n"),
+                concat!("#if __has_include(", $cccl, ")\n"),
+                concat!("#include ", $cccl, "\n"),
                 "#endif\n#endif\n",
                 $text,
                 "\n"
@@ -50,7 +53,7 @@ pub(super) const HEADERS: &[(&str, &str)] = &[
     standard!("cstddef", "#include <stddef.h>"),
     standard!("cstdint", "#include <stdint.h>"),
     standard!("cstdio", "#include <stdio.h>"),
-    standard!("cstdlib", "#include <stdlib.h>"),
+    standard!("cstdlib", "#include <stdlib.h>", "<cuda/std/detail/libcxx/include/cstdlib>"),
     standard!("cstring", "#include <string.h>"),
     standard!("iterator", "#include <std_iterator.h>"),
     standard!("limits", "#include <std_limits.h>"),

@@ -11,7 +11,14 @@ const LINE_LIMIT: usize = 400;
 /// The file in which NVRTC lists name expressions, one a line from line 2.
 const NAME_MAP: &str = "__nv_name_map";
 
-const NOISE: [&str; 4] = ["ptxas info", "ptxas         .", "Remark: The warnings", "Compilation terminated"];
+/// The last comes of CUB's thousands of constants, and is nothing that a kernel can act on.
+const NOISE: [&str; 5] = [
+    "ptxas info",
+    "ptxas         .",
+    "Remark: The warnings",
+    "Compilation terminated",
+    "ptxas warning : Disabling default position-independent",
+];
 
 /// Errors and then warnings, with toolkit paths shortened and name expressions put in plain words.
 pub(super) fn tidy(log: &str, kernels: &[String], toolkit: &Toolkit) -> String {

@@ -56,6 +56,11 @@ impl Toolkit {
         }
     }
 
+    /// The complete toolkit in a folder that kopt unpacked.
+    pub(super) fn installed_at(root: &Path) -> Option<Self> {
+        choose([Place::new(places::CACHE, root)], None).ok().filter(|toolkit| toolkit.missing().is_empty())
+    }
+
     /// The parts that are absent. Kernels that need none of them still compile.
     pub fn missing(&self) -> Vec<&'static str> {
         let absent = |file: &str| !self.includes.iter().any(|folder| folder.join(file).is_file());

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::entries;
 
+pub(super) const CACHE: &str = "kopt's cache";
+
 pub(super) struct Place {
     pub(super) origin: &'static str,
     pub(super) root: PathBuf,
@@ -46,7 +48,7 @@ pub(super) fn all() -> Vec<Place> {
     add("system", system());
     let search_path = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
     add(search_path, path_list(search_path));
-    add("kopt's cache", entries(&cache_dir(), |name| name.starts_with("cuda-")));
+    add(CACHE, entries(&cache_dir(), |name| name.starts_with("cuda-")));
     places
 }
 

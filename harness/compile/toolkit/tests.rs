@@ -42,7 +42,8 @@ fn every_layout_is_found_complete() {
         [windows.map(String::from).to_vec(), headers("include")],
     ];
     for files in layouts.map(|parts| parts.concat()) {
-        let toolkit = pick(&[&tree(&files)], None).unwrap();
+        let root = tree(&files);
+        let toolkit = pick(&[&root], None).unwrap();
         assert_eq!((toolkit.version, toolkit.missing()), ((12, 4), vec![]), "{files:?}");
     }
 }

@@ -1,0 +1,116 @@
+//! Refuses the system calls that reach beyond the process, with seccomp.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use libc::c_long;
+use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
+};
+
+const NETWORK: &[c_long] = &[libc::SYS_socket, libc::SYS_connect, libc::SYS_bind];
+
+const OTHER_PROCESSES: &[c_long] = &[
+    libc::SYS_ptrace,
+    libc::SYS_process_vm_readv,
+    libc::SYS_process_vm_writev,
+    libc::SYS_pidfd_getfd,
+    libc::SYS_shmat,
+    libc::SYS_msgsnd,
+    libc::SYS_msgrcv,
+];
+
+/// io_uring does its work without passing this filter, and keyrings hold secrets.
+const KERNEL_SERVICES: &[c_long] = &[
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+    libc::SYS_keyctl,
+    libc::SYS_add_key,
+    libc::SYS_request_key,
+    libc::SYS_bpf,
+    libc::SYS_perf_event_open,
+    libc::SYS_unshare,
+    libc::SYS_setns,
+    libc::SYS_open_by_handle_at,
+];
+
+/// Changes to a file that Landlock, or its early versions, do not govern.
+const FILE_CHANGES: &[c_long] = &[
+    libc::SYS_truncate,
+    libc::SYS_fchownat,
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+];
+
+/// What only a process that runs programs needs. A linker sets its output's mode.
+const SPAWNING: &[c_long] = &[
+    libc::SYS_execve,
+    libc::SYS_execveat,
+    libc::SYS_socketpair,
+    libc::SYS_tkill,
+    libc::SYS_pidfd_send_signal,
+    libc::SYS_fchmodat,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chmod,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_fork,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_vfork,
+];
+
+/// Their first argument is the process to signal.
+const SIGNALS: &[c_long] =
+    &[libc::SYS_kill, libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo];
+
+/// The bits of a socket's type that are not flags.
+const SOCKET_TYPE: u64 = 0xf;
+
+pub(super) fn restrict(spawn: bool) -> Result<()> {
+    let always = [NETWORK, OTHER_PROCESSES, KERNEL_SERVICES, FILE_CHANGES].concat();
+    // A call with no rules is always refused, and one with rules when any of them holds.
+    let mut refused: BTreeMap<_, _> = always.into_iter().map(|call| (call, vec![])).collect();
+    refused.insert(libc::SYS_ioctl, vec![argument(1, Eq, libc::TIOCSTI as _)?]);
+    refused.insert(libc::SYS_prlimit64, vec![argument(0, Ne, 0)?]);
+    if spawn {
+        // Rust's `Command` learns of a failed exec through a connected pair, which reaches no one else.
+        // A datagram pair could still send to any address.
+        let kinds = [libc::SOCK_STREAM, libc::SOCK_DGRAM, libc::SOCK_RAW];
+        let rules = kinds.into_iter().map(|kind| argument(1, MaskedEq(SOCKET_TYPE), kind as u64));
+        refused.insert(libc::SYS_socketpair, rules.collect::<Result<_>>()?);
+    } else {
+        refused.extend(SPAWNING.iter().map(|&call| (call, vec![])));
+        refused.insert(libc::SYS_clone, vec![argument(0, MaskedEq(libc::CLONE_THREAD as u64), 0)?]);
+        for &call in SIGNALS {
+            refused.insert(call, vec![argument(0, Ne, std::process::id().into())?]);
+        }
+    }
+    let denial = SeccompAction::Errno(libc::EPERM as u32);
+    let filter =
+        SeccompFilter::new(refused, SeccompAction::Allow, denial, std::env::consts::ARCH.try_into()?)?;
+    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?;
+    Ok(seccompiler::apply_filter(&unfilterable_calls())?)
+}
+
+fn argument(index: u8, test: SeccompCmpOp, value: u64) -> Result<SeccompRule> {
+    Ok(SeccompRule::new(vec![SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value)?])?)
+}
+
+/// Answers ENOSYS to `clone3`, whose flags a filter cannot see, so that libc falls back on `clone`;
+/// and to the x32 calls, which are the same calls under other numbers.
+fn unfilterable_calls() -> [sock_filter; 5] {
+    const FIRST_X32_CALL: u32 = 0x4000_0000;
+    let step = |code: u32, skip_if_true, k| sock_filter { code: code as u16, jt: skip_if_true, jf: 0, k };
+    [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JGE, 2, FIRST_X32_CALL),
+        step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_clone3 as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+    ]
+}
