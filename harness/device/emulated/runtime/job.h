@@ -1,0 +1,63 @@
+// What kopt hands the runtime and gets back. `abi.rs` mirrors these layouts.
+#pragma once
+
+using u8 = unsigned char;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+enum class Space : u64 { Input, Output, Constant, Shared };
+
+struct Region {
+    u64 start, bytes;
+    Space space;
+};
+
+// Common to all the workers of a launch.
+struct Progress {
+    u64 next_block, first_faulty_block;
+};
+
+struct Job {
+    void (*entry)();
+    const u64* arguments;
+    u64 argument_count;
+    const Region* regions;
+    u64 region_count;
+    u32 grid[3], block[3];
+    u8* stacks;
+    u64 stack_bytes;
+    Progress* progress;
+    u64 end_block, blocks_per_claim;
+    // A survey sets both: the threads of the block to trace, and the events to stop after.
+    u64 traced_threads, event_budget;
+};
+
+enum class Problem : u32 {
+    None,
+    OutOfBounds,
+    Misaligned,
+    ReadOnly,
+    Race,
+    DivergentBarrier,
+    Deadlock,
+    BadMask,
+    Trap,
+    OutOfMemory,
+    Cut,
+};
+
+struct Counts {
+    u64 global_accesses, shared_accesses, local_accesses, waits, threads;
+    u64 longest_warp_requests, wavefronts, read_sectors, written_sectors, distinct_sectors;
+};
+
+struct Report {
+    Problem problem;
+    u32 thread, other_thread;
+    u32 write, other_write;
+    u32 line, other_line;
+    u32 mask;
+    u64 block, address, bytes;
+    const char* text;
+    Counts counts;
+};
