@@ -95,7 +95,9 @@ fn missing_feature(line: &str) -> Option<String> {
         ["not declared", "not been declared", "undeclared", "does not name a", "unknown type name"];
     let no_member = ["is not a member of", "no member named", "no type named", "no template named"];
     let in_library = |name: &&str| {
-        name.contains("cooperative_groups") || matches!(*name, "std" | "cuda") || name.starts_with("cg::")
+        name.contains("cooperative_groups")
+            || matches!(*name, "std" | "cuda" | "cg")
+            || name.starts_with("cg::")
     };
     let name = quoted.first()?;
     let lacks = (says(&undeclared) && starts_with_any(name, CUDA_NAMES))

@@ -69,6 +69,10 @@ impl<'a> Object<'a> {
                 ));
             }
         }
+        // Such code would run as the library loads, outside any launch.
+        if file.symbols().any(|symbol| name_of(&symbol).starts_with("_GLOBAL__sub_I_")) {
+            return refuse("a variable outside a function must have a constant initializer".into());
+        }
         Ok(Self { file, shared, constants })
     }
 

@@ -62,6 +62,7 @@ pub(super) fn rewrite(expanded: &str, kernels: &[String]) -> Outcome<Source> {
                 let declaration = declaration(&tokens, at);
                 if !declaration.iter().any(|t| t.text == "extern") {
                     source.shared_names.extend(names());
+                    edits.extend(empty_initializers(&tokens[at..]));
                 }
                 edits.extend(shared_edits(declaration));
             }
@@ -78,7 +79,7 @@ pub(super) fn rewrite(expanded: &str, kernels: &[String]) -> Outcome<Source> {
     }
     kernels.iter().try_for_each(|kernel| check_launchable(kernel, &globals))?;
 
-    edits.sort_by_key(|(range, _)| range.start);
+    edits.sort_by_key(|(range, _)| (range.start, range.end));
     let mut copied = 0;
     for (range, replacement) in edits {
         if let Some(kept) = expanded.get(copied..range.start) {
@@ -161,6 +162,40 @@ fn shared_edits(declaration: &[Token]) -> Vec<Edit> {
     edits
 }
 
+/// Adds `{}` to each declarator. Without it GCC guards an array of `half` with a flag, which is state.
+fn empty_initializers(mut tokens: &[Token]) -> Vec<Edit> {
+    let mut edits = Vec::new();
+    while let [previous, next, ..] = tokens {
+        tokens = &tokens[1..];
+        match next.text {
+            "=" => break,
+            "," | ";" if previous.text != "}" => edits.push((next.start..next.start, "{}".into())),
+            "(" => tokens = &tokens[length_through(tokens, ")") - 1..],
+            "[" => tokens = &tokens[length_through(tokens, "]") - 1..],
+            "{" => tokens = &tokens[length_through(tokens, "}") - 1..],
+            "<" => tokens = &tokens[template_arguments_length(tokens) - 1..],
+            _ => {}
+        }
+        if next.text == ";" {
+            break;
+        }
+    }
+    edits
+}
+
+/// The length of the `<...>` that `tokens` begin with.
+fn template_arguments_length(tokens: &[Token]) -> usize {
+    let (mut angles, mut parentheses) = (0, 0);
+    let end = tokens.iter().position(|token| {
+        parentheses += i32::from(token.text == "(") - i32::from(token.text == ")");
+        if parentheses == 0 {
+            angles += i32::from(token.text == "<") - i32::from(token.text == ">");
+        }
+        angles == 0 || token.text == ";"
+    });
+    end.map_or(tokens.len(), |end| end + 1)
+}
+
 /// The name in the function declaration that `tokens` begin within.
 fn function_name<'a>(mut tokens: &[Token<'a>]) -> Option<&'a str> {
     loop {
@@ -170,7 +205,7 @@ fn function_name<'a>(mut tokens: &[Token<'a>]) -> Option<&'a str> {
             }
             [name, next, ..] if name.is_name() && next.text == "(" => return Some(name.text),
             // Before the name, an angle bracket can only open a return type such as `enable_if_t<...>`.
-            [first, rest @ ..] if first.text == "<" => tokens = &rest[length_through(rest, ">")..],
+            [first, ..] if first.text == "<" => tokens = &tokens[template_arguments_length(tokens)..],
             [first, rest @ ..] if !matches!(first.text, "{" | ";") => tokens = rest,
             _ => return None,
         }
