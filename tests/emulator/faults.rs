@@ -2,7 +2,7 @@
 
 use kopt_harness::verdict::Verdict::{self, Crashed, Wrong};
 
-use crate::rig::{Rig, assert_rejected, geometry};
+use crate::rig::{Rig, TOOLS, assert_rejected, geometry};
 
 const CASES: &[(&str, Verdict, &[&str])] = &[
     (
@@ -49,7 +49,11 @@ fn each_fault_is_located_and_leaves_the_emulator_usable() {
     let kernels: Vec<&str> = CASES.iter().map(|case| case.0).chain(["honest"]).collect();
     let rig = Rig::new(include_str!("kernels/faults.cu"), &kernels);
     let geometry = geometry([16, 1, 1], [64, 1, 1], 128);
-    for (kernel, verdict, phrases) in CASES {
+    // Clang splits vectors into scalars before the hooks see them.
+    let sees_vectors = !TOOLS.0.describe().contains("clang");
+    for (kernel, verdict, phrases) in
+        CASES.iter().filter(|case| sees_vectors || !case.0.starts_with("misaligned"))
+    {
         // Repeated, because the first faulty block must be the one reported whichever worker is ahead.
         for _ in 0..5 {
             assert_rejected(rig.run(kernel, geometry, 1024), *verdict, phrases, kernel);

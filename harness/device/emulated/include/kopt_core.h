@@ -107,6 +107,11 @@ inline __attribute__((always_inline)) void* memcpy(void* to, const void* from, s
 inline void* memmove(void* to, const void* from, size_t size) { return kopt_copy(to, from, size, 1), to; }
 inline void* memset(void* to, int byte, size_t size) { return kopt_fill(to, byte, size), to; }
 
+// Older versions of Clang copy structs by calling the C library.
+#if defined(__clang__) && defined(__ELF__)
+asm(".set memcpy, __tsan_memcpy\n.set memmove, __tsan_memmove\n.set memset, __tsan_memset");
+#endif
+
 template <class... A> inline int printf(const char*, A...) { return sizeof...(A); }
 [[noreturn]] inline void __trap(unsigned line = __builtin_LINE()) { kopt_trap("__trap() was called", line); }
 [[noreturn]] inline void __brkpt(unsigned line = __builtin_LINE()) { kopt_trap("__brkpt() was called", line); }

@@ -22,6 +22,14 @@ inline bool on_stack(u64 address, u64 size) {
     return address - stack_low < job.stack_bytes && size <= job.stack_bytes - (address - stack_low);
 }
 
+// The built-in variables reach a hook when their address is taken, and under Clang always.
+bool is_built_in(u64 address, u64 size) {
+    const auto within = [=](const auto& variable) {
+        return size <= sizeof variable && address - reinterpret_cast<u64>(&variable) <= sizeof variable - size;
+    };
+    return within(threadIdx) || within(blockIdx) || within(blockDim) || within(gridDim) || within(kopt_arguments);
+}
+
 void survey_access(u64 address, u64 size, bool write, u64 caller) {
     Counts& counts = report.counts;
     if (on_stack(address, size)) return spend(counts.local_accesses);
@@ -35,6 +43,10 @@ void survey_access(u64 address, u64 size, bool write, u64 caller) {
 
 __attribute__((noinline)) void check(u64 address, u64 size, u64 alignment, bool write, u64 caller, Window* window) {
     if (size == 0) return;
+    if (!write && is_built_in(address, size)) {
+        if (window) *window = {address, 1};
+        return;
+    }
     if (address % alignment != 0 && !on_stack(address, size)) {
         region_of(address, 1, false);
         stop_at_access(Problem::Misaligned, address, size, write);
