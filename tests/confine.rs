@@ -131,7 +131,8 @@ fn a_confined_compiler_works_but_cannot_quote_a_secret() {
 fn a_library_in_memory_loads_with_its_runtimes() {
     in_child(|folder| {
         let source = "extern \"C\" double cbrt(double);\n\
-                      extern \"C\" double root(double x) { try { throw x; } catch (double y) { return cbrt(y); } }";
+                      extern \"C\" double root(double x) { \
+                      try { throw x; } catch (double y) { return cbrt(y); } }";
         let library = fs::read(gpp(folder, source).unwrap()).unwrap();
         enter(folder, confine::system_libraries(), false);
         // SAFETY: the descriptor is new and owned here, and the library and signature are the ones above.

@@ -7,13 +7,14 @@ use kopt_harness::verdict::{Fault, Verdict};
 
 const HOPPER: ComputeCapability = ComputeCapability { major: 9, minor: 0 };
 
-const HOST_HEADERS: &str = "cstdint stdint.h cstddef stddef.h math.h cmath cfloat float.h climits limits.h limits \
-    stdio.h cstdio stdlib.h cstdlib string.h cstring assert.h cassert type_traits utility algorithm cuda.h \
-    cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h math_constants.h";
+const HOST_HEADERS: &str = "cstdint stdint.h cstddef stddef.h math.h cmath cfloat float.h climits \
+    limits.h limits stdio.h cstdio stdlib.h cstdlib string.h cstring assert.h cassert type_traits utility \
+    algorithm cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h math_constants.h";
 const CUDA_HEADERS: &str = "cuda_fp16.h cuda_bf16.h cuda_fp8.h mma.h cuda_pipeline.h cooperative_groups.h \
     cooperative_groups/reduce.h cuda/barrier cuda/pipeline cuda/atomic cuda/std/limits cuda/std/cmath \
     cuda/std/complex cuda/std/tuple cuda/std/bit cuda/std/optional cuda/std/span cuda/std/functional \
-    cuda/std/chrono cuda/ptx cuda/std/array cuda/std/cstdint cub/block/block_reduce.cuh cub/block/block_scan.cuh cub/warp/warp_reduce.cuh \
+    cuda/std/chrono cuda/ptx cuda/std/array cuda/std/cstdint \
+    cub/block/block_reduce.cuh cub/block/block_scan.cuh cub/warp/warp_reduce.cuh \
     cub/block/block_load.cuh cub/block/block_store.cuh cub/block/block_radix_sort.cuh";
 
 fn nvrtc() -> Nvrtc {
@@ -48,7 +49,8 @@ fn includes<'a>(headers: impl Iterator<Item = &'a str>) -> String {
 fn kernels_are_found_by_their_cpp_names_whatever_macros_are_defined() {
     let source = "#define T 1\n#define N 2\n#define P 3\n#define F 4\n#define codes 5\n#define TILE 8\n\
         float twice(float x) { return 2 * x; }
-        extern \"C\" __global__ void plain(const float* __restrict__ x, half* y, size_t n, float4* v, int2 s) {}
+        extern \"C\" __global__ void plain(const float* __restrict__ x, half* y, size_t n,
+                                           float4* v, int2 s) {}
         namespace ns { static __global__ void mapped(const __grid_constant__ CUtensorMap map, bool b) {} }
         template <class E, int Size> __global__ void tiled(E* x) {
             __shared__ E tile[Size];
@@ -133,7 +135,8 @@ fn common_names_need_no_include() {
 fn a_kernel_may_declare_the_integer_types_itself() {
     let declarations = [
         "typedef unsigned int uint32_t; typedef unsigned long long uint64_t; typedef long long int64_t;",
-        "typedef unsigned long uint64_t; typedef long int int64_t; typedef size_t uintptr_t; typedef char int8_t;",
+        "typedef unsigned long uint64_t; typedef long int int64_t; typedef size_t uintptr_t;",
+        "typedef char int8_t; typedef unsigned char uint8_t;",
         "using uint32_t = unsigned; using uint64_t = unsigned long; using uint = unsigned;",
     ];
     for declarations in declarations {
@@ -171,7 +174,8 @@ fn host_headers_coexist_with_cudas_in_either_order() {
     clean("#include \"cuda_runtime.h\"\n#include \"mma.h\"\n__global__ void k() {}");
     let late = includes(HOST_HEADERS.split(' '));
     clean(&format!(
-        "#define T 1\n#define N 2\n{late}using namespace std;\n__global__ void k(float* x) {{ *x = max(exp(*x), 1.f); }}"
+        "#define T 1\n#define N 2\n{late}using namespace std;\n\
+         __global__ void k(float* x) {{ *x = max(exp(*x), 1.f); }}"
     ));
 }
 
@@ -252,6 +256,39 @@ fn a_users_file_never_reaches_the_log() {
         assert!(log.contains("is refused") || log.contains("cannot open source file"), "{log}");
         assert!(!log.contains("hunter2"), "{log}");
     }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_toolkit_header_cannot_be_made_to_quote_a_users_file() {
+    let (headers, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let secret = elsewhere.path().join("secret.txt");
+    std::fs::write(&secret, "hunter2 hunter2\n").unwrap();
+    // Thrust picks its back end like this.
+    std::fs::write(headers.path().join("relay.h"), "#include BACK_END\n").unwrap();
+    let toolkit = Toolkit { includes: vec![headers.path().into()], ..Toolkit::find(None).unwrap() };
+    let source = format!("#define BACK_END \"{}\"\n#include <relay.h>", secret.display());
+    let fault = format!("{:?}", Nvrtc::open(&toolkit).unwrap().compile(&unit(&source, &[]), HOPPER));
+    assert!(fault.contains("withheld") && !fault.contains("hunter2"), "{fault}");
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_toolkit_without_headers_compiles_plain_kernels_and_explains_the_rest() {
+    let nvrtc = Nvrtc::open(&Toolkit { includes: vec![], ..Toolkit::find(None).unwrap() }).unwrap();
+    nvrtc.compile(&unit("#include <cstdint>\n__global__ void k(uint8_t*) {}", &["k"]), HOPPER).unwrap();
+    let fault = format!("{:?}", nvrtc.compile(&unit("__global__ void k(half*) {}", &["k"]), HOPPER));
+    assert!(fault.contains("without cuda_fp16.h") && fault.contains("pip install"), "{fault}");
+}
+
+#[test]
+fn a_library_that_cannot_be_loaded_is_an_error_with_a_fix() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let library = file.path().to_owned();
+    let toolkit =
+        Toolkit { library, builtins: None, includes: vec![], version: (12, 4), origin: "test".into() };
+    let error = Nvrtc::open(&toolkit).err().unwrap().to_string();
+    assert!(error.contains("cannot load NVRTC 12.4") && error.contains("nvidia-cuda-nvrtc-cu12"), "{error}");
 }
 
 /// Confinement binds the calling thread and its descendants, so the other tests stay free.

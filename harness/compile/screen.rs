@@ -98,7 +98,8 @@ mod tests {
 
     #[test]
     fn ordinary_directives_pass() {
-        let source = "#include <cuda/std/array> // x\r\n  #  include \"mma.h\"\n#line 7 \"kernel.cu\"\n#line 9\n\
+        let source = "#include <cuda/std/array> // x\r\n  #  include \"mma.h\"\n\
+                      #line 7 \"kernel.cu\"\n#line 9\n\
                       // #include \"../old.h\"\n#define NAME(x) \\\n #x\n#\n#pragma unroll // no dependency\n\
                       #if defined(__has_include) && __has_include(<cuda_fp8.h>)\n#endif";
         assert_eq!(screen(source), Ok(()));

@@ -56,6 +56,7 @@ const SPAWNING: &[c_long] = &[
     libc::SYS_tkill,
     libc::SYS_pidfd_send_signal,
     libc::SYS_fchmodat,
+    FCHMODAT2,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_chmod,
     #[cfg(target_arch = "x86_64")]
@@ -67,6 +68,9 @@ const SPAWNING: &[c_long] = &[
 /// Their first argument is the process to signal.
 const SIGNALS: &[c_long] =
     &[libc::SYS_kill, libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo];
+
+/// The same on every architecture, though libc does not name it on all.
+const FCHMODAT2: c_long = 452;
 
 /// The bits of a socket's type that are not flags.
 const SOCKET_TYPE: u64 = 0xf;

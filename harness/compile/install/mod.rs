@@ -10,13 +10,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::toolkit::{self, OLDEST_MAJOR, Toolkit, cache_dir};
+use super::toolkit::{self, NEWEST_MAJOR, OLDEST_MAJOR, Toolkit, cache_dir};
 use index::Index;
 
 const PYPI: &str = "https://pypi.org/simple";
-
-/// The newest CUDA whose wheels kopt knows. Newer drivers run its cubins.
-const NEWEST_MAJOR: u32 = 13;
 
 /// How long a server may stay silent. A slow download is not cut short.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -27,8 +24,8 @@ pub fn install(driver_version: (u32, u32), notice: &dyn Fn(&str)) -> Result<Tool
     let (major, minor) = driver_version;
     ensure!(
         major >= OLDEST_MAJOR,
-        "the NVIDIA driver only runs CUDA {major}.{minor}, and kopt needs CUDA {OLDEST_MAJOR} or later\n\
-         help: update the driver to release 525 or later"
+        "the NVIDIA driver only runs CUDA {major}.{minor}, and kopt needs CUDA {OLDEST_MAJOR} or later\n{}",
+        toolkit::fixes(Some(driver_version))
     );
     let index = env::var("PIP_INDEX_URL").ok().filter(|url| !url.is_empty());
     install_from(index.as_deref().unwrap_or(PYPI), &cache_dir(), driver_version, notice).map_err(|error| {

@@ -32,6 +32,7 @@ pub(super) const HEADERS: &[(&str, &str)] = &[
     ("kopt_prelude.h", include_str!("../include/kopt_prelude.h")),
     ("kopt_parameters.h", include_str!("../include/kopt_parameters.h")),
     ("cuda/std/cmath", include_str!("../include/host/cccl_cmath.h")),
+    ("cub/block/radix_rank_sort_operations.cuh", include_str!("../include/host/cub_radix.h")),
     host!("cuda.h"),
     host!("float.h"),
     host!("limits.h"),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::headers::HEADERS;
 use crate::compile::{Resources, Toolkit, toolkit};
 
 /// Enough for a dozen errors with their source lines; later ones mostly follow from the first.
@@ -54,7 +55,7 @@ pub(super) fn tidy(log: &str, kernels: &[String], toolkit: &Toolkit) -> String {
     for folder in toolkit.includes.iter().rev() {
         text = text.replace(&format!("{}/", folder.display()), "");
     }
-    if log.contains("cannot open source file") {
+    if log.contains("not open source file") {
         text += &match toolkit.missing().as_slice() {
             [] => "help: kernels are device code only; for the C++ library use <cuda/std/...>".to_owned(),
             _ => format!("this is {}\n{}", toolkit.describe(), toolkit::fixes(Some(toolkit.version))),
@@ -100,7 +101,7 @@ fn is_expected(file: &str, toolkit: &Toolkit) -> bool {
     let inside = toolkit.includes.iter().find_map(|folder| file.strip_prefix(folder.to_str()?));
     match inside {
         Some(rest) => rest.starts_with(['/', '\\']) && rest.split(['/', '\\']).all(stays_inside),
-        None => file == "cuda/std/cmath" || Path::new(file).components().count() == 1,
+        None => HEADERS.iter().any(|(name, _)| *name == file) || Path::new(file).components().count() == 1,
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn prepare(source: &str) -> String {
     let source = source.replace(['\0', '\u{feff}'], " ");
     let code = blank_comments(&source);
     let matches = |pattern: &str| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&code));
-    let mut text = String::from("#include <kopt_prelude.h>\n");
+    let mut text = String::from("#line 1 \"kopt_implied.h\"\n#include <kopt_prelude.h>\n");
     for (header, used, declared) in IMPLIED {
         let included = || code.lines().any(|line| line.contains("include") && line.contains(header));
         if matches(used) && !included() && !matches(declared) {

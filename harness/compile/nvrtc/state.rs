@@ -72,7 +72,7 @@ pub(super) fn constants(cubin: &[u8], ptx: &str, source: &str, ask: Ask) -> Outc
     writable.dedup();
     let reason = format!(
         "{} {} in writable device memory: no state survives a call; use `scratch`\n\
-         help: add `// kopt: scratch TYPE name[COUNT]` and pass it as an argument, or declare a table `const`",
+         help: add `// kopt: scratch TYPE name[COUNT]` and pass it in, or declare a table `const`",
         writable.join(", "),
         if writable.len() == 1 { "is" } else { "are" },
     );

@@ -15,6 +15,9 @@ pub use places::cache_dir;
 /// The first release with the options and the Hopper support that kopt relies on.
 pub(super) const OLDEST_MAJOR: u32 = 12;
 
+/// The newest CUDA whose wheels kopt knows. Newer drivers run its cubins.
+pub(super) const NEWEST_MAJOR: u32 = 13;
+
 /// A file that stands for each group of headers, and the group's name.
 const HEADER_GROUPS: [(&str, &str); 3] =
     [("cuda_fp16.h", "cuda_fp16.h"), ("crt/mma.h", "crt/"), ("cuda/std/type_traits", "CCCL")];
@@ -127,7 +130,12 @@ pub(super) fn packages(major: u32) -> [String; 4] {
 
 /// The ways to get a complete toolkit, as `help:` lines.
 pub(super) fn fixes(driver: Option<(u32, u32)>) -> String {
-    let (major, minor) = driver.filter(|(major, _)| *major >= OLDEST_MAJOR).unwrap_or((13, 0));
+    let (major, minor) = driver.unwrap_or((NEWEST_MAJOR, 0)).min((NEWEST_MAJOR, 9));
+    if major < OLDEST_MAJOR {
+        return format!(
+            "help: update the NVIDIA driver to release 525 or later, which runs CUDA {OLDEST_MAJOR}"
+        );
+    }
     let wheels = packages(major).map(|name| format!("\"{name}>={major},<{major}.{}\"", minor + 1)).join(" ");
     format!(
         "help: run `pip install {wheels}`\n\
