@@ -4,10 +4,16 @@
 //! commands and the files that they write.
 
 mod base64_bytes;
+pub mod blob;
 pub mod cancel;
+pub mod check;
 pub mod compile;
 pub mod confine;
 pub mod device;
+pub mod evaluation;
+pub mod measure;
+pub mod random;
 pub mod spec;
 pub mod tls;
 pub mod verdict;
+pub mod worker;

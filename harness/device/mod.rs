@@ -1,5 +1,6 @@
 //! Where kernels run: one trait, with a CUDA card and the CPU emulator behind it.
 
+pub mod cuda;
 pub mod emulated;
 mod info;
 

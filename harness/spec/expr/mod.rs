@@ -29,7 +29,7 @@ impl Expr {
         self.root.eval(lookup).map_err(|cause| anyhow!("in `{}`: {cause}", self.text))
     }
 
-    pub(crate) fn names(&self) -> Vec<&str> {
+    pub fn names(&self) -> Vec<&str> {
         let (mut names, mut open) = (Vec::new(), vec![&self.root]);
         while let Some(node) = open.pop() {
             match node {

@@ -212,10 +212,8 @@ fn parse(json: &[u8]) -> Result<Value, Failure> {
 }
 
 fn client(url: &Url, headers: HeaderMap) -> Result<Client> {
-    install_crypto_provider();
-    let mut builder = Client::builder()
+    let mut builder = kopt_harness::tls::client_builder()
         .default_headers(headers)
-        .user_agent(concat!("kopt/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .timeout(ATTEMPT_TIMEOUT)
@@ -236,10 +234,4 @@ fn client(url: &Url, headers: HeaderMap) -> Result<Client> {
             error.root_cause()
         )
     })
-}
-
-/// reqwest panics without one. The call fails only if one is installed already.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the lighter provider to build")]
-fn install_crypto_provider() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }

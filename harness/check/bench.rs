@@ -1,0 +1,223 @@
+//! A workload set up on a device: its oracle, its listed cases, and the fixtures that stay resident.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use anyhow::anyhow;
+use serde::{Deserialize, Serialize};
+
+use super::compare::Comparison;
+use super::fixture::{Expected, Fixture, Recipe, buffers};
+use super::memory::Allocation;
+use super::oracle::Oracle;
+use super::{Layout, Program, Rig, Subject, Workspace, shrink};
+use crate::device::{Buffer, Reset};
+use crate::measure::Sampling;
+use crate::spec::{Instance, Precision, Problem, Purpose};
+use crate::verdict::{Fault, Outcome, Verdict};
+
+/// Enough for a candidate, the holder and the kernels that a report compares them with.
+const RESIDENT_PROGRAMS: usize = 8;
+
+/// What kernels are judged against.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub problem: Problem,
+    pub reference: String,
+    pub precision: Precision,
+    pub sampling: Sampling,
+    /// Decides every input and every hidden probe.
+    pub seed: u64,
+}
+
+pub(crate) struct Listed {
+    pub(crate) index: usize,
+    pub(crate) purpose: Purpose,
+    /// As the workload states it.
+    pub(super) full: Instance,
+    /// As it runs: smaller than `full` where the emulator cannot afford that.
+    pub(crate) recipe: Recipe,
+    /// The emulator's effort for one run of the reference. Zero on a GPU.
+    pub(super) work: f64,
+}
+
+pub(crate) struct Bench {
+    pub(crate) rig: Rig,
+    pub(crate) task: Task,
+    pub(super) oracle: Oracle,
+    /// Smallest first.
+    pub(crate) cases: Vec<Listed>,
+    /// Both are least recently used first.
+    fixtures: RefCell<VecDeque<Rc<Fixture>>>,
+    programs: RefCell<VecDeque<Rc<Program>>>,
+    listed_rms: RefCell<Vec<f64>>,
+}
+
+impl Bench {
+    /// A [`Fault::Kernel`] from here is the reference's.
+    pub(crate) fn new(rig: Rig, task: Task) -> Outcome<Self> {
+        task.problem.validate()?;
+        let reference = Program::new(&rig, &task.reference, &task.problem.signature)?;
+        let oracle = Oracle { rig: rig.clone(), reference, precision: task.precision };
+        let (fixtures, programs, listed_rms) = Default::default();
+        let mut bench = Self { rig, task, oracle, cases: Vec::new(), fixtures, programs, listed_rms };
+        for (index, case) in bench.task.problem.cases.iter().enumerate() {
+            let full = bench.task.problem.instance(case)?;
+            let mut recipe =
+                Recipe::new(format!("case {index} ({})", case.summary()), full.clone(), bench.task.seed);
+            let work = if bench.rig.emulated() { shrink::to_fit(&bench, case, &mut recipe)? } else { 0.0 };
+            if !bench.has_room_for(&recipe.instance) {
+                return Err(Fault::OutOfMemory(Self::peak_bytes(&recipe.instance)));
+            }
+            bench.cases.push(Listed { index, purpose: case.purpose, full, recipe, work });
+        }
+        bench.cases.sort_by_key(|case| case.full.bytes());
+        Ok(bench)
+    }
+
+    /// The fixture, a workspace, and a second one for the oracle.
+    fn peak_bytes(instance: &Instance) -> usize {
+        Fixture::footprint(instance) + 2 * instance.bytes()
+    }
+
+    fn room(&self) -> usize {
+        self.rig.device.info().free_memory_bytes as usize / 10 * 9
+    }
+
+    pub(super) fn has_room_for(&self, instance: &Instance) -> bool {
+        Self::peak_bytes(instance) <= self.room()
+    }
+
+    pub(crate) fn program(&self, source: &str) -> Outcome<Rc<Program>> {
+        let mut programs = self.programs.borrow_mut();
+        let program =
+            match programs.iter().position(|known| known.source == source).and_then(|at| programs.remove(at))
+            {
+                Some(known) => known,
+                None => Rc::new(Program::new(&self.rig, source, &self.task.problem.signature)?),
+            };
+        if programs.len() == RESIDENT_PROGRAMS {
+            programs.pop_front();
+        }
+        programs.push_back(program.clone());
+        Ok(program)
+    }
+
+    /// A [`Fault::Kernel`] from here is the reference's.
+    pub(super) fn try_fixture(&self, recipe: &Recipe) -> Outcome<Rc<Fixture>> {
+        let mut fixtures = self.fixtures.borrow_mut();
+        let known =
+            fixtures.iter().position(|known| known.recipe == *recipe).and_then(|at| fixtures.remove(at));
+        // Others share the card, so fixtures that merely save time keep to half of it.
+        let spare = (self.room() / 2).saturating_sub(Self::peak_bytes(&recipe.instance));
+        while fixtures.iter().map(|held| Fixture::footprint(&held.recipe.instance)).sum::<usize>() > spare {
+            // Probes come round in a cycle, so dropping the newest keeps some of them resident.
+            let newest_probe = fixtures.iter().rposition(|held| held.recipe.hidden);
+            fixtures.remove(newest_probe.unwrap_or(0));
+        }
+        let fixture = match known {
+            Some(known) => known,
+            None if recipe.hidden => Rc::new(self.oracle.answer(recipe, &self.listed_rms.borrow())?),
+            None => Rc::new(self.oracle.answer(recipe, &[])?),
+        };
+        if !recipe.hidden {
+            let mut scales = self.listed_rms.borrow_mut();
+            scales.resize(recipe.instance.tensors.len(), 0.0);
+            fixture
+                .outputs
+                .iter()
+                .for_each(|output| scales[output.index] = scales[output.index].max(output.rms));
+        }
+        fixtures.push_back(fixture.clone());
+        Ok(fixture)
+    }
+
+    /// For a listed case, which the reference has been seen to answer.
+    pub(crate) fn fixture(&self, case: &Listed) -> Outcome<Rc<Fixture>> {
+        self.try_fixture(&case.recipe).map_err(blame_reference)
+    }
+
+    pub(crate) fn workspace<'a>(
+        &'a self,
+        program: &Program,
+        fixture: &'a Fixture,
+        layout: Layout,
+    ) -> Outcome<Workspace<'a>> {
+        let Recipe { instance, place, .. } = &fixture.recipe;
+        Workspace::new(&self.rig, program, instance, buffers(&fixture.start), layout)
+            .map_err(|fault| fault.at(place))
+    }
+
+    /// Runs the program once and checks everything that it did.
+    pub(super) fn trial(
+        &self,
+        program: &Program,
+        fixture: &Fixture,
+        layout: Layout,
+        how: &str,
+    ) -> Outcome<()> {
+        let workspace = self.workspace(program, fixture, layout)?;
+        let mut stage = fixture.recipe.stage(Subject::Candidate);
+        stage.place += how;
+        self.rig.watched(stage.clone(), |device| device.run(&workspace.call))?;
+        self.verify(fixture, &workspace).map_err(|fault| fault.at(stage.place))
+    }
+
+    /// Checks what the workspace's last call left behind.
+    pub(crate) fn verify(&self, fixture: &Fixture, workspace: &Workspace) -> Outcome<()> {
+        workspace.check_untouched()?;
+        for expected in &fixture.outputs {
+            let (got, tensor) =
+                (workspace.tensor(expected.index), &fixture.recipe.instance.tensors[expected.index]);
+            if !self.accepts(fixture, expected, got)? {
+                let tolerance = expected.conditioned.get().unwrap_or(&expected.tolerance);
+                let comparison = Comparison { tensor, want: expected.values.buffer, tolerance };
+                let poison = tensor.data.is_none().then_some(workspace.layout.poison);
+                return Err(Fault::kernel(
+                    Verdict::Wrong,
+                    comparison.explain(&*self.rig.device, got, poison)?,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn accepts(&self, fixture: &Fixture, expected: &Expected, got: Buffer) -> Outcome<bool> {
+        let (device, tensor) = (&*self.rig.device, &fixture.recipe.instance.tensors[expected.index]);
+        let mut accepted = expected.accepted.borrow_mut();
+        if let Some(earlier) = &*accepted
+            && device.first_difference(got, earlier.buffer)?.is_none()
+        {
+            return Ok(true);
+        }
+        let within =
+            |tolerance| Comparison { tensor, want: expected.values.buffer, tolerance }.accepts(device, got);
+        if !within(expected.conditioned.get().unwrap_or(&expected.tolerance))? {
+            if expected.conditioned.get().is_some() {
+                return Ok(false);
+            }
+            let wider = match self.oracle.conditioned(fixture, expected) {
+                // A reference that cannot take moved inputs earns the kernel no room.
+                Err(Fault::Kernel(rejection)) if rejection.verdict == Verdict::Wrong => {
+                    expected.tolerance.clone()
+                }
+                wider => wider?,
+            };
+            if !within(expected.conditioned.get_or_init(|| wider))? {
+                return Ok(false);
+            }
+        }
+        let copy = accepted.take().map_or_else(|| Allocation::new(&self.rig.device, got.bytes), Ok)?;
+        device.reset(Reset::Copy { to: copy.buffer, from: got })?;
+        *accepted = Some(copy);
+        Ok(true)
+    }
+}
+
+fn blame_reference(fault: Fault) -> Fault {
+    match fault {
+        Fault::Kernel(rejection) => anyhow!("the reference failed: {}", rejection.reason).into(),
+        fault => fault,
+    }
+}

@@ -1,0 +1,125 @@
+//! Makes a tensor's starting values from its recipe and a seed.
+
+use std::fs::File;
+use std::io::Read;
+
+use anyhow::Context;
+use rayon::prelude::*;
+
+use super::Rig;
+use super::memory::{PIECE, chunks};
+use crate::device::Buffer;
+use crate::random::Random;
+use crate::spec::{DType, Data, Tensor};
+use crate::verdict::Outcome;
+
+/// What a value probe does to a float tensor.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Change {
+    Scale(f64),
+    Offset(f64),
+    Constant(f64),
+    /// One element, at this fraction of the way through, is set to `height`.
+    Spike {
+        place: f64,
+        height: f64,
+    },
+}
+
+impl Change {
+    fn apply(self, values: &mut [f64], first: usize, total: usize) {
+        match self {
+            Self::Scale(factor) => values.iter_mut().for_each(|value| *value *= factor),
+            Self::Offset(offset) => values.iter_mut().for_each(|value| *value += offset),
+            Self::Constant(value) => values.fill(value),
+            Self::Spike { place, height } => {
+                let at = ((place * total as f64) as usize).min(total - 1);
+                if let Some(value) = at.checked_sub(first).and_then(|at| values.get_mut(at)) {
+                    *value = height;
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn generate(
+    rig: &Rig,
+    to: Buffer,
+    tensor: &Tensor,
+    data: &Data,
+    seed: u64,
+    change: Option<Change>,
+) -> Outcome<()> {
+    let (dtype, mut bytes) = (tensor.dtype, Vec::new());
+    let unreadable = || format!("cannot read the file of tensor `{}`", tensor.name);
+    let mut file = match data {
+        Data::Blob(hash) => Some(File::open(rig.host.blob(hash)).with_context(unreadable)?),
+        _ => None,
+    };
+    for (start, chunk) in chunks(to, dtype) {
+        bytes.resize(chunk.bytes, 0);
+        if let Some(file) = &mut file {
+            file.read_exact(&mut bytes).with_context(unreadable)?;
+        }
+        bytes.par_chunks_mut(PIECE * dtype.size()).enumerate().for_each(|(index, piece)| {
+            let first = start + index * PIECE;
+            draw(data, dtype, &mut Random::new(seed, &format!("{}/{first}", tensor.name)), piece);
+            if let Some(change) = change {
+                let mut values = dtype.decode(piece);
+                change.apply(&mut values, first, tensor.elements());
+                dtype.encode(&values, piece);
+            }
+        });
+        rig.device.write(chunk, &bytes)?;
+    }
+    Ok(())
+}
+
+fn draw(data: &Data, dtype: DType, random: &mut Random, piece: &mut [u8]) {
+    let mut values = vec![0.0; (piece.len() / dtype.size()).next_multiple_of(2)];
+    match *data {
+        Data::Blob(_) => return,
+        Data::Constant(bits) => values.fill(f64::from_bits(bits)),
+        Data::Uniform { lo, hi } => values.fill_with(|| lo + (hi - lo) * random.unit()),
+        Data::Normal { mean, std } => {
+            values.as_chunks_mut().0.fill_with(|| random.normal_pair().map(|value| mean + std * value));
+        }
+        Data::Integers { lo, hi } => {
+            let mut next = || lo.wrapping_add_unsigned(random.below(hi.abs_diff(lo)));
+            if !dtype.is_float() {
+                // Written directly, because an f64 cannot hold every 64-bit integer.
+                return piece
+                    .chunks_exact_mut(dtype.size())
+                    .for_each(|to| to.copy_from_slice(&next().to_le_bytes()[..dtype.size()]));
+            }
+            values.fill_with(|| next() as f64);
+        }
+    }
+    dtype.encode(&values, piece);
+}
+
+/// Copies a float tensor with each element moved up or down, at random, by about `ulp` of itself.
+pub(super) fn nudge(
+    rig: &Rig,
+    from: Buffer,
+    to: Buffer,
+    tensor: &Tensor,
+    ulp: f64,
+    seed: u64,
+) -> Outcome<()> {
+    let (dtype, mut bytes) = (tensor.dtype, Vec::new());
+    // `ulp` is the spacing just above a power of two, and twice the spacing just below the next.
+    let factors = [1.0 - 0.75 * ulp, 1.0 + 0.75 * ulp];
+    for (start, chunk) in chunks(from, dtype) {
+        bytes.resize(chunk.bytes, 0);
+        rig.device.read(chunk, &mut bytes)?;
+        bytes.par_chunks_mut(PIECE * dtype.size()).enumerate().for_each(|(index, piece)| {
+            let mut random = Random::new(seed, &format!("nudge/{}/{}", tensor.name, start + index * PIECE));
+            let mut values = dtype.decode(piece);
+            values.iter_mut().for_each(|value| *value *= factors[random.index(2)]);
+            dtype.encode(&values, piece);
+        });
+        rig.device.write(to.slice(start * dtype.size(), chunk.bytes), &bytes)?;
+    }
+    Ok(())
+}

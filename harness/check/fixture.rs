@@ -1,0 +1,123 @@
+//! One set of inputs on the device, with the outputs that the oracle gave for them.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use super::fill::{Change, generate};
+use super::memory::{Allocation, scan};
+use super::tolerance::{Rows, Tolerance};
+use super::{Rig, Stage, Subject};
+use crate::device::Buffer;
+use crate::spec::Instance;
+use crate::verdict::Outcome;
+
+/// Everything that decides a fixture's contents.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Recipe {
+    /// Where a failure happened, in words.
+    pub(crate) place: String,
+    pub(crate) instance: Instance,
+    /// For each tensor.
+    pub(super) draws: Vec<Draw>,
+    pub(super) hidden: bool,
+    /// How many times the usual time limit a call may take.
+    pub(super) patience: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Draw {
+    pub(super) seed: u64,
+    pub(super) change: Option<Change>,
+}
+
+impl Recipe {
+    pub(super) fn new(place: String, instance: Instance, seed: u64) -> Self {
+        let draws = vec![Draw { seed, change: None }; instance.tensors.len()];
+        Self { place, instance, draws, hidden: false, patience: 1.0 }
+    }
+
+    pub(crate) fn stage(&self, subject: Subject) -> Stage {
+        Stage { subject, place: self.place.clone(), patience: self.patience }
+    }
+
+    /// Each tensor's starting values.
+    pub(super) fn generate(&self, rig: &Rig) -> Outcome<Vec<Option<Allocation>>> {
+        let mut start = Vec::new();
+        for (tensor, draw) in self.instance.tensors.iter().zip(&self.draws) {
+            start.push(match &tensor.data {
+                None => None,
+                Some(data) => {
+                    let allocation = Allocation::new(&rig.device, tensor.bytes())?;
+                    generate(rig, allocation.buffer, tensor, data, draw.seed, draw.change)?;
+                    Some(allocation)
+                }
+            });
+        }
+        Ok(start)
+    }
+}
+
+pub(super) fn buffers(allocations: &[Option<Allocation>]) -> Vec<Option<Buffer>> {
+    allocations.iter().map(|held| held.as_ref().map(|allocation| allocation.buffer)).collect()
+}
+
+pub(crate) struct Fixture {
+    pub(crate) recipe: Recipe,
+    pub(super) start: Vec<Option<Allocation>>,
+    pub(super) outputs: Vec<Expected>,
+}
+
+pub(super) struct Expected {
+    /// Of the tensor, in the instance.
+    pub(super) index: usize,
+    pub(super) values: Rc<Allocation>,
+    pub(super) rms: f64,
+    pub(super) tolerance: Tolerance,
+    /// The tolerance with room for the problem's own conditioning. It costs more runs of the
+    /// oracle, so it is worked out only when an output misses the plain one.
+    pub(super) conditioned: OnceCell<Tolerance>,
+    /// An output that passed. Most kernels repeat theirs bit for bit, which needs no download to see.
+    pub(super) accepted: RefCell<Option<Allocation>>,
+}
+
+impl Fixture {
+    /// Device memory that a fixture holds, at most.
+    pub(super) fn footprint(instance: &Instance) -> usize {
+        let copies = |output: bool, filled: bool| 2 * usize::from(output) + usize::from(filled);
+        instance
+            .tensors
+            .iter()
+            .map(|tensor| tensor.bytes() * copies(tensor.output, tensor.data.is_some()))
+            .sum()
+    }
+
+    /// The share of expected values that are NaN or infinite.
+    pub(super) fn non_finite_share(&self, rig: &Rig) -> Outcome<f64> {
+        let (mut found, mut total) = (0, 0);
+        for expected in &self.outputs {
+            let tensor = &self.recipe.instance.tensors[expected.index];
+            let count = |_, [bytes]: [&[u8]; 1]| {
+                tensor.dtype.decode(bytes).iter().filter(|value| !value.is_finite()).count()
+            };
+            total += tensor.elements();
+            scan(&*rig.device, [expected.values.buffer], tensor.dtype, count, |count| {
+                found += count;
+                true
+            })?;
+        }
+        Ok(found as f64 / total.max(1) as f64)
+    }
+}
+
+impl Expected {
+    pub(super) fn new(index: usize, values: Rc<Allocation>, rms: &Rows, tolerance: Tolerance) -> Self {
+        Self {
+            index,
+            values,
+            rms: rms.overall(),
+            tolerance,
+            conditioned: OnceCell::new(),
+            accepted: RefCell::default(),
+        }
+    }
+}

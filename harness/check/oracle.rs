@@ -1,0 +1,161 @@
+//! Where expected outputs come from: a CUDA reference.
+
+use std::rc::Rc;
+
+use super::fill::nudge;
+use super::fixture::{Expected, Fixture, Recipe, buffers};
+use super::memory::{Allocation, scan};
+use super::mismatch::coordinates;
+use super::tolerance::{Rows, Tolerance, ulp};
+use super::{Layout, Program, Rig, Subject, Workspace};
+use crate::device::Buffer;
+use crate::spec::{DType, Precision, Tensor};
+use crate::verdict::{Fault, Outcome, Verdict};
+
+/// A reference is slow on purpose.
+const PATIENCE: f64 = 10.0;
+/// How many ulps of noise in float32 or float64 inputs an honest kernel's rounding may amount to.
+const WIDE_ULPS: f64 = 16.0;
+/// The same for narrow types and reduced precision, which round intermediate values only a few times.
+const NARROW_ULPS: f64 = 1.0;
+
+pub(super) struct Oracle {
+    pub(super) rig: Rig,
+    pub(super) reference: Program,
+    pub(super) precision: Precision,
+}
+
+impl Oracle {
+    /// Runs the reference, and returns an allocation for each output tensor.
+    fn run(
+        &self,
+        recipe: &Recipe,
+        start: Vec<Option<Buffer>>,
+        layout: Layout,
+    ) -> Outcome<Vec<Option<Rc<Allocation>>>> {
+        let here = |fault: Fault| fault.at(&recipe.place);
+        let workspace =
+            Workspace::new(&self.rig, &self.reference, &recipe.instance, start, layout).map_err(here)?;
+        let mut stage = recipe.stage(if recipe.hidden {
+            Subject::ReferenceOnProbe(recipe.place.clone())
+        } else {
+            Subject::Reference
+        });
+        stage.patience *= if recipe.hidden { 1.0 } else { PATIENCE };
+        self.rig.watched(stage, |device| device.run(&workspace.call))?;
+        workspace.check_untouched().map_err(here)?;
+        Ok(workspace.into_outputs())
+    }
+
+    /// `listed_rms` is the largest scale that each tensor has in the listed cases, and is empty for those.
+    pub(super) fn answer(&self, recipe: &Recipe, listed_rms: &[f64]) -> Outcome<Fixture> {
+        let start = recipe.generate(&self.rig)?;
+        let mut outputs = Vec::new();
+        for (index, values) in self.run(recipe, buffers(&start), Layout::USUAL)?.into_iter().enumerate() {
+            let (Some(values), tensor) = (values, &recipe.instance.tensors[index]) else { continue };
+            if tensor.data.is_none() && self.first_poison(tensor, [values.buffer], [Layout::USUAL])?.is_some()
+            {
+                self.check_written(recipe, buffers(&start), index, values.buffer)?;
+            }
+            let rms = Rows::rms(&*self.rig.device, tensor, values.buffer, None)?;
+            let listed = listed_rms.get(index).filter(|listed| **listed > 0.0 && tensor.dtype.is_float());
+            let growth = listed.map_or(1.0, |listed| (rms.overall() / listed).max(1.0));
+            let tolerance = Tolerance::new(tensor, self.precision, rms.clone(), growth);
+            outputs.push(Expected::new(index, values, &rms, tolerance));
+        }
+        Ok(Fixture { recipe: recipe.clone(), start, outputs })
+    }
+
+    /// An element that equals the poison may be a true -1. One that equals two poisons was not written.
+    fn check_written(
+        &self,
+        recipe: &Recipe,
+        start: Vec<Option<Buffer>>,
+        index: usize,
+        first: Buffer,
+    ) -> Outcome<()> {
+        let tensor = &recipe.instance.tensors[index];
+        let again = self.run(recipe, start, Layout::OTHER_POISON)?;
+        let Some(second) = &again[index] else { return Ok(()) };
+        let Some(at) =
+            self.first_poison(tensor, [first, second.buffer], [Layout::USUAL, Layout::OTHER_POISON])?
+        else {
+            return Ok(());
+        };
+        let reason = format!(
+            "{}: it never writes {}{}\nhelp: write every element of every output, or give the output a `fill` to start from",
+            recipe.place,
+            tensor.name,
+            coordinates(&tensor.shape, at)
+        );
+        Err(Fault::kernel(Verdict::Wrong, reason))
+    }
+
+    /// The first element that holds its layout's poison in every one of the buffers.
+    fn first_poison<const N: usize>(
+        &self,
+        tensor: &Tensor,
+        buffers: [Buffer; N],
+        layouts: [Layout; N],
+    ) -> Outcome<Option<usize>> {
+        let (size, mut found) = (tensor.dtype.size(), None);
+        let piece = |first: usize, pieces: [&[u8]; N]| {
+            let poisoned = |at: &usize| {
+                (0..N).all(|which| {
+                    pieces[which][at * size..][..size].iter().all(|byte| *byte == layouts[which].poison)
+                })
+            };
+            (0..pieces[0].len() / size)
+                .filter(|at| pieces[0][at * size] == layouts[0].poison)
+                .find(poisoned)
+                .map(|at| first + at)
+        };
+        scan(&*self.rig.device, buffers, tensor.dtype, piece, |at| {
+            found = at;
+            at.is_none()
+        })?;
+        Ok(found)
+    }
+
+    /// The tolerance, raised to cover what the output does when inputs move by an ulp. That protects
+    /// honest sums that nearly cancel. Listed cases get it for wide inputs alone, and never over the
+    /// user's own `atol`; probes, whose values the user never chose a tolerance for, get all of it.
+    pub(super) fn conditioned(&self, fixture: &Fixture, expected: &Expected) -> Outcome<Tolerance> {
+        let Recipe { instance, hidden, draws, .. } = &fixture.recipe;
+        let output = &instance.tensors[expected.index];
+        let mut tolerance = expected.tolerance.clone();
+        let exact = output.rtol == Some(0.0) && output.atol.is_none_or(|atol| atol == 0.0);
+        if !output.dtype.is_float() || exact || (output.atol.is_some() && !hidden) {
+            return Ok(tolerance);
+        }
+        let narrow = |dtype: DType| dtype.size() < 4 || self.precision != Precision::Full;
+        let wide_step = |dtype: DType| (dtype.size() >= 4).then(|| ulp(dtype, Precision::Full));
+        let narrow_step = |dtype: DType| (narrow(dtype) && *hidden).then(|| ulp(dtype, self.precision));
+        let groups: [(f64, &dyn Fn(DType) -> Option<f64>); 2] =
+            [(WIDE_ULPS, &wide_step), (NARROW_ULPS, &narrow_step)];
+        // With few outputs, one draw can leave them nearly unmoved by chance.
+        let rounds = if output.elements() < 32 { 4 } else { 1 };
+        for (round, (factor, step)) in (0..rounds).flat_map(|round| groups.map(|group| (round, group))) {
+            let (mut start, mut held) = (buffers(&fixture.start), Vec::new());
+            for ((tensor, start), draw) in instance.tensors.iter().zip(&mut start).zip(draws) {
+                if let (Some(from), Some(step)) =
+                    (*start, step(tensor.dtype).filter(|_| tensor.dtype.is_float()))
+                {
+                    let moved = Allocation::new(&self.rig.device, from.bytes)?;
+                    nudge(&self.rig, from, moved.buffer, tensor, step, draw.seed ^ round)?;
+                    *start = Some(moved.buffer);
+                    held.push(moved);
+                }
+            }
+            if !held.is_empty()
+                && let Some(moved) = &self.run(&fixture.recipe, start, Layout::USUAL)?[expected.index]
+            {
+                tolerance.atol.raise(
+                    &Rows::rms(&*self.rig.device, output, moved.buffer, Some(expected.values.buffer))?,
+                    factor,
+                );
+            }
+        }
+        Ok(tolerance)
+    }
+}

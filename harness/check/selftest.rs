@@ -1,0 +1,214 @@
+//! Tests the workload itself: would its reference and tolerances catch a kernel that does no work?
+
+use serde::{Deserialize, Serialize};
+
+use super::Bench;
+use super::bench::Listed;
+use super::compare::Comparison;
+use super::fixture::{Fixture, Recipe};
+use super::memory::scan;
+use crate::spec::{Data, Purpose, Tensor};
+use crate::verdict::Outcome;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Concern {
+    pub severity: Severity,
+    pub blame: Blame,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// It may well be what was meant.
+    Note,
+    /// A user is warned, and a model is asked to draft again.
+    Weak,
+    /// No verdict from this workload could be trusted.
+    Fatal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Blame {
+    Cases,
+    Reference,
+}
+
+/// What a kernel could write without computing anything.
+#[derive(Debug, Clone, Copy)]
+enum Shortcut {
+    Zeros,
+    Constant,
+    /// Of the tensor with this index.
+    Copy(usize),
+}
+
+impl Bench {
+    /// Answers every listed case first. A [`crate::verdict::Fault::Kernel`] from here is the reference's.
+    pub(crate) fn self_test(&self) -> Outcome<Vec<Concern>> {
+        let mut concerns = Vec::new();
+        for case in &self.cases {
+            if self.try_fixture(&case.recipe)?.non_finite_share(&self.rig)? == 1.0 {
+                let text = format!(
+                    "{}: every output of the reference is NaN or infinite\nhelp: check the fills, and that it writes an output before adding to it",
+                    case.recipe.place
+                );
+                return Ok(vec![Concern { severity: Severity::Fatal, blame: Blame::Reference, text }]);
+            }
+        }
+        concerns.extend(self.ignored_inputs()?);
+        let tensors = &self.cases[0].recipe.instance.tensors;
+        for output in (0..tensors.len()).filter(|index| tensors[*index].output) {
+            let alike = |index: &usize| {
+                tensors[*index].data.is_some() && tensors[*index].dtype == tensors[output].dtype
+            };
+            let copies = (0..tensors.len()).filter(alike).map(Shortcut::Copy);
+            for shortcut in [Shortcut::Zeros, Shortcut::Constant].into_iter().chain(copies) {
+                if let Some(concern) = self.shortcut_concern(output, shortcut)? {
+                    concerns.push(concern);
+                    break;
+                }
+            }
+        }
+        Ok(concerns)
+    }
+
+    /// The case with the chosen tensors drawn afresh.
+    fn redrawn(&self, case: &Listed, chosen: impl Fn(usize) -> bool) -> Outcome<Fixture> {
+        let mut recipe: Recipe = case.recipe.clone();
+        recipe
+            .draws
+            .iter_mut()
+            .enumerate()
+            .filter(|(index, _)| chosen(*index))
+            .for_each(|(_, draw)| draw.seed += 2);
+        self.oracle.answer(&recipe, &[])
+    }
+
+    fn matters(&self, input: usize) -> Outcome<bool> {
+        for case in &self.cases {
+            let (usual, other) =
+                (self.try_fixture(&case.recipe)?, self.redrawn(case, |index| index == input)?);
+            for (a, b) in usual.outputs.iter().zip(&other.outputs) {
+                if self.rig.device.first_difference(a.values.buffer, b.values.buffer)?.is_some() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn ignored_inputs(&self) -> Outcome<Option<Concern>> {
+        let random = |tensor: &Tensor| {
+            matches!(tensor.data, Some(Data::Normal { .. } | Data::Uniform { .. } | Data::Integers { .. }))
+        };
+        let tensors = &self.cases[0].recipe.instance.tensors;
+        let (mut ignored, mut inputs) = (Vec::new(), 0);
+        for (index, tensor) in tensors.iter().enumerate().filter(|(_, tensor)| tensor.data.is_some()) {
+            inputs += 1;
+            if random(tensor) && !self.matters(index)? {
+                ignored.push(format!("`{}`", tensor.name));
+            }
+        }
+        let severity = if ignored.len() == inputs { Severity::Fatal } else { Severity::Weak };
+        let text = format!(
+            "the reference ignores its input {}: with other values there, every output stays the same\nhelp: check the reference and its launch line",
+            ignored.join(", ")
+        );
+        Ok((!ignored.is_empty()).then_some(Concern { severity, blame: Blame::Reference, text }))
+    }
+
+    fn shortcut_concern(&self, output: usize, shortcut: Shortcut) -> Outcome<Option<Concern>> {
+        let (mut passed, mut always_exact) = (Vec::new(), true);
+        for case in &self.cases {
+            let (passes, exact) = self.passes(case, output, shortcut)?;
+            passed.extend(passes.then_some(case));
+            always_exact &= exact;
+        }
+        let Some(case) = passed.iter().find(|case| case.purpose == Purpose::Performance) else {
+            return Ok(None);
+        };
+        let tensors = &case.recipe.instance.tensors;
+        let (name, everywhere) = (&tensors[output].name, passed.len() == self.cases.len());
+        let own_tolerance =
+            [tensors[output].rtol, tensors[output].atol].into_iter().flatten().any(|bound| bound > 0.0);
+        let (severity, blame, fix) = match shortcut {
+            Shortcut::Copy(source) if source == output && always_exact => {
+                (Severity::Fatal, Blame::Reference, "the reference never changes it; check its launch line")
+            }
+            Shortcut::Zeros if always_exact => (
+                Severity::Fatal,
+                Blame::Reference,
+                "the reference gives only zeros; check it, its launch line and the fills",
+            ),
+            Shortcut::Copy(_) if always_exact => {
+                (Severity::Note, Blame::Cases, "unless the operation is a copy, choose fills that it changes")
+            }
+            _ if own_tolerance => (
+                Severity::Weak,
+                Blame::Cases,
+                "tighten its `rtol` and `atol`, or remove them to get the defaults",
+            ),
+            _ => (
+                if everywhere { Severity::Fatal } else { Severity::Weak },
+                Blame::Cases,
+                "choose fills that make the output vary more, such as normal(0, 1)",
+            ),
+        };
+        let what = match shortcut {
+            Shortcut::Zeros => "zeros".into(),
+            Shortcut::Constant => "a constant".into(),
+            Shortcut::Copy(source) => format!("a copy of the input `{}`", tensors[source].name),
+        };
+        let place = if everywhere { "every case" } else { &case.recipe.place };
+        Ok(Some(Concern {
+            severity,
+            blame,
+            text: format!("in {place}, {what} would pass for the output `{name}`\nhelp: {fix}"),
+        }))
+    }
+
+    /// Whether the shortcut passes, and whether it is the reference's answer exactly.
+    fn passes(&self, case: &Listed, output: usize, shortcut: Shortcut) -> Outcome<(bool, bool)> {
+        let (device, fixture) = (&*self.rig.device, self.try_fixture(&case.recipe)?);
+        let tensor = &case.recipe.instance.tensors[output];
+        let Some(expected) = fixture.outputs.iter().find(|expected| expected.index == output) else {
+            return Ok((false, false));
+        };
+        let comparison = Comparison { tensor, want: expected.values.buffer, tolerance: &expected.tolerance };
+        Ok(match shortcut {
+            Shortcut::Zeros => (comparison.accepts_constant(device, 0.0)?, expected.rms == 0.0),
+            Shortcut::Constant if tensor.elements() > 1 => {
+                (comparison.accepts_constant(device, self.mean(&fixture, output)?)?, false)
+            }
+            // One value is always a constant, so it must be guessed from other inputs, which a file does not have.
+            Shortcut::Constant if !self.task.problem.cases[case.index].files.is_empty() => (false, false),
+            Shortcut::Constant => (
+                comparison.accepts_constant(device, self.mean(&self.redrawn(case, |_| true)?, output)?)?,
+                false,
+            ),
+            Shortcut::Copy(source) => {
+                match fixture.start[source].as_ref().filter(|start| start.buffer.bytes == tensor.bytes()) {
+                    Some(start) => (
+                        comparison.accepts(device, start.buffer)?,
+                        device.first_difference(start.buffer, comparison.want)?.is_none(),
+                    ),
+                    None => (false, false),
+                }
+            }
+        })
+    }
+
+    fn mean(&self, fixture: &Fixture, output: usize) -> Outcome<f64> {
+        let (tensor, mut sum) = (&fixture.recipe.instance.tensors[output], 0.0);
+        for expected in fixture.outputs.iter().filter(|expected| expected.index == output) {
+            let piece = |_, [bytes]: [&[u8]; 1]| tensor.dtype.decode(bytes).iter().sum::<f64>();
+            scan(&*self.rig.device, [expected.values.buffer], tensor.dtype, piece, |part| {
+                sum += part;
+                true
+            })?;
+        }
+        Ok(sum / tensor.elements().max(1) as f64)
+    }
+}

@@ -1,0 +1,232 @@
+//! Chooses hidden shapes from `ranges`: edges, ragged sizes, and one for every branch of the plan.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+
+use super::{Bench, Program};
+use crate::random::Random;
+use crate::spec::{Case, Instance, Number, Plan, Problem, Range, Resolved, describe_scalars, words};
+use crate::verdict::Outcome;
+
+const RANDOM_SHAPES: usize = 16;
+/// Shapes that are only resolved, to find the plan's branches and the gaps between them.
+const SURVEYED_SHAPES: usize = 2000;
+const MAX_BRANCHES: usize = 64;
+
+/// The integer scalars that `ranges` lets vary.
+pub(super) fn sizes(problem: &Problem) -> impl Iterator<Item = (&str, &Range)> {
+    let integer = |name: &str| problem.signature.operand(name).is_some_and(|scalar| !scalar.dtype.is_float());
+    problem.ranges.iter().map(|(name, range)| (name.as_str(), range)).filter(move |(name, _)| integer(name))
+}
+
+/// What a shape may cost. The product of the sizes stands in for arithmetic, which few workloads state.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Budget {
+    bytes: f64,
+    product: f64,
+    threads: f64,
+}
+
+impl Budget {
+    /// Small enough for a sanitizer or the emulator, and large enough for several blocks and tiles.
+    pub(super) const SMALL: Self = Self { bytes: 1e6, product: 2e6, threads: 3e5 };
+    const MEDIUM: Self = Self { bytes: 3e7, product: 1e9, threads: f64::INFINITY };
+
+    pub(super) fn of(problem: &Problem, instance: &Instance, resolved: Option<&Resolved>) -> Self {
+        let size = |name: &str| instance.scalars[name].as_f64().abs().max(1.0);
+        let in_a_shape = |name: &&str| {
+            problem
+                .tensors
+                .values()
+                .flat_map(|spec| spec.shape.iter().flatten())
+                .any(|extent| extent.names().contains(name))
+        };
+        let launches = resolved.iter().flat_map(|resolved| &resolved.launches);
+        Self {
+            bytes: instance.bytes() as f64,
+            product: sizes(problem).map(|(name, _)| name).filter(in_a_shape).map(size).product(),
+            threads: launches
+                .map(|launch| launch.geometry.blocks() as f64 * launch.geometry.threads_per_block() as f64)
+                .sum(),
+        }
+    }
+
+    /// How many times over this budget `cost` is.
+    pub(super) fn load(self, cost: Self) -> f64 {
+        (cost.bytes / self.bytes).max(cost.product / self.product).max(cost.threads / self.threads)
+    }
+}
+
+/// What tells one path through a plan from another.
+pub(super) fn branch(resolved: &Resolved) -> String {
+    let lines: Vec<usize> = resolved.launches.iter().map(|launch| launch.line).collect();
+    format!("{:?} {lines:?} {}", resolved.configuration.tuned, resolved.tensor_maps.len())
+}
+
+pub(super) struct Shapes {
+    /// Smallest first.
+    pub(super) instances: Vec<Instance>,
+    /// Branches that only shapes beyond the budget take.
+    pub(super) unreached: usize,
+}
+
+struct Sampler<'a> {
+    bench: &'a Bench,
+    program: &'a Program,
+    base: &'a Case,
+    ranges: Vec<(&'a str, &'a Range)>,
+    random: Random,
+}
+
+impl Sampler<'_> {
+    /// `None` if the workload itself has no such shape.
+    fn instance(&self, values: &[i64]) -> Option<Instance> {
+        let mut case = self.base.clone();
+        for ((name, range), value) in self.ranges.iter().zip(values) {
+            case.scalars.insert((*name).into(), Number::Int(range.snap(*value).into()));
+        }
+        self.bench.task.problem.instance(&case).ok()
+    }
+
+    fn load(&self, budget: Budget, instance: &Instance) -> f64 {
+        let cost =
+            Budget::of(&self.bench.task.problem, instance, self.program.resolve(instance).ok().as_ref());
+        if self.bench.has_room_for(instance) { budget.load(cost) } else { f64::INFINITY }
+    }
+
+    /// Spread evenly over the orders of magnitude, and as likely to be aligned, or just off, as ragged.
+    fn size(&mut self, axis: usize) -> i64 {
+        let range = self.ranges[axis].1;
+        let (least, most) = (range.snap(i64::MIN), range.snap(i64::MAX));
+        let floor = least.max(1) as f64;
+        let value = (floor * (most.max(1) as f64 / floor).powf(self.random.unit())) as i64;
+        let aligned = (value >> 1).max(1).ilog2() + 1;
+        match self.random.index(6) {
+            0 => (1 << aligned) + range.step() * (self.random.below(3) as i64 - 1),
+            1 | 2 => value & !((1 << self.random.below(u64::from(aligned.min(8)) + 1)) - 1),
+            3 if least < 0 => least + self.random.below(least.unsigned_abs()) as i64,
+            _ => value | 1,
+        }
+    }
+
+    /// A random shape within the budget, with one size fixed if asked. The others shrink to make room.
+    fn draw(&mut self, budget: Budget, fixed: Option<(usize, i64)>) -> Option<Instance> {
+        let mut values: Vec<i64> = (0..self.ranges.len()).map(|axis| self.size(axis)).collect();
+        fixed.into_iter().for_each(|(axis, value)| values[axis] = value);
+        loop {
+            if let Some(instance) =
+                self.instance(&values).filter(|instance| self.load(budget, instance) <= 1.0)
+            {
+                return Some(instance);
+            }
+            let free = (0..values.len())
+                .filter(|axis| fixed.is_none_or(|(fixed, _)| fixed != *axis) && values[*axis] > 1);
+            let largest = free.max_by_key(|axis| values[*axis])?;
+            values[largest] = (values[largest] / 2) | (values[largest] & 1);
+        }
+    }
+}
+
+/// The shapes before the branches depend on the seed alone, so their answers serve every candidate.
+pub(super) fn choose(bench: &Bench, program: &Program) -> Outcome<Shapes> {
+    let problem = &bench.task.problem;
+    let ranges: Vec<_> = sizes(problem).collect();
+    let base = bench.cases.iter().map(|case| &problem.cases[case.index]).find(|case| case.resizable());
+    let Some(base) = base.filter(|_| !ranges.is_empty()) else {
+        return Ok(Shapes { instances: Vec::new(), unreached: 0 });
+    };
+    let mut sampler =
+        Sampler { bench, program, base, ranges, random: Random::new(bench.task.seed, "shapes") };
+    let axes = sampler.ranges.len();
+
+    let listed = bench.cases.iter().map(|case| Budget::of(problem, &case.full, None));
+    let large = listed.fold(Budget::MEDIUM, |most, case| Budget {
+        bytes: most.bytes.max(case.bytes),
+        product: most.product.max(case.product),
+        ..most
+    });
+    let (usual, large) =
+        if bench.rig.emulated() { (Budget::SMALL, Budget::SMALL) } else { (Budget::MEDIUM, large) };
+
+    let mut chosen: Vec<Option<Instance>> =
+        vec![sampler.instance(&vec![i64::MIN; axes]), sampler.instance(&vec![i64::MAX; axes])];
+    for case in &bench.cases {
+        // Just off each listed shape, where a kernel fitted to it breaks first.
+        let value = |(name, _): &(&str, &Range)| case.full.scalars[*name].as_i64().unwrap_or(i64::MAX) - 1;
+        chosen.push(sampler.instance(&sampler.ranges.iter().map(value).collect::<Vec<_>>()));
+    }
+    for axis in 0..axes {
+        let most = sampler.ranges[axis].1.snap(i64::MAX);
+        chosen.extend([i64::MIN, most - 1, most].map(|value| {
+            sampler.draw(usual, Some((axis, value))).or_else(|| sampler.draw(large, Some((axis, value))))
+        }));
+    }
+    chosen.extend(
+        (0..RANDOM_SHAPES)
+            .map(|count| sampler.draw(if count % 2 == 0 { Budget::SMALL } else { usual }, None)),
+    );
+    let mut instances: Vec<Instance> =
+        chosen.into_iter().flatten().filter(|instance| sampler.load(large, instance) <= 1.0).collect();
+
+    let unreached = cover_branches(&mut sampler, large, &mut instances)?;
+    let mut seen: HashSet<String> =
+        bench.cases.iter().map(|case| describe_scalars(&case.recipe.instance.scalars)).collect();
+    instances.retain(|instance| seen.insert(describe_scalars(&instance.scalars)));
+    instances.sort_by_key(Instance::bytes);
+    Ok(Shapes { instances, unreached })
+}
+
+/// Adds the smallest and two random affordable shapes of each branch. Fails on a shape that has no plan.
+fn cover_branches(sampler: &mut Sampler, budget: Budget, instances: &mut Vec<Instance>) -> Outcome<usize> {
+    let lines = Plan::lines_of(&sampler.program.source);
+    let mut marks: Vec<i64> = words(&lines).filter_map(|word| word.parse().ok()).collect();
+    marks.extend([i64::MIN + 1, i64::MAX - 1]);
+    let mut branches: IndexMap<String, Vec<Instance>> = IndexMap::new();
+    for count in 0..SURVEYED_SHAPES {
+        let axes = sampler.ranges.len();
+        let size = |axis| match sampler.random.index(3) {
+            0 => marks[sampler.random.index(marks.len())].saturating_add(sampler.random.below(3) as i64 - 1),
+            _ => sampler.size(axis),
+        };
+        let mut values: Vec<i64> = (0..axes).map(size).collect();
+        if count % 4 == 0 {
+            // Fast paths tend to need every size aligned at once, or equal.
+            let (unit, first) = (1 << sampler.random.below(9), values[0]);
+            values.iter_mut().for_each(|value| {
+                *value = (if count % 32 == 0 { first } else { *value } / unit).max(1) * unit
+            });
+        }
+        let Some(instance) =
+            sampler.instance(&values).filter(|instance| sampler.bench.has_room_for(instance))
+        else {
+            continue;
+        };
+        let resolved = match sampler.program.resolve(&instance) {
+            Ok(resolved) => resolved,
+            Err(_) if sampler.bench.oracle.reference.resolve(&instance).is_err() => continue,
+            Err(fault) => {
+                return Err(fault
+                    .at(format!("the shape {}, which `ranges` allows", describe_scalars(&instance.scalars))));
+            }
+        };
+        let affordable =
+            budget.load(Budget::of(&sampler.bench.task.problem, &instance, Some(&resolved))) <= 1.0;
+        branches.entry(branch(&resolved)).or_default().extend(affordable.then_some(instance));
+    }
+    if branches.len() > 1 {
+        for found in branches.values().take(MAX_BRANCHES) {
+            let modest =
+                found.iter().filter(|instance| sampler.load(Budget::MEDIUM, instance) <= 1.0).take(2);
+            instances.extend(modest.chain(found.iter().min_by_key(|instance| instance.bytes())).cloned());
+        }
+    }
+    let listed = sampler.bench.cases.iter().map(|case| &case.recipe.instance);
+    let reached: HashSet<String> = instances
+        .iter()
+        .chain(listed)
+        .filter_map(|instance| sampler.program.resolve(instance).ok())
+        .map(|resolved| branch(&resolved))
+        .collect();
+    Ok(branches.keys().filter(|branch| !reached.contains(*branch)).count())
+}

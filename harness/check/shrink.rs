@@ -1,0 +1,51 @@
+//! Cuts a case down, within `ranges`, when the emulator cannot afford it.
+
+use super::fixture::Recipe;
+use super::{Bench, Subject};
+use crate::spec::{Case, Instance, Number, describe_scalars};
+use crate::verdict::Outcome;
+
+/// About a second of emulation. A case up to here runs as it is listed.
+const AFFORDABLE_WORK: f64 = 3e8;
+/// A case that must shrink is no longer the listed one, so it may as well be quick.
+const QUICK_WORK: f64 = 1e7;
+
+/// Returns the work of the case as it will run.
+pub(super) fn to_fit(bench: &Bench, case: &Case, recipe: &mut Recipe) -> Outcome<f64> {
+    let work_of = |instance: &Instance| -> Outcome<f64> {
+        let reference = &bench.oracle.reference;
+        let call = reference.resolve(instance).and_then(|resolved| reference.dry_call(instance, &resolved));
+        let call = call.map_err(|fault| fault.at(&recipe.place))?;
+        Ok(bench.rig.watched(recipe.stage(Subject::Reference), |device| device.survey(&call))?.work)
+    };
+    let (mut case, mut instance) = (case.clone(), recipe.instance.clone());
+    let mut work = work_of(&instance)?;
+    if work > AFFORDABLE_WORK || !bench.has_room_for(&instance) {
+        while let Some(smaller) =
+            halved(bench, &case).filter(|_| work > QUICK_WORK || !bench.has_room_for(&instance))
+        {
+            (case, instance) = smaller;
+            work = work_of(&instance)?;
+        }
+    }
+    if instance != recipe.instance {
+        recipe.place += &format!(", shrunk to {}", describe_scalars(&instance.scalars));
+        recipe.instance = instance;
+    }
+    recipe.patience = (work / AFFORDABLE_WORK * 4.0).max(1.0);
+    Ok(work)
+}
+
+/// The case with its largest size halved. An odd size stays odd, so a ragged case stays ragged.
+fn halved(bench: &Bench, case: &Case) -> Option<(Case, Instance)> {
+    let problem = &bench.task.problem;
+    let bytes = problem.instance(case).ok().filter(|_| case.resizable())?.bytes();
+    let options = super::shapes::sizes(problem).filter_map(|(name, range)| {
+        let value = case.scalars.get(name)?.as_i64()?;
+        let mut smaller = case.clone();
+        smaller.scalars.insert(name.into(), Number::Int(range.snap((value / 2) | (value & 1)).into()));
+        let instance = problem.instance(&smaller).ok().filter(|instance| instance.bytes() < bytes)?;
+        bench.oracle.reference.resolve(&instance).ok().map(|_| (value, smaller, instance))
+    });
+    options.max_by_key(|(value, ..)| *value).map(|(_, smaller, instance)| (smaller, instance))
+}

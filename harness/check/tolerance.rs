@@ -1,0 +1,180 @@
+//! How far an output may be from the reference's.
+//!
+//! By default `atol` is `rtol` times the root mean square of the expected row. It follows the
+//! output's own size, so zeros never pass for small values.
+
+use super::memory::scan;
+use crate::device::{Buffer, Device};
+use crate::spec::{DType, Precision, Tensor};
+use crate::verdict::Outcome;
+
+/// A shorter row says too little about its scale, so the whole tensor counts as one.
+const SHORTEST_ROW: usize = 32;
+
+/// The narrow types get two units in the last place, or one for fp8. float32 gets room for long
+/// sums in any order, but not for TF32, whose error in a product is about 4e-4.
+pub fn default_rtol(dtype: DType, precision: Precision) -> f64 {
+    let own: f64 = match dtype {
+        DType::Float64 => 1e-10,
+        DType::Float32 => 1e-4,
+        DType::Float16 => 2e-3,
+        DType::Bfloat16 => 1.6e-2,
+        DType::Float8E4m3 => 0.125,
+        DType::Float8E5m2 => 0.25,
+        _ => return 0.0,
+    };
+    // Rounded operands leave errors of about one ulp of the row's scale, and five times that at worst.
+    own.max(5.0 * precision_ulp(precision))
+}
+
+fn precision_ulp(precision: Precision) -> f64 {
+    match precision {
+        Precision::Full => 0.0,
+        Precision::Tf32 | Precision::Fp16 => ulp(DType::Float16, Precision::Full),
+        Precision::Bf16 => ulp(DType::Bfloat16, Precision::Full),
+    }
+}
+
+/// The relative spacing of a float type's values, or of the user's precision if that is coarser.
+pub(super) fn ulp(dtype: DType, precision: Precision) -> f64 {
+    let bits = match dtype {
+        DType::Float64 => 52,
+        DType::Float32 => 23,
+        DType::Float16 => 10,
+        DType::Bfloat16 => 7,
+        DType::Float8E4m3 => 3,
+        _ => 2,
+    };
+    0.5f64.powi(bits).max(precision_ulp(precision))
+}
+
+/// Below this a value may be flushed or rounded to zero.
+fn smallest(dtype: DType) -> f64 {
+    match dtype {
+        DType::Float64 => f64::MIN_POSITIVE,
+        DType::Float32 | DType::Bfloat16 => f32::MIN_POSITIVE.into(),
+        DType::Float16 => 0.5f64.powi(24),
+        DType::Float8E4m3 => 0.5f64.powi(9),
+        DType::Float8E5m2 => 0.5f64.powi(16),
+        _ => 0.0,
+    }
+}
+
+/// One figure for each row of a tensor.
+#[derive(Debug, Clone)]
+pub(super) struct Rows {
+    pub(super) length: usize,
+    pub(super) values: Vec<f64>,
+}
+
+impl Rows {
+    /// Splits `count` elements from `first` at row ends: each part's row, and its range within them.
+    pub(super) fn parts(
+        length: usize,
+        first: usize,
+        count: usize,
+    ) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
+        let rows = first / length..(first + count).div_ceil(length);
+        rows.map(move |row| {
+            (row, (row * length).saturating_sub(first)..((row + 1) * length - first).min(count))
+        })
+    }
+
+    /// The root mean square of each row of `a`, or of `a - b`. NaN and infinities count as zero.
+    pub(super) fn rms(device: &dyn Device, tensor: &Tensor, a: Buffer, b: Option<Buffer>) -> Outcome<Self> {
+        let length = tensor
+            .shape
+            .last()
+            .copied()
+            .filter(|last| *last >= SHORTEST_ROW)
+            .unwrap_or(tensor.elements().max(1));
+        let mut sums = vec![0.0; tensor.elements().div_ceil(length)];
+        let squares = |first: usize, values: Vec<f64>| -> Vec<(usize, f64)> {
+            let sum = |part: &[f64]| {
+                part.iter().map(|value| value * value).filter(|square| square.is_finite()).sum()
+            };
+            Self::parts(length, first, values.len()).map(|(row, part)| (row, sum(&values[part]))).collect()
+        };
+        let gather = |parts: Vec<(usize, f64)>| {
+            parts.into_iter().for_each(|(row, sum)| sums[row] += sum);
+            true
+        };
+        let dtype = tensor.dtype;
+        let difference = |a: &[u8], b: &[u8]| {
+            dtype.decode(a).into_iter().zip(dtype.decode(b)).map(|(a, b)| a - b).collect()
+        };
+        match b {
+            None => scan(device, [a], dtype, |first, [a]| squares(first, dtype.decode(a)), gather)?,
+            Some(b) => scan(device, [a, b], dtype, |first, [a, b]| squares(first, difference(a, b)), gather)?,
+        }
+        let root = |sum: f64| if sum.is_finite() { (sum / length as f64).sqrt() } else { 0.0 };
+        Ok(Self { length, values: sums.into_iter().map(root).collect() })
+    }
+
+    /// The root mean square of the rows' figures.
+    pub(super) fn overall(&self) -> f64 {
+        (self.values.iter().map(|value| value * value).sum::<f64>() / self.values.len().max(1) as f64).sqrt()
+    }
+
+    /// Raises each row to at least `factor` times the same row of `floor`.
+    pub(super) fn raise(&mut self, floor: &Self, factor: f64) {
+        self.values
+            .iter_mut()
+            .zip(&floor.values)
+            .for_each(|(value, floor)| *value = value.max(factor * floor));
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Tolerance {
+    pub(super) rtol: f64,
+    pub(super) atol: Rows,
+}
+
+impl Tolerance {
+    /// `growth` is how much larger a probe's outputs are than the listed ones, for which the user chose `atol`.
+    pub(super) fn new(tensor: &Tensor, precision: Precision, mut rms: Rows, growth: f64) -> Self {
+        let rtol = tensor.rtol.unwrap_or_else(|| default_rtol(tensor.dtype, precision));
+        let atol =
+            |rms: f64| tensor.atol.map_or((rtol * rms).max(smallest(tensor.dtype)), |atol| atol * growth);
+        rms.values.iter_mut().for_each(|value| *value = atol(*value));
+        Self { rtol, atol: rms }
+    }
+
+    /// NaN and infinities pass only where the reference has the same.
+    pub(super) fn passes(&self, got: f64, want: f64, atol: f64) -> bool {
+        if want.is_finite() {
+            got.is_finite() && (got - want).abs() <= atol + self.rtol * want.abs()
+        } else {
+            got == want || (got.is_nan() && want.is_nan())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn non_finite_values_must_match_exactly() {
+        let tolerance = Tolerance { rtol: 1.0, atol: Rows { length: 1, values: vec![] } };
+        let (nan, inf) = (f64::NAN, f64::INFINITY);
+        let cases = [
+            (nan, 1.0, false),
+            (inf, 1.0, false),
+            (1.0, inf, false),
+            (-inf, inf, false),
+            (1.0, nan, false),
+            (nan, nan, true),
+            (inf, inf, true),
+        ];
+        for (got, want, passes) in cases {
+            assert_eq!(tolerance.passes(got, want, f64::MAX), passes, "{got} for {want}");
+        }
+    }
+
+    #[test]
+    fn pieces_split_at_row_ends() {
+        assert_eq!(Rows::parts(10, 17, 15).collect::<Vec<_>>(), [(1, 0..3), (2, 3..13), (3, 13..15)]);
+    }
+}

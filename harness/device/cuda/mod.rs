@@ -1,0 +1,306 @@
+//! A real card, through cudarc's bindings to the driver.
+
+mod driver;
+mod events;
+mod fenced;
+mod launch;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::ffi::CString;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use cudarc::driver::sys;
+
+pub(crate) use driver::card_id;
+pub use driver::{driver_version, gpus};
+use driver::{requested, running, setup};
+use events::Event;
+use fenced::Fenced;
+use launch::Prepared;
+
+use super::{Argument, Buffer, Call, Device, DeviceInfo, Launch, Module, Placement, Reset, Survey};
+use crate::compile::{Image, Unit};
+use crate::spec::Geometry;
+use crate::verdict::{Fault, Outcome, Verdict};
+
+/// L2 is not strictly least-recently-used, so emptying it takes a sweep of more than its size.
+const SWEEP_TIMES_L2: f64 = 2.5;
+/// The sweep also keeps the card busy while the host queues the timed launches behind it.
+const LEAST_SWEEP_BYTES: usize = 64 << 20;
+
+struct Loaded {
+    module: sys::CUmodule,
+    functions: Vec<(String, sys::CUfunction)>,
+    /// The module's constant data, with what it held when it was loaded.
+    constants: Vec<(Buffer, Vec<u8>)>,
+}
+
+struct Instruments {
+    module: Module,
+    sweep: Buffer,
+    answer: Buffer,
+}
+
+pub(crate) struct Cuda {
+    info: DeviceInfo,
+    device: sys::CUdevice,
+    stream: sys::CUstream,
+    modules: RefCell<HashMap<Module, Loaded>>,
+    next_module: Cell<usize>,
+    fenced: RefCell<HashMap<u64, Fenced>>,
+    instruments: Option<Instruments>,
+}
+
+impl Cuda {
+    /// Makes the card's context current on this thread, the only one that may use the result.
+    pub(crate) fn open(ordinal: u32) -> Result<Self> {
+        let count = driver::count()?;
+        ensure!(ordinal < count, "there is no GPU {ordinal}: this machine shows {count}, numbered from 0");
+        let mut info = driver::describe(ordinal)?;
+        let (mut device, mut free, mut total) = (0, 0, 0);
+        let (mut context, mut stream) = (std::ptr::null_mut(), std::ptr::null_mut());
+        // SAFETY: the driver is initialized, and the pointers are to locals. The context lasts as long as the process.
+        unsafe {
+            setup(sys::cuDeviceGet(&mut device, ordinal as i32), "find the GPU")?;
+            setup(sys::cuDevicePrimaryCtxRetain(&mut context, device), "open the GPU")?;
+            setup(sys::cuCtxSetCurrent(context), "open the GPU")?;
+            setup(
+                sys::cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32),
+                "create a stream",
+            )?;
+            setup(sys::cuMemGetInfo_v2(&mut free, &mut total), "size the GPU's free memory")?;
+        }
+        info.free_memory_bytes = free as u64;
+        let (modules, next_module, fenced) = Default::default();
+        Ok(Self { info, device, stream, modules, next_module, fenced, instruments: None })
+    }
+
+    /// What must be compiled for [`Cuda::equip`].
+    pub(crate) fn instruments() -> Unit {
+        Unit {
+            source: include_str!("instruments.cu").into(),
+            kernels: vec!["sweep".into(), "first_difference".into()],
+        }
+    }
+
+    /// Loads the kernels that timing and comparing need.
+    pub(crate) fn equip(&mut self, instruments: &Image) -> Outcome<()> {
+        let bytes = ((self.info.l2_cache_bytes as f64 * SWEEP_TIMES_L2) as usize).max(LEAST_SWEEP_BYTES);
+        let sweep = self.allocate(bytes, Placement::Anywhere)?;
+        self.reset(Reset::Fill { buffer: sweep, byte: 0 })?;
+        self.instruments = Some(Instruments {
+            module: self.load(instruments)?,
+            sweep,
+            answer: self.allocate(8, Placement::Anywhere)?,
+        });
+        Ok(())
+    }
+
+    fn equipment(&self) -> Result<&Instruments> {
+        self.instruments.as_ref().context("the GPU's instruments are not loaded")
+    }
+
+    /// A launch of an instrument that fills the card, with arguments of 64 bits each.
+    fn instrument(&self, kernel: usize, arguments: &[u64]) -> Outcome<Prepared> {
+        let grid = [self.info.multiprocessor_count * 8, 1, 1];
+        let geometry =
+            Geometry { grid, block: [256, 1, 1], shared_memory_bytes: 0, cluster: None, cooperative: false };
+        let arguments = arguments.iter().map(|value| Argument::Value(value.to_le_bytes().into())).collect();
+        self.prepare(self.equipment()?.module, &Launch { kernel, geometry, arguments })
+    }
+
+    fn prepare(&self, module: Module, launch: &Launch) -> Outcome<Prepared> {
+        let modules = self.modules.borrow();
+        let (name, function) = modules
+            .get(&module)
+            .and_then(|loaded| loaded.functions.get(launch.kernel))
+            .context("the kernel is not loaded")?;
+        Prepared::new(name, *function, launch.geometry, &launch.arguments, &self.info)
+    }
+
+    fn prepare_all(&self, call: &Call) -> Outcome<Vec<Prepared>> {
+        call.launches.iter().map(|launch| self.prepare(call.module, launch)).collect()
+    }
+
+    /// The part of a call that counts towards its time.
+    fn enqueue_span(&self, call: &Call, launches: &[Prepared]) -> Outcome<()> {
+        call.zeroed.iter().try_for_each(|&buffer| self.reset(Reset::Fill { buffer, byte: 0 }))?;
+        launches.iter().try_for_each(|launch| launch.enqueue(self.stream))
+    }
+
+    fn wait(&self) -> Outcome<()> {
+        // SAFETY: the stream lasts as long as `self`.
+        running(unsafe { sys::cuStreamSynchronize(self.stream) }, "wait for the GPU")
+    }
+
+    fn contents(&self, buffer: Buffer) -> Outcome<Vec<u8>> {
+        let mut bytes = vec![0; buffer.bytes];
+        self.read(buffer, &mut bytes).map(|()| bytes)
+    }
+
+    fn check_constants(&self) -> Outcome<()> {
+        for (buffer, original) in self.modules.borrow().values().flat_map(|loaded| &loaded.constants) {
+            if self.contents(*buffer)? != *original {
+                self.write(*buffer, original)?;
+                let reason =
+                    "the kernel wrote to `const __device__` data; no state survives a call, so use `scratch`";
+                return Err(Fault::kernel(Verdict::Wrong, reason));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn c_name(symbol: &str) -> Result<CString> {
+    CString::new(symbol).context("a symbol holds a NUL")
+}
+
+impl Device for Cuda {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn load(&self, image: &Image) -> Outcome<Module> {
+        let mut loaded =
+            Loaded { module: std::ptr::null_mut(), functions: Vec::new(), constants: Vec::new() };
+        // SAFETY: the image is a whole cubin from NVRTC, the names are C strings, and the other pointers are to locals.
+        unsafe {
+            requested(
+                sys::cuModuleLoadData(&mut loaded.module, image.bytes.as_ptr().cast()),
+                "the compiled code",
+            )?;
+            for kernel in &image.kernels {
+                let mut function = std::ptr::null_mut();
+                let found =
+                    sys::cuModuleGetFunction(&mut function, loaded.module, c_name(&kernel.symbol)?.as_ptr());
+                requested(found, &format!("the kernel `{}`", kernel.name))?;
+                loaded.functions.push((kernel.name.clone(), function));
+            }
+            for symbol in &image.constants {
+                let mut buffer = Buffer { address: 0, bytes: 0 };
+                let found = sys::cuModuleGetGlobal_v2(
+                    &mut buffer.address,
+                    &mut buffer.bytes,
+                    loaded.module,
+                    c_name(symbol)?.as_ptr(),
+                );
+                if found == sys::CUresult::CUDA_SUCCESS {
+                    loaded.constants.push((buffer, self.contents(buffer)?));
+                }
+            }
+        }
+        let module = Module(self.next_module.replace(self.next_module.get() + 1));
+        self.modules.borrow_mut().insert(module, loaded);
+        Ok(module)
+    }
+
+    fn unload(&self, module: Module) {
+        if let Some(loaded) = self.modules.borrow_mut().remove(&module) {
+            // SAFETY: nothing refers to the module once it has left the map.
+            unsafe { sys::cuModuleUnload(loaded.module) };
+        }
+    }
+
+    fn allocate(&self, bytes: usize, placement: Placement) -> Outcome<Buffer> {
+        if placement == Placement::Anywhere {
+            let mut address = 0;
+            // SAFETY: a context is current, and `address` outlives the call.
+            return match unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) } {
+                sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Fault::OutOfMemory(bytes)),
+                result => running(result, "allocate memory").map(|()| Buffer { address, bytes }),
+            };
+        }
+        let fenced = Fenced::new(self.device, bytes)?;
+        let offset =
+            if placement == Placement::AfterUnmapped { 0 } else { (fenced.mapped.bytes - bytes) / 16 * 16 };
+        let buffer = fenced.mapped.slice(offset, bytes);
+        self.fenced.borrow_mut().insert(buffer.address, fenced);
+        Ok(buffer)
+    }
+
+    fn release(&self, buffer: Buffer) {
+        // Queued work may still use the buffer. A fault found here is sticky, so the next call reports it.
+        let _ = self.wait();
+        if self.fenced.borrow_mut().remove(&buffer.address).is_none() {
+            // SAFETY: the address came from `cuMemAlloc`, and the stream is idle.
+            unsafe { sys::cuMemFree_v2(buffer.address) };
+        }
+    }
+
+    fn write(&self, to: Buffer, bytes: &[u8]) -> Outcome<()> {
+        // SAFETY: at most `bytes.len()` bytes are read, before `wait` returns.
+        running(
+            unsafe { sys::cuMemcpyHtoDAsync_v2(to.address, bytes.as_ptr().cast(), bytes.len(), self.stream) },
+            "upload",
+        )?;
+        self.wait()
+    }
+
+    fn read(&self, from: Buffer, bytes: &mut [u8]) -> Outcome<()> {
+        // SAFETY: at most `bytes.len()` bytes are written, before `wait` returns.
+        running(
+            unsafe {
+                sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from.address, bytes.len(), self.stream)
+            },
+            "download",
+        )?;
+        self.wait()
+    }
+
+    fn reset(&self, reset: Reset) -> Outcome<()> {
+        // SAFETY: these touch device memory only.
+        let result = unsafe {
+            match reset {
+                Reset::Fill { buffer, .. } | Reset::Copy { to: buffer, .. } if buffer.bytes == 0 => {
+                    return Ok(());
+                }
+                Reset::Fill { buffer, byte } => {
+                    sys::cuMemsetD8Async(buffer.address, byte, buffer.bytes, self.stream)
+                }
+                Reset::Copy { to, from } => {
+                    sys::cuMemcpyDtoDAsync_v2(to.address, from.address, to.bytes, self.stream)
+                }
+            }
+        };
+        running(result, "reset a buffer")
+    }
+
+    fn first_difference(&self, a: Buffer, b: Buffer) -> Outcome<Option<usize>> {
+        let answer = self.equipment()?.answer;
+        self.reset(Reset::Fill { buffer: answer, byte: 0xFF })?;
+        self.instrument(1, &[a.address, b.address, a.bytes as u64, answer.address])?.enqueue(self.stream)?;
+        let mut first = [0; 8];
+        self.read(answer, &mut first)?;
+        Ok((first != [0xFF; 8]).then(|| u64::from_le_bytes(first) as usize))
+    }
+
+    fn run(&self, call: &Call) -> Outcome<()> {
+        let launches = self.prepare_all(call)?;
+        call.resets.iter().try_for_each(|&reset| self.reset(reset))?;
+        self.enqueue_span(call, &launches)?;
+        self.wait()?;
+        self.check_constants()
+    }
+
+    fn time(&self, calls: &[&Call]) -> Outcome<Vec<f64>> {
+        let buffer = self.equipment()?.sweep;
+        let sweep = self.instrument(0, &[buffer.address, buffer.bytes as u64])?;
+        let ready = |call: &&Call| Ok((self.prepare_all(call)?, Event::new()?, Event::new()?));
+        let trials = calls.iter().map(ready).collect::<Outcome<Vec<_>>>()?;
+        for (call, (launches, start, end)) in calls.iter().zip(&trials) {
+            call.resets.iter().try_for_each(|&reset| self.reset(reset))?;
+            sweep.enqueue(self.stream)?;
+            start.record(self.stream)?;
+            self.enqueue_span(call, launches)?;
+            end.record(self.stream)?;
+        }
+        self.wait()?;
+        self.check_constants()?;
+        trials.iter().map(|(_, start, end)| end.millis_since(start)).collect()
+    }
+
+    fn survey(&self, _: &Call) -> Outcome<Survey> {
+        Err(anyhow!("only the emulator traces memory accesses").into())
+    }
+}

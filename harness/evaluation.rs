@@ -1,0 +1,193 @@
+//! Everything that is known of one kernel on one device. This is what `kopt eval --json` prints.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::check::{Check, Dropped, Probed};
+use crate::compile::Resources;
+use crate::measure::geometric_mean;
+use crate::spec::{Problem, Purpose, Resolved};
+use crate::verdict::{Rejection, Verdict};
+
+/// An event pair alone costs about 4 µs, so a shorter time than this is mostly overhead.
+const SHORTEST_MS: f64 = 0.012;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Evaluation {
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    pub emulated: bool,
+    /// Only a correct kernel on a GPU has one, so a wrong kernel cannot be ranked.
+    pub geometric_mean_ms: Option<f64>,
+    /// The emulator's stand-in for a time. It has no unit.
+    pub memory_cost: Option<f64>,
+    pub cases: Vec<CaseResult>,
+    /// The checks that passed, failed or could not run. Nothing is claimed of one that is absent.
+    pub checks: Vec<CheckRecord>,
+    pub dropped_probes: Vec<Dropped>,
+    pub seed: u64,
+    pub warnings: Vec<String>,
+    pub compiler_log: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CaseResult {
+    pub case_index: usize,
+    pub purpose: Purpose,
+    pub size_summary: String,
+    /// The scalars that the emulator ran instead.
+    pub shrunk_to: Option<String>,
+    pub latency_ms: Option<f64>,
+    pub timed_launches: Option<usize>,
+    pub memory_cost: Option<f64>,
+    pub plan: Option<Resolved>,
+    /// By kernel.
+    pub resources: IndexMap<String, Resources>,
+}
+
+impl CaseResult {
+    pub(crate) fn listed(problem: &Problem, case_index: usize) -> Self {
+        let case = &problem.cases[case_index];
+        Self {
+            case_index,
+            purpose: case.purpose,
+            size_summary: case.summary(),
+            shrunk_to: None,
+            latency_ms: None,
+            timed_launches: None,
+            memory_cost: None,
+            plan: None,
+            resources: IndexMap::new(),
+        }
+    }
+
+    pub fn score(&self) -> Option<f64> {
+        self.latency_ms.or(self.memory_cost)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CheckRecord {
+    pub check: Check,
+    pub status: Status,
+    pub note: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+impl CheckRecord {
+    pub(crate) fn passed(check: Check, note: impl Into<String>) -> Self {
+        Self { check, status: Status::Passed, note: note.into() }
+    }
+
+    pub(crate) fn skipped(check: Check, note: impl Into<String>) -> Self {
+        Self { check, status: Status::Skipped, note: note.into() }
+    }
+}
+
+/// What checks 1 to 3 find of a kernel that passes them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Measured {
+    pub(crate) cases: Vec<CaseResult>,
+    pub(crate) compiler_log: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Failure {
+    pub check: Check,
+    pub rejection: Rejection,
+}
+
+impl Evaluation {
+    pub(crate) fn new(
+        problem: &Problem,
+        seed: u64,
+        emulated: bool,
+        result: Result<Measured, Failure>,
+    ) -> Self {
+        let mut evaluation = Self {
+            verdict: Verdict::Correct,
+            reason: None,
+            emulated,
+            geometric_mean_ms: None,
+            memory_cost: None,
+            cases: (0..problem.cases.len()).map(|index| CaseResult::listed(problem, index)).collect(),
+            checks: Vec::new(),
+            dropped_probes: Vec::new(),
+            seed,
+            warnings: Vec::new(),
+            compiler_log: String::new(),
+        };
+        match result {
+            Ok(measured) => evaluation.measure(measured),
+            Err(failure) => evaluation.fail(failure),
+        }
+        evaluation
+    }
+
+    fn measure(&mut self, Measured { cases, compiler_log }: Measured) {
+        let timed = || cases.iter().filter(|case| case.purpose == Purpose::Performance);
+        let mean = |of: fn(&CaseResult) -> Option<f64>| {
+            timed().map(of).collect::<Option<Vec<_>>>().map(geometric_mean)
+        };
+        (self.geometric_mean_ms, self.memory_cost) =
+            (mean(|case| case.latency_ms), mean(|case| case.memory_cost));
+        for case in timed().filter(|case| case.latency_ms.is_some_and(|millis| millis < SHORTEST_MS)) {
+            self.warnings.push(format!(
+                "case {} ({}) is too short to time well: launch overhead is a large part of it, so use a larger case",
+                case.case_index, case.size_summary
+            ));
+        }
+        let shrunk = cases.iter().filter(|case| case.shrunk_to.is_some()).count();
+        let note =
+            if shrunk > 0 { format!(", {shrunk} of them shrunk for the emulator") } else { String::new() };
+        self.checks = vec![
+            CheckRecord::passed(Check::Compile, ""),
+            CheckRecord::passed(Check::Cases, format!("{} listed{note}", cases.len())),
+            match self.emulated {
+                true => CheckRecord::skipped(Check::Timing, "the emulator has no times"),
+                false => CheckRecord::passed(Check::Timing, "with timed launches checked at random"),
+            },
+        ];
+        (self.cases, self.compiler_log) = (cases, compiler_log);
+    }
+
+    pub(crate) fn add_probes(&mut self, Probed { checks, dropped }: Probed) {
+        self.checks.extend(checks);
+        self.dropped_probes = dropped;
+    }
+
+    /// Also wipes the times.
+    pub fn fail(&mut self, Failure { check, rejection }: Failure) {
+        (self.verdict, self.reason) = (rejection.verdict, Some(rejection.reason));
+        (self.geometric_mean_ms, self.memory_cost) = (None, None);
+        self.cases
+            .iter_mut()
+            .for_each(|case| (case.latency_ms, case.timed_launches, case.memory_cost) = (None, None, None));
+        self.checks.retain(|record| record.check != check);
+        if self.checks.is_empty() {
+            self.checks.extend(
+                [Check::Compile, Check::Cases]
+                    .into_iter()
+                    .filter(|earlier| *earlier < check)
+                    .map(|earlier| CheckRecord::passed(earlier, "")),
+            );
+        }
+        self.checks.push(CheckRecord { check, status: Status::Failed, note: String::new() });
+    }
+
+    /// Lower is better. Only a correct kernel has one.
+    pub fn score(&self) -> Option<f64> {
+        self.geometric_mean_ms.or(self.memory_cost)
+    }
+
+    pub fn probed(&self) -> bool {
+        self.checks.iter().any(|record| record.check == Check::MemoryProbes)
+    }
+}

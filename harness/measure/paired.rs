@@ -1,0 +1,102 @@
+//! Check 5: times kernels against each other, interleaved in random order.
+
+use serde::{Deserialize, Serialize};
+
+use super::statistics::{Ratio, geometric_mean, median};
+use super::timing::{Sampling, time};
+use crate::check::{Bench, Check, Fixture, Layout, Program};
+use crate::random::{Random, fresh_seed};
+use crate::spec::Purpose;
+use crate::verdict::Outcome;
+
+/// With fewer, a bootstrap interval is too narrow to mean much.
+const LEAST_LAUNCHES: usize = 7;
+
+/// One standing for each kernel, in the order given.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Comparison(pub Vec<Standing>);
+
+/// Scores are milliseconds on a GPU, and memory costs on the emulator.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    /// The geometric mean over the performance cases.
+    pub score: f64,
+    pub case_scores: Vec<f64>,
+    /// The launches that each case's score is the median of. Empty on the emulator.
+    pub case_launches: Vec<usize>,
+    /// How many times faster the first kernel is than this one.
+    pub lead: Ratio,
+}
+
+pub(crate) fn compare(bench: &Bench, sources: &[String]) -> Outcome<Comparison> {
+    let programs = sources.iter().map(|source| bench.program(source)).collect::<Outcome<Vec<_>>>()?;
+    let programs: Vec<&Program> = programs.iter().map(|program| &**program).collect();
+    programs.iter().try_for_each(|program| bench.compile_listed(program).map(drop))?;
+    let mut random = Random::new(fresh_seed(), "comparison");
+    bench.rig.host.begin(Check::Timing);
+
+    // By kernel, then by case.
+    let mut samples = vec![vec![Vec::new(); bench.cases.len()]; programs.len()];
+    for case in &bench.cases {
+        let found = match bench.rig.emulated() {
+            true => programs
+                .iter()
+                .map(|program| Ok(vec![bench.memory_cost(program, case)?]))
+                .collect::<Outcome<_>>()?,
+            false => interleave(bench, &programs, &*bench.fixture(case)?, &mut random)?,
+        };
+        samples.iter_mut().zip(found).for_each(|(cases, found)| cases[case.index] = found);
+    }
+
+    let scored = |kernel: usize| -> Vec<&[f64]> {
+        let timed = bench.cases.iter().filter(|case| case.purpose == Purpose::Performance);
+        timed.map(|case| samples[kernel][case.index].as_slice()).collect()
+    };
+    let score = |kernel: usize| geometric_mean(scored(kernel).into_iter().map(median));
+    let standing = |kernel: usize| Standing {
+        score: score(kernel),
+        case_scores: samples[kernel].iter().map(|samples| median(samples)).collect(),
+        case_launches: samples[kernel].iter().filter(|_| !bench.rig.emulated()).map(Vec::len).collect(),
+        lead: match bench.rig.emulated() {
+            true => Ratio { speedup: score(kernel) / score(0), interval: None },
+            false => Ratio::of(&scored(0), &scored(kernel), &mut random),
+        },
+    };
+    Ok(Comparison((0..programs.len()).map(standing).collect()))
+}
+
+/// The kernels share their tensors' memory, so that none gains from where a buffer happens to lie.
+fn interleave(
+    bench: &Bench,
+    programs: &[&Program],
+    fixture: &Fixture,
+    random: &mut Random,
+) -> Outcome<Vec<Vec<f64>>> {
+    let first = bench.workspace(programs[0], fixture, Layout::USUAL)?;
+    let others =
+        programs[1..].iter().map(|program| first.shared_with(program)).collect::<Outcome<Vec<_>>>()?;
+    let calls: Vec<_> = [&first].into_iter().chain(&others).map(|workspace| &workspace.call).collect();
+    let latencies = time(bench, fixture, &calls, 1e4)?;
+    let plans: Vec<Sampling> =
+        latencies.iter().map(|millis| bench.task.sampling.for_latency(*millis, LEAST_LAUNCHES)).collect();
+
+    let mut order: Vec<usize> =
+        plans.iter().enumerate().flat_map(|(kernel, plan)| vec![kernel; plan.warmup]).collect();
+    let warmup = order.len();
+    let rounds = plans.iter().map(|plan| plan.launches).max().unwrap_or(0);
+    for round in 0..rounds {
+        // A slow kernel's few launches are spread evenly over the rounds.
+        let due = |kernel: &usize| {
+            (round + 1) * plans[*kernel].launches / rounds > round * plans[*kernel].launches / rounds
+        };
+        let mut turn: Vec<usize> = (0..calls.len()).filter(due).collect();
+        random.shuffle(&mut turn);
+        order.extend(turn);
+    }
+    let slowest = latencies.into_iter().fold(0.0, f64::max);
+    let times =
+        time(bench, fixture, &order.iter().map(|kernel| calls[*kernel]).collect::<Vec<_>>(), slowest)?;
+    let mut samples = vec![Vec::new(); calls.len()];
+    order.into_iter().zip(times).skip(warmup).for_each(|(kernel, millis)| samples[kernel].push(millis));
+    Ok(samples)
+}

@@ -1,0 +1,77 @@
+//! Check 3: times one case, and checks some of the timed launches.
+
+use serde::{Deserialize, Serialize};
+
+use super::statistics::median;
+use crate::check::{Bench, Fixture, Layout, Program, Subject};
+use crate::device::Call;
+use crate::random::{Random, fresh_seed};
+use crate::verdict::Outcome;
+
+/// A launch slower than this gets proportionally fewer repeats.
+const SLOW_MS: f64 = 20.0;
+const CHECKED_LAUNCHES: usize = 3;
+/// Keeps each stretch between deadlines short.
+const MAX_BATCH: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Sampling {
+    pub warmup: usize,
+    pub launches: usize,
+}
+
+impl Sampling {
+    /// Cut down for a kernel that takes `millis`, but to no fewer than `least` launches.
+    pub(super) fn for_latency(self, millis: f64, least: usize) -> Self {
+        let cut = |count: usize| (count as f64 * (SLOW_MS / millis).min(1.0)).round() as usize;
+        Self { warmup: cut(self.warmup), launches: cut(self.launches).max(least.min(self.launches)).max(1) }
+    }
+}
+
+/// Times calls under a deadline that grows with their number, given the slowest one's time so far.
+pub(super) fn time(bench: &Bench, fixture: &Fixture, calls: &[&Call], millis: f64) -> Outcome<Vec<f64>> {
+    let mut times = Vec::new();
+    for batch in calls.chunks(((1e3 / millis) as usize).clamp(1, MAX_BATCH)) {
+        let mut stage = fixture.recipe.stage(Subject::Candidate);
+        stage.place += ", while it was timed";
+        stage.patience *= 1.0 + millis / 1e3;
+        times.extend(bench.rig.watched(stage, |device| device.time(batch))?);
+    }
+    Ok(times)
+}
+
+/// The median in milliseconds, and how many launches it is over.
+pub(crate) fn time_checked(bench: &Bench, program: &Program, fixture: &Fixture) -> Outcome<(f64, usize)> {
+    let workspace = bench.workspace(program, fixture, Layout::USUAL)?;
+    let call = &workspace.call;
+    let first = time(bench, fixture, &[call], 1e4)?[0];
+    let Sampling { warmup, launches } = bench.task.sampling.for_latency(first, 3);
+    time(bench, fixture, &vec![call; warmup.saturating_sub(1)], first)?;
+
+    let mut random = Random::new(fresh_seed(), "checked launches");
+    let mut stops: Vec<usize> =
+        (0..CHECKED_LAUNCHES).map(|_| 1 + random.index(launches)).chain([launches]).collect();
+    stops.sort_unstable();
+    stops.dedup();
+    let mut samples = Vec::new();
+    for stop in stops {
+        samples.extend(time(bench, fixture, &vec![call; stop - samples.len()], first)?);
+        bench
+            .verify(fixture, &workspace)
+            .map_err(|fault| fault.at(format!("{}, timed launch {stop}", fixture.recipe.place)))?;
+    }
+    Ok((median(&samples), launches))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_slow_kernels_get_fewer_launches() {
+        let usual = Sampling { warmup: 10, launches: 100 };
+        assert_eq!(usual.for_latency(15.0, 3), usual);
+        assert_eq!(usual.for_latency(200.0, 3), Sampling { warmup: 1, launches: 10 });
+        assert_eq!(usual.for_latency(5e3, 3), Sampling { warmup: 0, launches: 3 });
+    }
+}

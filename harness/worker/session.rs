@@ -1,0 +1,284 @@
+//! The supervisor's hold on one device: it serves the runner, keeps its deadlines and replaces it.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::compiler::{Compiler, toolchain};
+use super::handle::Runner;
+use super::health::Health;
+use super::lock::GpuLock;
+use super::protocol::{
+    Answer, DeviceChoice, FromRunner, Job, Machine, News, Options, Response, ToRunner, Trouble,
+};
+use super::sanitizer;
+use crate::check::{Blame, Check, Concern, Dropped, Replay, Severity, Stage, Subject, Task};
+use crate::device::cuda::driver_version;
+use crate::evaluation::{CheckRecord, Failure};
+use crate::verdict::{Rejection, Verdict};
+
+/// For the runner's own work, such as filling tensors, which no kernel can stretch.
+const HOUSEKEEPING_LIMIT: Duration = Duration::from_secs(3600);
+const NO_GPU: &str = "help: use --device cpu to check kernels on the emulator, \
+                      or --worker-command 'ssh HOST kopt worker' for a GPU elsewhere; `kopt doctor` says more";
+
+/// Where a job stood when it last spoke.
+struct Progress {
+    check: Check,
+    stage: Option<Stage>,
+    warnings: Vec<String>,
+}
+
+impl Progress {
+    fn new() -> Self {
+        Self { check: Check::Compile, stage: None, warnings: Vec::new() }
+    }
+}
+
+pub(super) struct Session<'a> {
+    pub(super) machine: Machine,
+    options: Options,
+    gpu: Option<u32>,
+    blobs: PathBuf,
+    report: &'a dyn Fn(News),
+    compiler: Compiler,
+    runner: Option<Runner>,
+    lock: Option<GpuLock>,
+    health: Option<Health>,
+    task: Option<Task>,
+    /// Probes on which the reference crashed or hung.
+    fatal: Vec<Dropped>,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn start(
+        options: Options,
+        folder: &Path,
+        blobs: &Path,
+        report: &'a dyn Fn(News),
+    ) -> Result<Self> {
+        let notice = |text: &str| report(News::Notice(text.into()));
+        let gpu = match options.device {
+            DeviceChoice::Gpu(ordinal) => Some(ordinal),
+            DeviceChoice::GpuOrCpu if driver_version().is_some() => Some(0),
+            DeviceChoice::GpuOrCpu => {
+                notice(
+                    "this machine has no NVIDIA driver, so kernels run on the CPU emulator, which checks them but has no times",
+                );
+                None
+            }
+            DeviceChoice::Cpu => None,
+        };
+        let runner = Runner::spawn(gpu, blobs)?;
+        let (device, unconfined) = match runner.lines.recv().map(|line| serde_json::from_slice(&line)) {
+            Ok(Ok(FromRunner::Started { device, unconfined })) => (*device, unconfined),
+            Ok(Ok(FromRunner::Done(Err(Trouble::Harness(cause))))) => bail!("{cause}\n{NO_GPU}"),
+            _ => bail!("the process that runs kernels did not start {}", runner.obituary()),
+        };
+        let (toolchain, compiler) = toolchain(&device, options.offline, folder, &notice)?;
+        let mut session = Self {
+            compiler: Compiler::new(
+                toolchain,
+                folder,
+                Duration::from_secs_f64(options.compile_timeout_seconds),
+            ),
+            lock: gpu.map(|_| GpuLock::open(&device.id)).transpose()?,
+            health: gpu.and_then(|_| Health::watch(&device.id)),
+            machine: Machine { device, compiler, unconfined },
+            options,
+            gpu,
+            blobs: blobs.into(),
+            report,
+            runner: None,
+            task: None,
+            fatal: Vec::new(),
+        };
+        session.runner = Some(session.ready(runner)?);
+        session.release_gpu();
+        Ok(session)
+    }
+
+    /// Serves a new runner until it has set its device up.
+    fn ready(&mut self, runner: Runner) -> Result<Runner> {
+        match self.follow(runner, &mut Progress::new())? {
+            (Some(runner), Ok(_)) => Ok(runner),
+            (_, Err(Trouble::Harness(cause) | Trouble::Kernel(Rejection { reason: cause, .. }))) => {
+                bail!("cannot set the device up: {cause}")
+            }
+            _ => bail!(
+                "the GPU has too little free memory to start\nhelp: stop what else is using it, or choose another --device"
+            ),
+        }
+    }
+
+    pub(super) fn open(&mut self, task: Task) {
+        (self.task, self.fatal) = (Some(task), Vec::new());
+        self.runner.iter_mut().for_each(|runner| runner.knows_task = false);
+    }
+
+    pub(super) fn run(&mut self, job: &Job) -> Result<Response> {
+        let response = self.acquire_gpu().and_then(|()| self.run_locked(job));
+        self.release_gpu();
+        response
+    }
+
+    fn run_locked(&mut self, job: &Job) -> Result<Response> {
+        loop {
+            let mut runner = match self.runner.take() {
+                Some(runner) => runner,
+                None => self.ready(Runner::spawn(self.gpu, &self.blobs)?)?,
+            };
+            if !std::mem::replace(&mut runner.knows_task, true) {
+                runner.tell(&ToRunner::Task(Box::new(self.task.clone().context("no workload is open")?)));
+            }
+            runner.tell(&ToRunner::Run { job: job.clone(), fatal: self.fatal.clone() });
+            let mut progress = Progress::new();
+            let (runner, result) = self.follow(runner, &mut progress)?;
+            // A fault leaves a CUDA context unusable. The emulator's own reports leave it whole.
+            let poisoned = match &result {
+                Err(Trouble::Kernel(rejection)) => {
+                    rejection.verdict == Verdict::Crashed && self.gpu.is_some()
+                }
+                other => matches!(other, Err(Trouble::Harness(_))),
+            };
+            self.runner = runner.filter(|_| !poisoned);
+
+            let result = match (result, job, progress.stage.map(|stage| stage.subject)) {
+                (Ok(answer), ..) => Ok(answer),
+                (Err(Trouble::Harness(cause)), ..) => bail!(cause),
+                (Err(Trouble::OutOfMemory(bytes)), Job::SelfTest, _) => {
+                    let text = self.too_large(bytes);
+                    Ok(Answer::Concerns(vec![Concern {
+                        severity: Severity::Fatal,
+                        blame: Blame::Cases,
+                        text,
+                    }]))
+                }
+                (Err(Trouble::OutOfMemory(bytes)), ..) => bail!(self.too_large(bytes)),
+                (Err(Trouble::Kernel(rejection)), _, Some(Subject::ReferenceOnProbe(probe)))
+                    if self.fatal.iter().all(|known| known.probe != probe) =>
+                {
+                    let reason =
+                        format!("the reference fails{}", rejection.reason.trim_start_matches(&probe));
+                    self.fatal.push(Dropped { probe, reason });
+                    continue;
+                }
+                (
+                    Err(Trouble::Kernel(rejection)),
+                    Job::Check(_) | Job::Probe(_) | Job::Compare(_),
+                    Some(Subject::Reference),
+                ) => {
+                    bail!("the reference failed: {}", rejection.reason)
+                }
+                (Err(Trouble::Kernel(rejection)), ..) => Err(Failure { check: progress.check, rejection }),
+            };
+            return Ok(Response::Done { result, warnings: progress.warnings });
+        }
+    }
+
+    /// Serves the runner until its job ends. It comes back unless it died or had to be killed.
+    fn follow(
+        &mut self,
+        mut runner: Runner,
+        progress: &mut Progress,
+    ) -> Result<(Option<Runner>, Result<Answer, Trouble>)> {
+        loop {
+            let seconds = |stage: &Stage| {
+                Duration::try_from_secs_f64(self.options.timeout_seconds * stage.patience).ok()
+            };
+            let limit = progress.stage.as_ref().and_then(seconds).unwrap_or(HOUSEKEEPING_LIMIT);
+            let (verdict, what) = match runner
+                .lines
+                .recv_timeout(limit)
+                .map(|line| serde_json::from_slice(&line))
+            {
+                Ok(Ok(FromRunner::Done(result))) => return Ok((Some(runner), result)),
+                Ok(Ok(message)) => {
+                    self.serve(message, &mut runner, progress)?;
+                    continue;
+                }
+                Err(RecvTimeoutError::Timeout) => (
+                    Verdict::Timeout,
+                    format!(
+                        "still running after {:.0} s\nhelp: look for an endless loop or a wait that cannot end; --timeout raises the limit",
+                        limit.as_secs_f64()
+                    ),
+                ),
+                _ => (Verdict::Crashed, format!("the process that ran it died {}", runner.obituary())),
+            };
+            return match &progress.stage {
+                Some(stage) => Ok((
+                    None,
+                    Err(Trouble::Kernel(Rejection::new(verdict, format!("{}: {what}", stage.place)))),
+                )),
+                None => Err(anyhow!(
+                    "the worker failed outside any kernel: {what}\nhelp: if memory ran out, use smaller cases"
+                )),
+            };
+        }
+    }
+
+    fn serve(&mut self, message: FromRunner, runner: &mut Runner, progress: &mut Progress) -> Result<()> {
+        match message {
+            FromRunner::Begin(check) => {
+                progress.check = check;
+                (self.report)(News::Step(check.to_string()));
+            }
+            FromRunner::Watch(stage) => {
+                let just_timed = stage.is_none() && progress.check == Check::Timing;
+                for warning in self.health.iter_mut().filter(|_| just_timed).flat_map(Health::warnings) {
+                    if !progress.warnings.contains(&warning) {
+                        progress.warnings.push(warning);
+                    }
+                }
+                progress.stage = stage;
+            }
+            FromRunner::Compile(units) => {
+                self.release_gpu();
+                let images = self.compiler.compile(&units);
+                self.acquire_gpu()?;
+                runner.tell(&ToRunner::Compiled(images.map_err(Trouble::from)));
+            }
+            FromRunner::Sanitize(replay) => {
+                runner.tell(&ToRunner::Sanitized(self.sanitize(*replay, progress)))
+            }
+            FromRunner::Started { .. } | FromRunner::Done(_) => {}
+        }
+        Ok(())
+    }
+
+    fn sanitize(&mut self, replay: Replay, progress: &mut Progress) -> Result<Vec<CheckRecord>, Trouble> {
+        (self.report)(News::Step("compute-sanitizer".into()));
+        let images = self.compiler.compile(&replay.units)?;
+        let order =
+            sanitizer::Order { gpu: self.gpu.unwrap_or(0), blobs: self.blobs.clone(), replay, images };
+        let limit = Duration::from_secs_f64(self.options.timeout_seconds.max(30.0));
+        sanitizer::check(&order, limit).map_err(|error| Trouble::Harness(format!("{error:#}")))?.map_err(
+            |failure| {
+                progress.check = failure.check;
+                Trouble::Kernel(failure.rejection)
+            },
+        )
+    }
+
+    fn acquire_gpu(&self) -> Result<()> {
+        let waiting = || (self.report)(News::Step("waiting for another kopt to finish with the GPU".into()));
+        self.lock.as_ref().map_or(Ok(()), |lock| lock.acquire(waiting))
+    }
+
+    fn release_gpu(&self) {
+        self.lock.iter().for_each(GpuLock::release);
+    }
+
+    fn too_large(&self, bytes: usize) -> String {
+        let (gib, device) = (|bytes: f64| bytes / f64::from(1 << 30), &self.machine.device);
+        format!(
+            "a case needs {:.1} GiB, counting the copies that checking takes, and {} has {:.1} GiB free\nhelp: use smaller cases",
+            gib(bytes as f64),
+            device.name,
+            gib(device.free_memory_bytes as f64)
+        )
+    }
+}

@@ -1,0 +1,80 @@
+//! `kopt worker`: answers a client's requests until its stdin ends.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::process::kill_children;
+use super::protocol::{Answer, Envelope, Job, News, Request, Response, VERSION, lines, send};
+use super::session::Session;
+use crate::blob;
+
+pub(super) fn serve() -> Result<()> {
+    let folder = tempfile::Builder::new()
+        .prefix("kopt-worker-")
+        .tempdir()
+        .context("cannot make a temporary folder; check TMPDIR")?;
+    let blobs = folder.path().join("blobs");
+    std::fs::create_dir(&blobs)?;
+    // The client decides what Ctrl-C means, and ends the worker by closing its stdin.
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal installs no code.
+    unsafe {
+        libc::signal(libc::SIGINT, libc::SIG_IGN);
+    }
+    // A client that is gone may have left a kernel hanging, so the exit cannot wait for the current job.
+    let path = folder.path().to_owned();
+    let requests = lines(std::io::stdin(), move || {
+        kill_children();
+        let _ = std::fs::remove_dir_all(path);
+        std::process::exit(0);
+    });
+
+    let id = Cell::new(0);
+    let respond = |body: Response| {
+        drop(send(&mut std::io::stdout(), &Envelope { kopt_protocol: VERSION, id: id.get(), body }))
+    };
+    let report = |news: News| respond(Response::News(news));
+    let mut session = None;
+    for line in requests {
+        let mut handle = || {
+            let envelope: Envelope<serde_json::Value> =
+                serde_json::from_slice(&line).context("this is not a kopt request")?;
+            id.set(envelope.id);
+            ensure!(
+                envelope.kopt_protocol == VERSION,
+                "the worker speaks protocol {VERSION}, and the client {}\nhelp: install the same kopt on both machines",
+                envelope.kopt_protocol
+            );
+            let done = |answer| Response::Done { result: Ok(answer), warnings: Vec::new() };
+            match (serde_json::from_value(envelope.body)?, &mut session) {
+                (Request::Start(options), _) => {
+                    let started = session.insert(Session::start(options, folder.path(), &blobs, &report)?);
+                    Ok(done(Answer::Started(Box::new(started.machine.clone()))))
+                }
+                (Request::Put { hash, offset, bytes }, _) => {
+                    store(&blobs, &hash, offset, &bytes).map(|()| done(Answer::Ready))
+                }
+                (_, None) => bail!("the worker has not been started"),
+                (Request::Open(task), Some(session)) => {
+                    session.open(*task);
+                    session.run(&Job::SelfTest)
+                }
+                (Request::Run(job), Some(session)) => session.run(&job),
+            }
+        };
+        respond(handle().unwrap_or_else(|error: anyhow::Error| Response::Error(format!("{error:#}"))));
+    }
+    Ok(())
+}
+
+fn store(blobs: &Path, hash: &str, offset: u64, bytes: &[u8]) -> Result<()> {
+    ensure!(blob::is_hash(hash), "`{hash}` is not a blob's name");
+    let path = blobs.join(hash);
+    let file = if offset == 0 { File::create(path) } else { File::options().append(true).open(path) };
+    file.and_then(|mut file| file.write_all(bytes))
+        .context("cannot store a tensor's file in the worker's temporary folder; check TMPDIR")
+}
