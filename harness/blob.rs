@@ -4,7 +4,11 @@ use sha2::{Digest, Sha256};
 
 /// The SHA-256 of `bytes`, in lower-case hex.
 pub fn hash(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(bytes))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Whether `name` could have come from [`hash`], and so is safe as a file's name.

@@ -1,1 +1,15 @@
-fn main() {}
+//! kopt turns a description of a GPU operation into the fastest CUDA kernel that it can show to be right.
+
+mod cli;
+mod input;
+mod model;
+mod prompts;
+mod report;
+mod run;
+mod search;
+mod settings;
+mod workload;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

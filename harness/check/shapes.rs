@@ -206,8 +206,10 @@ fn cover_branches(sampler: &mut Sampler, budget: Budget, instances: &mut Vec<Ins
             Ok(resolved) => resolved,
             Err(_) if sampler.bench.oracle.reference.resolve(&instance).is_err() => continue,
             Err(fault) => {
-                return Err(fault
-                    .at(format!("the shape {}, which `ranges` allows", describe_scalars(&instance.scalars))));
+                return Err(fault.at(format!(
+                    "the shape {}, which `ranges` allows",
+                    describe_scalars(&instance.scalars)
+                )));
             }
         };
         let affordable =

@@ -5,8 +5,8 @@ use super::{Bench, Subject};
 use crate::spec::{Case, Instance, Number, describe_scalars};
 use crate::verdict::Outcome;
 
-/// About a second of emulation. A case up to here runs as it is listed.
-const AFFORDABLE_WORK: f64 = 3e8;
+/// A few tenths of a second, which probes then take many times over. A case up to here runs as listed.
+const AFFORDABLE_WORK: f64 = 1.2e8;
 /// A case that must shrink is no longer the listed one, so it may as well be quick.
 const QUICK_WORK: f64 = 1e7;
 
@@ -32,7 +32,7 @@ pub(super) fn to_fit(bench: &Bench, case: &Case, recipe: &mut Recipe) -> Outcome
         recipe.place += &format!(", shrunk to {}", describe_scalars(&instance.scalars));
         recipe.instance = instance;
     }
-    recipe.patience = (work / AFFORDABLE_WORK * 4.0).max(1.0);
+    recipe.patience = (2.0 * work / AFFORDABLE_WORK).max(1.0);
     Ok(work)
 }
 

@@ -57,6 +57,14 @@ impl Ratio {
         }
     }
 
+    /// The same comparison, seen from the other kernel.
+    pub fn inverse(&self) -> Self {
+        Self {
+            speedup: self.speedup.recip(),
+            interval: self.interval.map(|[low, high]| [high.recip(), low.recip()]),
+        }
+    }
+
     /// Whether this is enough to replace the holder.
     pub fn wins(&self) -> bool {
         match self.interval {

@@ -1,0 +1,125 @@
+//! Results go to stdout and progress to stderr. All text is cleaned of keys and control codes first.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::io::{IsTerminal, Write};
+use std::rc::Rc;
+use std::time::Duration;
+
+use comfy_table::{ContentArrangement, Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
+use kopt_harness::worker::News;
+use serde::Serialize;
+
+use crate::input::Secrets;
+use crate::report::plain::{one_line, printable};
+
+const TABLE_WIDTH: u16 = 120;
+
+#[derive(Clone)]
+pub(super) struct Console(Rc<Inner>);
+
+struct Inner {
+    secrets: Secrets,
+    /// Draws nothing unless stderr is a terminal.
+    spinner: ProgressBar,
+    warned: RefCell<HashSet<String>>,
+}
+
+/// For errors from before there is a console. A closed pipe is nothing to report.
+pub(super) fn last_words(message: &str) {
+    let _ = writeln!(std::io::stderr(), "error: {}", printable(message));
+}
+
+impl Console {
+    pub(super) fn new(secrets: Secrets) -> Self {
+        if let Some(level) =
+            std::env::var("KOPT_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
+        {
+            tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+        }
+        let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        Self(Rc::new(Inner {
+            secrets,
+            spinner: ProgressBar::new_spinner().with_style(style),
+            warned: RefCell::default(),
+        }))
+    }
+
+    pub(super) fn clean(&self, text: &str) -> String {
+        printable(&self.0.secrets.redact(text))
+    }
+
+    /// What is going on now. It replaces the last step, and a pipe never sees it.
+    pub(super) fn step(&self, text: &str) {
+        tracing::debug!("{}", self.clean(text));
+        let spinner = &self.0.spinner;
+        if spinner.message().is_empty() {
+            spinner.reset();
+            spinner.enable_steady_tick(Duration::from_millis(100));
+        }
+        spinner.set_message(one_line(&self.clean(text), 200));
+    }
+
+    fn stop_spinner(&self) {
+        self.0.spinner.set_message("");
+        self.0.spinner.finish_and_clear();
+    }
+
+    /// A line of progress that stays.
+    pub(super) fn progress(&self, text: &str) {
+        self.0.spinner.suspend(|| drop(writeln!(std::io::stderr(), "{}", self.clean(text))));
+    }
+
+    pub(super) fn note(&self, text: &str) {
+        self.progress(&format!("note: {text}"));
+    }
+
+    /// Each warning is shown once.
+    pub(super) fn warn(&self, text: &str) {
+        if self.0.warned.borrow_mut().insert(text.into()) {
+            self.progress(&format!("warning: {text}"));
+        }
+    }
+
+    pub(super) fn error(&self, error: &anyhow::Error) {
+        self.stop_spinner();
+        self.progress(&format!("error: {error:#}"));
+    }
+
+    pub(super) fn listener(&self) -> Rc<dyn Fn(News)> {
+        let console = self.clone();
+        Rc::new(move |news| match news {
+            News::Step(text) => console.step(&text),
+            News::Notice(text) => console.note(&text),
+        })
+    }
+
+    pub(super) fn result(&self, text: &str) {
+        self.stop_spinner();
+        let _ = writeln!(std::io::stdout(), "{}", self.clean(text));
+    }
+
+    pub(super) fn json(&self, value: &impl Serialize) {
+        self.result(&serde_json::to_string_pretty(value).unwrap_or_else(|_| "null".into()));
+    }
+
+    /// Ruled in a terminal, and plain lines in a pipe.
+    pub(super) fn table(&self, header: &[&str], rows: Vec<Vec<String>>) {
+        let mut table = Table::new();
+        table.set_header(header).add_rows(
+            rows.into_iter().map(|row| row.into_iter().map(|cell| self.clean(&cell)).collect::<Vec<_>>()),
+        );
+        if std::io::stdout().is_terminal() {
+            let width = terminal_size::terminal_size().map_or(TABLE_WIDTH, |(width, _)| width.0);
+            table
+                .load_style(presets::UTF8_HORIZONTAL_ONLY)
+                .set_content_arrangement(ContentArrangement::Dynamic)
+                .set_width(width);
+        } else {
+            table.load_style(presets::NOTHING);
+        }
+        self.result(&table.trim_fmt());
+    }
+}

@@ -1,0 +1,134 @@
+//! `kopt eval`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use kopt_harness::evaluation::{Evaluation, Status};
+use kopt_harness::spec::Problem;
+use kopt_harness::verdict::Verdict;
+use kopt_harness::worker::DeviceChoice;
+use serde_json::json;
+
+use super::console::Console;
+use super::flags::BenchFlags;
+use super::{Context, Exit, Failure, bad_input, session};
+use crate::report::words;
+use crate::run::Lab;
+use crate::workload::{self, Sources, read_kernel};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The kernel file, with its `// kopt:` launch plan
+    kernel: PathBuf,
+    /// Print one JSON object and nothing else
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    sources: Sources,
+    #[command(flatten)]
+    bench: BenchFlags,
+}
+
+/// One kernel after every check, with the worker that it is still loaded in.
+pub(super) struct Trial {
+    pub lab: Lab,
+    pub problem: Problem,
+    pub reference: String,
+    pub source: String,
+    pub evaluation: Evaluation,
+}
+
+impl Trial {
+    /// `trusted` says that the user vouches for the code, so that it may run unconfined.
+    pub(super) fn hold(
+        sources: &Sources,
+        kernel: &Path,
+        flags: &BenchFlags,
+        trusted: bool,
+        context: &Context,
+    ) -> Result<Self, Failure> {
+        let loaded = workload::load(sources).map_err(bad_input)?;
+        let (problem, reference) = loaded.brief.complete().map_err(bad_input)?;
+        let source = read_kernel(kernel, &problem.signature).map_err(bad_input)?;
+        let mut lab = session::lab(&loaded.settings.with(flags).map_err(bad_input)?, flags, context);
+        lab.allow_unconfined = trusted;
+        if loaded.brief.builtin.is_some() {
+            lab.fallback = DeviceChoice::GpuOrCpu;
+        }
+        lab.machine().map_err(bad_input)?;
+        let warnings = lab.open(&problem, reference, &loaded.blobs)?;
+        let worker = lab.worker()?;
+        let mut evaluation = worker.check(&source)?;
+        worker.probe(&source, &mut evaluation)?;
+        evaluation.warnings.extend(warnings);
+        Ok(Self { lab, problem, reference: reference.into(), source, evaluation })
+    }
+
+    pub(super) fn json(&mut self) -> Result<serde_json::Value> {
+        let (mut value, machine) = (serde_json::to_value(&self.evaluation)?, self.lab.machine()?);
+        (value["device"], value["compiler"]) = (json!(machine.device.name), json!(machine.compiler));
+        Ok(value)
+    }
+
+    pub(super) fn print(&mut self, console: &Console) -> Result<()> {
+        let (device, evaluation) = (self.lab.machine()?.device.name, &self.evaluation);
+        if !evaluation.compiler_log.is_empty() {
+            console.progress(&evaluation.compiler_log);
+        }
+        let status = |status| match status {
+            Status::Passed => "passed",
+            Status::Failed => "FAILED",
+            Status::Skipped => "not run",
+        };
+        let checks = evaluation
+            .checks
+            .iter()
+            .map(|record| vec![record.check.to_string(), status(record.status).into(), record.note.clone()]);
+        console.table(&["Check", "Result", ""], checks.collect());
+        for dropped in &evaluation.dropped_probes {
+            console.result(&format!("Dropped {}: {}", dropped.probe, dropped.reason));
+        }
+        let Some(score) = evaluation.score() else {
+            console.result(&format!(
+                "\n{} on {device} (seed {}): {}",
+                evaluation.verdict,
+                evaluation.seed,
+                evaluation.reason.as_deref().unwrap_or_default()
+            ));
+            return Ok(());
+        };
+        let rows = evaluation.cases.iter().map(|case| {
+            let launches = case.timed_launches.map(|count| {
+                format!("{}, median of {count}", words::rates(&self.problem, case).unwrap_or_default())
+            });
+            let note = launches.or(case.shrunk_to.as_ref().map(|scalars| format!("checked at {scalars}")));
+            vec![
+                case.case_index.to_string(),
+                case.size_summary.clone(),
+                words::case_score(case).unwrap_or_default(),
+                note.unwrap_or_default(),
+            ]
+        });
+        console.result("");
+        console.table(
+            &["Case", "Sizes", if evaluation.emulated { "Emulated" } else { "Time" }, ""],
+            rows.collect(),
+        );
+        console.result(&format!(
+            "\ncorrect on {device}: {}, as the geometric mean of the performance cases",
+            words::score(score, evaluation.emulated)
+        ));
+        Ok(())
+    }
+}
+
+pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
+    let mut trial = Trial::hold(&args.sources, &args.kernel, &args.bench, true, context)?;
+    trial.evaluation.warnings.iter().for_each(|warning| context.console.warn(warning));
+    if args.json {
+        context.console.json(&trial.json()?);
+    } else {
+        trial.print(&context.console)?;
+    }
+    Ok(if trial.evaluation.verdict == Verdict::Correct { Exit::Done } else { Exit::Failed })
+}

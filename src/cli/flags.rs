@@ -1,0 +1,97 @@
+//! Flags that several commands share. Each is absent unless given, so that a config's value shows through.
+
+use serde::Serialize;
+
+use kopt_harness::spec::Precision;
+
+use crate::settings::{Device, Effort, ProviderKind};
+
+#[derive(Debug, Default, clap::Args, Serialize)]
+#[command(next_help_heading = "Checking and timing")]
+pub(super) struct BenchFlags {
+    /// A GPU's number, or `cpu` for the emulator [default: 0]
+    #[arg(long, value_name = "N|cpu")]
+    pub device: Option<Device>,
+    /// Untimed launches before the timed ones [default: 10]
+    #[arg(long, value_name = "N")]
+    warmup: Option<usize>,
+    /// Timed launches of each case [default: 100]
+    #[arg(long, value_name = "N")]
+    iterations: Option<usize>,
+    /// The least exact arithmetic to accept [default: full]
+    #[arg(long, value_enum)]
+    pub precision: Option<Precision>,
+    /// Seconds that one call of a kernel may take [default: 20]
+    #[arg(long, value_name = "SECONDS", value_parser = finite)]
+    timeout: Option<f64>,
+    /// Seconds that one compile may take [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = finite)]
+    compile_timeout: Option<f64>,
+    /// A command that runs `kopt worker` where the GPU is, such as 'ssh HOST kopt worker'
+    #[arg(long, value_name = "CMD")]
+    worker_command: Option<String>,
+    /// Never download NVRTC
+    #[arg(long)]
+    #[serde(skip_serializing_if = "is_off")]
+    offline: bool,
+    /// The seed of inputs and hidden probes, to repeat a result [default: a fresh one]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..1 << 53))]
+    #[serde(skip)]
+    pub seed: Option<u64>,
+}
+
+#[derive(Debug, Default, clap::Args, Serialize)]
+#[command(next_help_heading = "Search")]
+pub(super) struct SearchFlags {
+    /// Proposals in all, after the initial kernel [default: 7]
+    #[arg(long, value_name = "N")]
+    max_iterations: Option<u32>,
+    /// Repairs of each proposal or draft, and retries of each request [default: 2]
+    #[arg(long, value_name = "N")]
+    max_retries: Option<u32>,
+    /// Who proposes kernels [default: inferred from --model-command, --model and the keys present]
+    #[arg(long, value_enum)]
+    pub provider: Option<ProviderKind>,
+    /// The model's name [default: gpt-6.1-terra]
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// How long the model thinks [default: medium]
+    #[arg(long, value_enum, value_name = "EFFORT")]
+    reasoning_effort: Option<Effort>,
+    /// The API's address [default: OPENAI_BASE_URL, else OpenAI's]
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// A shell command that reads a prompt on stdin and prints the reply
+    #[arg(long, value_name = "CMD")]
+    pub model_command: Option<String>,
+    /// Exit 1 unless the best kernel is this many times as fast as the initial one
+    #[arg(long, value_name = "X", value_parser = finite)]
+    require_speedup: Option<f64>,
+    /// Let a model's code run on the emulator where it cannot be confined
+    #[arg(long)]
+    #[serde(skip)]
+    pub allow_unconfined: bool,
+    /// Stop once the workload is drafted, to review it
+    #[arg(long)]
+    #[serde(skip)]
+    pub draft_only: bool,
+    /// Accepted for the original tool's users; it has no effect yet
+    #[arg(long, overrides_with = "no_nvidia_research")]
+    #[serde(skip_serializing_if = "is_off")]
+    nvidia_research: bool,
+    #[arg(long, hide = true)]
+    #[serde(skip)]
+    pub no_nvidia_research: bool,
+    /// Accepted for the original tool's users; it has no effect yet
+    #[arg(long)]
+    #[serde(skip_serializing_if = "is_off")]
+    use_nsight: bool,
+}
+
+fn is_off(flag: &bool) -> bool {
+    !flag
+}
+
+pub(super) fn finite(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or("expected a number")
+}

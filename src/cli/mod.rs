@@ -1,0 +1,169 @@
+//! The command line. This is the only place that prints or exits.
+
+mod console;
+mod doctor;
+mod eval;
+mod flags;
+mod optimize;
+mod provider;
+mod resume;
+mod session;
+mod verify;
+mod workloads;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use kopt_harness::cancel::{Cancel, Cancelled};
+use kopt_harness::worker::{self, Role};
+
+use crate::input::Env;
+use crate::run::BadWorkload;
+use console::Console;
+
+/// Turns a description of a GPU operation into the fastest CUDA kernel that it can show to be right.
+#[derive(Parser)]
+#[command(
+    version,
+    infer_long_args = true,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true,
+    max_term_width = 110
+)]
+#[command(after_help = "Examples:\n  \
+    kopt --workload softmax --provider none\n  \
+    kopt --description \"Single-precision GEMM with rectangular matrices\"\n  \
+    kopt eval --workload sgemm my_kernel.cu\n\n\
+    Exit codes: 0 done, 1 the run or the kernel failed, 2 bad usage or input, 75 waiting for a reply, 130 interrupted")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    optimize: optimize::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Go on with a run from where it stopped
+    Resume(resume::Args),
+    /// Check and time one kernel, with no model
+    Eval(eval::Args),
+    /// Recheck and retime a run's best.cu, and fail on a regression
+    Verify(verify::Args),
+    /// List the built-in workloads
+    Workloads(workloads::Args),
+    /// Report what this machine has, and how to get what it lacks
+    Doctor(doctor::Args),
+    /// Serve kernels on this machine's GPU over stdio; see --worker-command
+    Worker {
+        #[arg(long, hide = true, value_enum, default_value_t)]
+        role: Role,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    Waiting = 75,
+    Interrupted = 130,
+}
+
+/// An error with the exit code that it calls for. `?` makes one that is kopt's or the machine's fault.
+struct Failure {
+    exit: Exit,
+    error: anyhow::Error,
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        let exit = match &error {
+            error if error.is::<Cancelled>() => Exit::Interrupted,
+            error if error.is::<BadWorkload>() => Exit::BadInput,
+            _ => Exit::Failed,
+        };
+        Self { exit, error }
+    }
+}
+
+/// For `map_err`, where the user can put the error right by changing what they gave.
+fn bad_input(error: anyhow::Error) -> Failure {
+    Failure { exit: if error.is::<Cancelled>() { Exit::Interrupted } else { Exit::BadInput }, error }
+}
+
+/// What every command has.
+struct Context {
+    console: Console,
+    env: Env,
+    cancel: Cancel,
+}
+
+pub(crate) fn main() -> ExitCode {
+    std::panic::set_hook(Box::new(|panic| {
+        console::last_words(&format!(
+            "internal error: {panic}\nhelp: this is a bug in kopt; a run can be resumed"
+        ))
+    }));
+    let exit = std::panic::catch_unwind(|| execute(Cli::parse())).unwrap_or(Exit::Failed);
+    ExitCode::from(exit as u8)
+}
+
+fn execute(cli: Cli) -> Exit {
+    let refuse = |error: anyhow::Error, exit| {
+        console::last_words(&format!("{error:#}"));
+        exit
+    };
+    if let Some(Command::Worker { role }) = cli.command {
+        return worker::serve(role).map_or_else(|error| refuse(error, Exit::Failed), |()| Exit::Done);
+    }
+    let env = match Env::load(".".as_ref()) {
+        Ok(env) => env,
+        Err(error) => return refuse(error, Exit::BadInput),
+    };
+    let context = Context { console: Console::new(env.secrets()), cancel: cancel_on_signal(), env };
+    let result = match cli.command {
+        None => optimize::run(cli.optimize, &context),
+        Some(Command::Resume(args)) => resume::run(args, &context),
+        Some(Command::Eval(args)) => eval::run(args, &context),
+        Some(Command::Verify(args)) => verify::run(args, &context),
+        Some(Command::Workloads(args)) => Ok(workloads::run(&args, &context)),
+        Some(Command::Doctor(args)) => Ok(doctor::run(&args, &context)),
+        Some(Command::Worker { .. }) => Ok(Exit::Done),
+    };
+    result.unwrap_or_else(|failure| {
+        context.console.error(&failure.error);
+        failure.exit
+    })
+}
+
+/// The first Ctrl-C or SIGTERM asks for a clean stop. A second ends the process, which the journal survives.
+fn cancel_on_signal() -> Cancel {
+    let cancel = Cancel::default();
+    let requester = cancel.clone();
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal installs no code. A file past the size limit is then an error like a full disk.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
+    let listen = async move {
+        #[cfg(unix)]
+        let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+        #[cfg(windows)]
+        let mut terminate = tokio::signal::windows::ctrl_break()?;
+        loop {
+            tokio::select! {
+                result = tokio::signal::ctrl_c() => result?,
+                _ = terminate.recv() => {}
+            }
+            if requester.check().is_err() {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            requester.request();
+        }
+    };
+    std::thread::spawn(move || -> std::io::Result<()> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(listen)
+    });
+    cancel
+}

@@ -1,0 +1,94 @@
+//! `kopt` with no subcommand: starts a run.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::CommandFactory;
+use kopt_harness::spec::{Plan, suggestion};
+use kopt_harness::worker::DeviceChoice;
+
+use super::flags::{BenchFlags, SearchFlags};
+use super::{Cli, Context, Exit, Failure, bad_input, provider, session};
+use crate::run::Run;
+use crate::settings::{Device, Settings};
+use crate::workload::{self, Brief, Loaded, Sources};
+
+#[derive(Debug, Default, clap::Args)]
+pub(super) struct Args {
+    /// The same as --config, as the original tool took it
+    #[arg(hide = true, value_name = "CONFIG", conflicts_with_all = ["config", "workload"])]
+    pub config_file: Option<PathBuf>,
+    /// Where run directories go [default: results]
+    #[arg(long, value_name = "DIR")]
+    pub results_dir: Option<PathBuf>,
+    /// Print summary.json and nothing else
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub sources: Sources,
+    #[command(flatten)]
+    pub search: SearchFlags,
+    #[command(flatten)]
+    pub bench: BenchFlags,
+}
+
+/// Everything that can be found wrong is found before there is a run directory or a paid call.
+pub(super) fn run(mut args: Args, context: &Context) -> Result<Exit, Failure> {
+    let (loaded, mut settings) = prepare(&mut args, context).map_err(bad_input)?;
+    let mut lab = session::lab(&settings, &args.bench, context);
+    lab.allow_unconfined = args.search.allow_unconfined || !settings.has_model();
+    if loaded.brief.builtin.is_some() && !settings.has_model() {
+        lab.fallback = DeviceChoice::GpuOrCpu;
+    }
+    let device = lab.machine().map_err(bad_input)?.device;
+    settings.device = Some(if device.emulated { Device::Cpu } else { Device::Gpu(device.device) });
+    session::check_device(&settings).map_err(bad_input)?;
+    if let Ok((problem, reference)) = loaded.brief.complete() {
+        lab.open(&problem, reference, &loaded.blobs)?;
+    }
+
+    let mut run = Run::create(settings, loaded.brief.clone(), &loaded.blobs, context.env.secrets())
+        .map_err(bad_input)?;
+    drop(loaded);
+    context.console.progress(&format!("Run {} on {}", run.dir.display(), device.name));
+    run.attach(&mut lab)?;
+    session::drive(run, lab, args.search.draft_only, args.json, context)
+}
+
+fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
+    if let Some(file) = args.config_file.take() {
+        if !file.exists() && file.extension().is_none() {
+            let commands: Vec<String> =
+                Cli::command().get_subcommands().map(|command| command.get_name().into()).collect();
+            bail!(
+                "no command or config file is named `{}`{}",
+                file.display(),
+                suggestion(&file.to_string_lossy(), commands)
+            );
+        }
+        args.sources.workload = Some(file);
+    }
+    let loaded = workload::load(&args.sources)?;
+    loaded.notices.iter().for_each(|notice| context.console.note(notice));
+    let mut settings = session::merge(&loaded.settings, &args.search, &args.bench, context)?;
+    settings.results_dir = args.results_dir.take().unwrap_or(settings.results_dir);
+    let incomplete = runnable_alone(&loaded.brief).err();
+    settings.provider =
+        Some(provider::infer(&settings, &context.env, args.search.model.is_some(), incomplete)?);
+    provider::build(&settings, &context.env, &settings.results_dir)?;
+    ensure!(
+        !settings.results_dir.is_file(),
+        "{} is a file\nhelp: give --results-dir a folder",
+        settings.results_dir.display()
+    );
+    Ok((loaded, settings))
+}
+
+fn runnable_alone(brief: &Brief) -> Result<()> {
+    let (problem, _) = brief.complete()?;
+    brief
+        .initial
+        .iter()
+        .try_for_each(|initial| Plan::parse(initial, &problem.signature).map(drop))
+        .context("the initial kernel")
+}

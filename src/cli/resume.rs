@@ -1,0 +1,77 @@
+//! `kopt resume`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::flags::{BenchFlags, SearchFlags};
+use super::{Context, Exit, Failure, bad_input, optimize, provider, session};
+use crate::report::check_unedited;
+use crate::run::{Event, Run};
+use crate::settings::Settings;
+use crate::workload::Sources;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The run's directory. Flags change its settings; --max-iterations is the new total
+    run: PathBuf,
+    /// Print summary.json and nothing else
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    search: SearchFlags,
+    #[command(flatten)]
+    bench: BenchFlags,
+}
+
+pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
+    if !Run::exists(&args.run) {
+        if !args.run.join("requests").is_dir() {
+            return Err(bad_input(anyhow!(
+                "{} is not a run: it has no journal.jsonl\nhelp: runs are folders such as results/run-001",
+                args.run.display()
+            )));
+        }
+        context.console.note("the original tool wrote this run, so a new run starts from its best kernel");
+        let sources = Sources { workload: Some(args.run), ..Sources::default() };
+        return optimize::run(
+            optimize::Args {
+                sources,
+                search: args.search,
+                bench: args.bench,
+                json: args.json,
+                ..optimize::Args::default()
+            },
+            context,
+        );
+    }
+    let mut run = Run::open(&args.run, context.env.secrets()).map_err(bad_input)?;
+    let settings = settings(&run, &args, context).map_err(bad_input)?;
+    let mut lab = session::lab(&settings, &args.bench, context);
+    lab.allow_unconfined =
+        args.search.allow_unconfined || (!settings.has_model() && run.state().calls.is_empty());
+    // Drafts can be answered anywhere. Later prompts hold measurements, which must be this device's.
+    if run.state().frozen.is_some() || run.state().machine().is_none() {
+        lab.machine().map_err(bad_input)?;
+        run.attach(&mut lab)?;
+    }
+    if settings != run.state().settings {
+        run.record(&Event::Settings(settings))?;
+    }
+    session::drive(run, lab, args.search.draft_only, args.json, context)
+}
+
+fn settings(run: &Run, args: &Args, context: &Context) -> Result<Settings> {
+    check_unedited(run)?;
+    let old = &run.state().settings;
+    let settings = session::merge(old, &args.search, &args.bench, context)?;
+    ensure!(
+        settings.precision == old.precision,
+        "a run's precision cannot change, since its verdicts depend on it\nhelp: start a new run with `kopt --workload {}`",
+        run.dir.display()
+    );
+    let mut settings = settings;
+    settings.provider = Some(provider::infer(&settings, &context.env, true, None)?);
+    provider::build(&settings, &context.env, &run.dir)?;
+    session::check_device(&settings).map(|()| settings)
+}

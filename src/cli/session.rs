@@ -1,0 +1,212 @@
+//! What starting and resuming a run share: settings, the loop with its progress, and the closing report.
+
+use anyhow::{Result, anyhow, ensure};
+use kopt_harness::random::fresh_seed;
+
+use super::console::Console;
+use super::flags::{BenchFlags, SearchFlags};
+use super::{Context, Exit, Failure, provider};
+use crate::report::plain::one_line;
+use crate::report::{Files, Status, Summary, words};
+use crate::run::{Candidate, Event, Lab, Run, State};
+use crate::search::{Ending, Search};
+use crate::settings::{Device, ProviderKind, Settings};
+
+/// A longer run's closing table has only its best and its latest candidates.
+const TABLE_ROWS: usize = 40;
+
+pub(super) fn merge(
+    stored: &Settings,
+    search: &SearchFlags,
+    bench: &BenchFlags,
+    context: &Context,
+) -> Result<Settings> {
+    let mut settings = stored.with(search)?.with(bench)?;
+    settings.nvidia_research &= !search.no_nvidia_research;
+    match search.provider {
+        None if search.model_command.is_some() => settings.provider = Some(ProviderKind::Command),
+        None if search.model.is_some() || search.base_url.is_some() => {
+            settings.provider = Some(ProviderKind::Openai)
+        }
+        _ => {}
+    }
+    for (flag, set) in
+        [("--nvidia-research", settings.nvidia_research), ("--use-nsight", settings.use_nsight)]
+    {
+        if set {
+            context.console.note(&format!("{flag} has no effect in this release"));
+        }
+    }
+    Ok(settings)
+}
+
+pub(super) fn check_device(settings: &Settings) -> Result<()> {
+    ensure!(
+        settings.require_speedup.is_none() || settings.device != Some(Device::Cpu),
+        "--require-speedup needs a GPU: the emulator has no times"
+    );
+    Ok(())
+}
+
+pub(super) fn lab(settings: &Settings, flags: &BenchFlags, context: &Context) -> Lab {
+    Lab::new(
+        settings.clone(),
+        flags.seed.unwrap_or_else(fresh_seed),
+        &context.cancel,
+        context.console.listener(),
+    )
+}
+
+pub(super) fn drive(
+    mut run: Run,
+    mut lab: Lab,
+    draft_only: bool,
+    json: bool,
+    context: &Context,
+) -> Result<Exit, Failure> {
+    let (console, mut files) = (&context.console, Files::default());
+    let model = provider::build(&lab.settings, &context.env, &run.dir)?;
+    let mut observer = |run: &Run, event: &Event| {
+        narrate(console, run.state(), event);
+        files.refresh(run)
+    };
+    let ending = Search { run: &mut run, lab: &mut lab, model, draft_only, observer: &mut observer }.drive();
+    drop(lab);
+
+    let (status, exit) = match ending.and_then(|ending| judge(run.state(), ending)).map_err(Failure::from) {
+        Ok(Ending::Finished) => (Status::Complete, Exit::Done),
+        Ok(Ending::Drafted) => (Status::Drafted, Exit::Done),
+        Ok(Ending::Waiting(prompts)) => (Status::Waiting(prompts), Exit::Waiting),
+        Err(Failure { exit: Exit::Interrupted, .. }) => (Status::Interrupted, Exit::Interrupted),
+        Err(Failure { exit, error }) => (Status::Failed(console.clean(&format!("{error:#}"))), exit),
+    };
+    let (summary, written) = Files::finish(&run, &status);
+    summary.warnings.iter().chain(&summary.plot_error).for_each(|warning| console.warn(warning));
+    advise(console, &run, &status);
+    if json {
+        console.json(&summary);
+    } else {
+        close(console, &run, &status, &summary);
+    }
+    written?;
+    Ok(exit)
+}
+
+/// A search that ran to its end may still have failed.
+fn judge(state: &State, ending: Ending) -> Result<Ending> {
+    if let Ending::Finished = ending {
+        let concluded = state.conclusion().ok_or_else(|| anyhow!("no candidate is correct"))?;
+        let lead = concluded.baseline.lead;
+        if let Some(least) = state.settings.require_speedup {
+            ensure!(
+                lead.speedup >= least,
+                "the speedup is {}, short of the required {least}×",
+                words::ratio(lead)
+            );
+        }
+    }
+    Ok(ending)
+}
+
+fn narrate(console: &Console, state: &State, event: &Event) {
+    match event {
+        Event::Refused { call, reason } => {
+            console.progress(&format!("{}: refused: {}", state.call_id(*call), one_line(reason, 200)))
+        }
+        Event::Drafted { call, .. } => console.progress(&format!("{}: drafted", state.call_id(*call))),
+        Event::Stopped { reason, .. } => {
+            console.progress(&format!("The model stopped: {}", one_line(reason, 300)))
+        }
+        Event::Frozen(frozen) => frozen.warnings.iter().for_each(|warning| console.warn(warning)),
+        Event::Evaluated { candidate, result } => {
+            let candidate = &state.candidates[*candidate];
+            let outcome = one_line(&words::outcome(state, candidate), 200);
+            console.progress(&format!(
+                "[{}/{}] {}: {outcome}",
+                candidate.label(),
+                state.settings.max_iterations,
+                candidate.proposal.change
+            ));
+            result.evaluation.warnings.iter().for_each(|warning| console.warn(warning));
+        }
+        _ => {}
+    }
+}
+
+/// Says how to go on.
+fn advise(console: &Console, run: &Run, status: &Status) {
+    let dir = run.dir.display().to_string();
+    let resume = format!("kopt resume {}", shlex::try_quote(&dir).unwrap_or_default());
+    match status {
+        Status::Waiting(prompts) => {
+            for prompt in prompts {
+                let reply = prompt.with_file_name(prompt.file_name().unwrap_or_default().to_string_lossy().replace(".prompt.", ".reply."));
+                console.progress(&format!("Give {} to a model, and save its reply as {}", prompt.display(), reply.display()));
+            }
+            console.progress(&format!("Then run: {resume}"));
+        }
+        Status::Drafted => console.progress(&format!(
+            "Review input_cases.json, reference.cu and initial.cu in {dir}.\nGo on with `{resume}`, or edit them and start with `kopt --workload {dir}`."
+        )),
+        Status::Interrupted => console.progress(&format!("Interrupted, with everything saved. Go on with: {resume}")),
+        Status::Failed(error) => console.progress(&format!("error: {error}\nEverything is saved. Go on with: {resume}")),
+        Status::Running | Status::Complete => {}
+    }
+}
+
+/// The table, and then the original tool's three closing lines.
+fn close(console: &Console, run: &Run, status: &Status, summary: &Summary) {
+    let state = run.state();
+    if matches!(status, Status::Complete | Status::Failed(_)) && !state.candidates.is_empty() {
+        let recent = state.candidates.len().saturating_sub(TABLE_ROWS);
+        let shown = state
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.proposal.candidate >= recent || state.is_best(candidate));
+        let columns = if state.emulated() { ["Emulated", "Ratio"] } else { ["Time", "Speedup"] };
+        console.table(
+            &["#", "Change", "From", "Verdict", columns[0], columns[1], ""],
+            shown.map(|candidate| row(state, candidate)).collect(),
+        );
+    }
+    if let Some((found, baseline)) = state.conclusion().zip(state.baseline()) {
+        console.result(&format!(
+            "Best kernel: {}, {}",
+            run.dir.join("best.cu").display(),
+            words::score(found.best.score, state.emulated())
+        ));
+        if found.best_candidate != found.baseline_candidate {
+            let name = if found.baseline_candidate == 0 {
+                "the initial kernel".into()
+            } else {
+                format!("candidate {}", baseline.label())
+            };
+            console.result(&format!("Over {name}: {}", words::ratio(found.baseline.lead)));
+        }
+        console.result(&format!("Over the reference: {}", words::ratio(found.reference.lead)));
+    }
+    console.result(&format!(
+        "Summary: {}",
+        std::path::Path::new(&summary.run_dir).join("summary.json").display()
+    ));
+    if let Some(plot) = &summary.timing_plot_path {
+        console.result(&format!("Timing plot: {plot}"));
+    }
+    match (&summary.error, summary.best_iteration) {
+        (Some(error), _) => console.result(&one_line(error, 300)),
+        (None, Some(best)) => console.result(&format!("Best candidate: {best}")),
+        (None, None) => {}
+    }
+}
+
+fn row(state: &State, candidate: &Candidate) -> Vec<String> {
+    vec![
+        candidate.label(),
+        one_line(&candidate.proposal.change, 60),
+        candidate.proposal.origin.to_string(),
+        candidate.verdict().map(|verdict| verdict.to_string()).unwrap_or_default(),
+        state.score(candidate).map(|score| words::score(score, state.emulated())).unwrap_or_default(),
+        state.gain(candidate).map(words::times).unwrap_or_default(),
+        if state.is_best(candidate) { "best" } else { "" }.into(),
+    ]
+}

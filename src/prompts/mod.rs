@@ -1,0 +1,106 @@
+//! What kopt says to a model, as templates, and how it reads the answers.
+
+pub(crate) mod reply;
+
+use anyhow::{Context, Result};
+use include_dir::{Dir, include_dir};
+use kopt_harness::check::default_rtol;
+use kopt_harness::device::DeviceInfo;
+use kopt_harness::spec::{Precision, Problem};
+use minijinja::{Environment, UndefinedBehavior};
+use serde_json::{Value, json};
+
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/prompts/templates");
+
+/// A prompt in two parts. The first stays the same through a run, so that a provider can cache it.
+pub(crate) struct Question {
+    pub prefix: String,
+    pub body: String,
+}
+
+pub(crate) fn render(template: &str, values: &Value) -> Result<String> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_syntax(
+        minijinja::syntax::SyntaxConfig::builder()
+            .trim_blocks(true)
+            .lstrip_blocks(true)
+            .keep_trailing_newline(true)
+            .build()?,
+    );
+    for file in TEMPLATES.files() {
+        environment.add_template(
+            file.path().to_str().unwrap_or_default(),
+            file.contents_utf8().unwrap_or_default(),
+        )?;
+    }
+    let text = environment.get_template(template)?.render(minijinja::value::Serde(values));
+    text.with_context(|| format!("cannot fill in the prompt {template}"))
+}
+
+/// The values that `card.md` takes.
+pub(crate) fn card(device: &DeviceInfo) -> Value {
+    let kib = |bytes: u32| bytes >> 10;
+    json!({
+        "emulated": device.emulated,
+        "name": device.name,
+        "architecture": device.architecture,
+        "arch": device.compute_capability.number(),
+        "sms": device.multiprocessor_count,
+        "max_shared": device.max_shared_memory_per_block_optin_bytes,
+        "shared_kib_per_sm": kib(device.max_shared_memory_per_multiprocessor_bytes),
+        "l2_mib": device.l2_cache_bytes >> 20,
+        "memory_gib": device.total_memory_bytes >> 30,
+        "threads_per_sm": device.max_threads_per_multiprocessor,
+        "registers_per_sm": device.max_registers_per_multiprocessor,
+    })
+}
+
+/// The values that `workload.md` takes.
+pub(crate) fn workload(description: &str, problem: &Problem, precision: Precision) -> Result<Value> {
+    let instances = problem.cases.iter().map(|case| problem.instance(case)).collect::<Result<Vec<_>>>()?;
+    let tensors = instances[0].tensors.iter().map(|tensor| {
+        let spec = problem.tensors.get(&tensor.name);
+        let shape = spec
+            .and_then(|spec| spec.shape.as_ref())
+            .map(|shape| shape.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+        let fill = spec
+            .and_then(|spec| spec.fill.as_ref())
+            .or(problem.cases[0].tensors.get(&tensor.name).and_then(|spec| spec.fill.as_ref()));
+        json!({
+            "name": tensor.name,
+            "type": tensor.dtype.to_string(),
+            "shape": shape,
+            "output": tensor.output,
+            "starts_filled": tensor.data.is_some(),
+            "fill": fill.map(ToString::to_string),
+            "rtol": format!("{:e}", tensor.rtol.unwrap_or(default_rtol(tensor.dtype, precision))),
+            "atol": tensor.atol.map(|atol| format!("{atol:e}")),
+        })
+    });
+    let cases = problem.cases.iter().zip(&instances).map(|(case, instance)| {
+        json!({
+            "purpose": case.purpose,
+            "scalars": kopt_harness::spec::describe_scalars(&instance.scalars),
+            "summary": case.size_summary,
+            "elements": (!case.resizable()).then(|| instance.tensors.iter().map(|tensor| format!("{} has {}", tensor.name, tensor.elements())).collect::<Vec<_>>().join(", ")),
+        })
+    });
+    let range = |(name, range): (&String, &kopt_harness::spec::Range)| {
+        format!(
+            "{name} from {} to {}{}",
+            range.min,
+            range.max,
+            range.multiple_of.map(|step| format!(", a multiple of {step}")).unwrap_or_default()
+        )
+    };
+    Ok(json!({
+        "description": description,
+        "signature": problem.signature.to_string(),
+        "example_launch": kopt_harness::spec::Plan::example_launch(&problem.signature),
+        "tensors": tensors.collect::<Vec<_>>(),
+        "cases": cases.collect::<Vec<_>>(),
+        "ranges": problem.ranges.iter().map(range).collect::<Vec<_>>(),
+        "precision": precision,
+    }))
+}

@@ -1,0 +1,171 @@
+//! Keeps a run directory's derived files in step with its journal.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use kopt_harness::spec::{MAX_SOURCE_BYTES, Plan, Problem};
+use serde::Serialize;
+use serde_json::json;
+
+use super::summary::path_in;
+use super::{Status, Summary, history, picture};
+use crate::input::{parse_json, read_text};
+use crate::run::{Run, write_atomically};
+use crate::workload::Frozen;
+
+/// A long run spends at most one part in this many on rewriting its files.
+const RESTRAINT: u32 = 20;
+/// A rewrite this quick is never put off.
+const NEGLIGIBLE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(crate) struct Files {
+    not_before: Option<Instant>,
+}
+
+impl Files {
+    /// While a run is under way.
+    pub(crate) fn refresh(&mut self, run: &Run) -> Result<()> {
+        let start = Instant::now();
+        if self.not_before.is_none_or(|due| start >= due) {
+            write_records(run)?;
+            write_json(&run.dir.join("summary.json"), &Summary::new(run, &Status::Running))?;
+            self.not_before =
+                Some(start + start.elapsed() * RESTRAINT).filter(|_| start.elapsed() > NEGLIGIBLE);
+        }
+        Ok(())
+    }
+
+    /// When it stops, for whatever reason. The summary comes back even if it could not be written.
+    pub(crate) fn finish(run: &Run, status: &Status) -> (Summary, Result<()>) {
+        let mut summary = Summary::new(run, status);
+        let records = write_records(run);
+        if let Some(heatmap) = picture::of(run.state()) {
+            let draw = || {
+                write_atomically(&run.dir.join("heatmap.svg"), heatmap.svg()?.as_bytes())?;
+                write_atomically(&run.dir.join("heatmap.png"), &heatmap.png()?)
+            };
+            match draw() {
+                Ok(()) => summary.timing_plot_path = Some(path_in(run, "heatmap.png")),
+                Err(error) => summary.plot_error = Some(format!("{error:#}")),
+            }
+        }
+        let written = write_json(&run.dir.join("summary.json"), &summary);
+        (summary, records.and(written))
+    }
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_atomically(path, (serde_json::to_string_pretty(value)? + "\n").as_bytes())
+}
+
+fn write_records(run: &Run) -> Result<()> {
+    let state = run.state();
+    write_calls(run)?;
+    if let Some(machine) = state.machine() {
+        write_json(&run.dir.join("device.json"), &machine.device)?;
+    }
+    let Some(frozen) = &state.frozen else { return Ok(()) };
+    write_workload(run, frozen)?;
+    let mut entries = Vec::new();
+    for candidate in &state.candidates {
+        write_atomically(
+            &run.dir.join(history::file_name(state, candidate)),
+            run.source(candidate)?.as_bytes(),
+        )?;
+        entries.push(history::entry(run, candidate)?);
+    }
+    write_json(&run.dir.join("history.json"), &entries)?;
+
+    if let Some((best, evaluation)) = state.best().and_then(|best| Some((best, best.evaluation()?))) {
+        let defaults = evaluation
+            .cases
+            .iter()
+            .rev()
+            .find_map(|case| case.plan.as_ref())
+            .map(|plan| plan.configuration.clone())
+            .unwrap_or_default();
+        let source = Plan::parse(&run.source(best)?, &frozen.problem.signature)?.standalone(&defaults);
+        write_atomically(&run.dir.join("best.cu"), source.as_bytes())?;
+        for case in &evaluation.cases {
+            write_json(
+                &run.dir.join(format!("best-case-{}.json", case.case_index)),
+                &history::request(case, "best.cu"),
+            )?;
+        }
+    }
+    let initial = if state.best().is_some() { "best.cu" } else { "initial.cu" };
+    let workload = json!({
+        "description": frozen.description,
+        "signature": frozen.problem.signature,
+        "reference": "reference.cu",
+        "initial_kernel": initial,
+        "input_cases": "input_cases.json",
+    });
+    write_json(
+        &run.dir.join("config.json"),
+        &json!({"format": 1, "workload": workload, "optimizer": state.settings}),
+    )
+}
+
+/// Only where they are missing, since a user who reviews a draft may edit them.
+fn write_workload(run: &Run, frozen: &Frozen) -> Result<()> {
+    let cases = serde_json::to_string_pretty(&frozen.problem)? + "\n";
+    for (name, text) in
+        [("input_cases.json", &cases), ("reference.cu", &frozen.reference), ("initial.cu", &frozen.initial)]
+    {
+        if !run.dir.join(name).exists() {
+            write_atomically(&run.dir.join(name), text.as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+/// A resumed run would ignore edits to its workload, so it says so instead.
+pub(crate) fn check_unedited(run: &Run) -> Result<()> {
+    let Some(frozen) = &run.state().frozen else { return Ok(()) };
+    let same_cases = |text: &str| {
+        parse_json(text, Path::new(""))
+            .ok()
+            .and_then(|json| serde_json::from_value::<Problem>(json).ok())
+            .as_ref()
+            == Some(&frozen.problem)
+    };
+    let tests: [(&str, &dyn Fn(&str) -> bool); 3] = [
+        ("input_cases.json", &same_cases),
+        ("reference.cu", &|text| text.trim() == frozen.reference.trim()),
+        ("initial.cu", &|text| text.trim() == frozen.initial.trim()),
+    ];
+    for (name, same) in tests {
+        let path = run.dir.join(name);
+        // An empty file is what a power cut leaves, not an edit.
+        if path.metadata().is_ok_and(|found| found.len() == 0) {
+            std::fs::remove_file(&path)?;
+        }
+        ensure!(
+            !path.exists() || same(&read_text(&path, 16 * MAX_SOURCE_BYTES as u64)?),
+            "{} was edited, but a run's workload is frozen\nhelp: start a new run from the edit with `kopt --workload {}`, or delete the file to resume without it",
+            path.display(),
+            run.dir.display()
+        );
+    }
+    Ok(())
+}
+
+fn write_calls(run: &Run) -> Result<()> {
+    let folder = run.dir.join("calls");
+    for (number, call) in run.state().calls.iter().enumerate() {
+        for (kind, hash) in
+            [("prompt", Some(&call.prompt)), ("reply", call.reply.as_ref().map(|reply| &reply.text))]
+        {
+            let path = folder.join(format!("{}.{kind}.md", run.state().call_id(number)));
+            if let Some(hash) = hash.filter(|_| !path.exists()) {
+                std::fs::create_dir_all(&folder)
+                    .with_context(|| format!("cannot create {}", folder.display()))?;
+                write_atomically(&path, run.blobs.text(hash)?.as_bytes())?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! `history.json` and `best-case-C.json`, in the original tool's field names and more.
+
+use anyhow::Result;
+use kopt_harness::evaluation::{CaseResult, Evaluation};
+use kopt_harness::verdict::Verdict;
+use serde_json::{Value, json};
+
+use crate::run::{Candidate, Run, State};
+
+/// `candidate-I.cu` is the last attempt of iteration I, so it is the one that can be the best.
+pub(super) fn file_name(state: &State, candidate: &Candidate) -> String {
+    let proposal = &candidate.proposal;
+    let next = state.candidates.get(proposal.candidate + 1);
+    match next.is_some_and(|next| next.proposal.iteration == proposal.iteration) {
+        true => format!("candidate-{}-attempt-{}.cu", proposal.iteration, proposal.attempt),
+        false => format!("candidate-{}.cu", proposal.iteration),
+    }
+}
+
+pub(super) fn entry(run: &Run, candidate: &Candidate) -> Result<Value> {
+    let (state, proposal, evaluation) = (run.state(), &candidate.proposal, candidate.evaluation());
+    let file = file_name(state, candidate);
+    let parent = proposal.parent.and_then(|parent| state.candidates.get(parent));
+    let hypothesis = proposal.call.map(|_| {
+        json!({
+            "change_summary": proposal.change,
+            "starting_iteration": parent.map(|parent| parent.proposal.iteration),
+            "proposed_change": proposal.idea,
+            "expected_benefit": proposal.expectation,
+        })
+    });
+    let case_runs = evaluation
+        .into_iter()
+        .flat_map(|evaluation| evaluation.cases.iter().map(|case| case_run(evaluation, case, &file)));
+    Ok(json!({
+        "iteration": proposal.iteration,
+        "attempt": proposal.attempt,
+        "candidate": proposal.candidate,
+        "parent": proposal.parent,
+        "call": proposal.call.map(|call| state.call_id(call)),
+        "origin": proposal.origin,
+        "file": file,
+        "change_summary": proposal.change,
+        "hypothesis": hypothesis,
+        "verdict": candidate.verdict(),
+        "reason": evaluation.map(|evaluation| &evaluation.reason),
+        "device": candidate.result.as_ref().map(|result| &result.device),
+        "emulated": evaluation.map(|evaluation| evaluation.emulated),
+        "geometric_mean_ms": evaluation.map(|evaluation| evaluation.geometric_mean_ms),
+        "memory_cost": evaluation.map(|evaluation| evaluation.memory_cost),
+        "promoted": candidate.result.as_ref().is_some_and(|result| result.promoted),
+        "challenge": candidate.result.as_ref().map(|result| result.challenge),
+        "checks": evaluation.map(|evaluation| &evaluation.checks),
+        "dropped_probes": evaluation.map(|evaluation| &evaluation.dropped_probes),
+        "seed": evaluation.map(|evaluation| evaluation.seed),
+        "case_runs": case_runs.collect::<Vec<_>>(),
+        "kernel_source": run.source(candidate)?,
+    }))
+}
+
+fn case_run(evaluation: &Evaluation, case: &CaseResult, file: &str) -> Value {
+    let ok = evaluation.verdict == Verdict::Correct;
+    json!({
+        "case_index": case.case_index,
+        "purpose": case.purpose,
+        "size_summary": case.size_summary,
+        "validation_ok": ok,
+        "request": request(case, file),
+        "harness_result": {
+            "ok": ok || evaluation.verdict == Verdict::Wrong,
+            "latency_ms": case.latency_ms,
+            "timed_launches": case.timed_launches,
+            "memory_cost": case.memory_cost,
+            "shrunk_to": case.shrunk_to,
+            "resources": case.resources,
+        },
+        "comparison_result": [{"ok": ok, "error": evaluation.reason}],
+    })
+}
+
+/// A case's resolved launches. The top-level geometry is the first launch's, where the original tool has it.
+pub(super) fn request(case: &CaseResult, file: &str) -> Value {
+    let Some(plan) = &case.plan else { return Value::Null };
+    let first = plan.launches.first();
+    json!({
+        "source": file,
+        "case_index": case.case_index,
+        "size_summary": case.size_summary,
+        "kernel": first.map(|launch| &launch.kernel),
+        "grid": first.map(|launch| launch.geometry.grid),
+        "block": first.map(|launch| launch.geometry.block),
+        "shared_memory_bytes": first.map(|launch| launch.geometry.shared_memory_bytes),
+        "macros": plan.configuration.macros.iter().map(|(name, value)| (name.clone(), json!(value))).collect::<serde_json::Map<_, _>>(),
+        "scratch": plan.scratch,
+        "tensor_maps": plan.tensor_maps,
+        "launches": plan.launches,
+    })
+}

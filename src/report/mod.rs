@@ -1,0 +1,12 @@
+//! Everything that is derived from a run's journal, for people and for scripts.
+
+mod files;
+mod heatmap;
+mod history;
+mod picture;
+pub(crate) mod plain;
+mod summary;
+pub(crate) mod words;
+
+pub(crate) use files::{Files, check_unedited};
+pub(crate) use summary::{Status, Summary};

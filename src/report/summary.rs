@@ -1,0 +1,205 @@
+//! `summary.json`, in the original tool's field names and more.
+
+use std::path::PathBuf;
+
+use indexmap::IndexSet;
+use kopt_harness::measure::Ratio;
+use kopt_harness::spec::Purpose;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::words;
+use crate::run::{Conclusion, Run, State};
+use crate::workload::Origin;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Status {
+    Running,
+    Drafted,
+    Waiting(Vec<PathBuf>),
+    Interrupted,
+    Complete,
+    Failed(String),
+}
+
+/// Times and speedups are from the final measurement, so they are null until there is one, and on the emulator.
+#[derive(Debug, Serialize)]
+pub(crate) struct Summary {
+    format: u32,
+    run_id: String,
+    pub run_dir: String,
+    status: &'static str,
+    pub error: Option<String>,
+    termination: Option<&'static str>,
+    stop_reason: Option<String>,
+    pending_prompts: Vec<String>,
+    objective: &'static str,
+    emulated: bool,
+    device: Option<String>,
+    compiler: Option<String>,
+    attempt_count: usize,
+    pub best_iteration: Option<u32>,
+    best_candidate: Option<usize>,
+    best_origin: Option<Origin>,
+    baseline_iteration: Option<u32>,
+    best_geometric_mean_ms: Option<f64>,
+    best_total_ms: Option<f64>,
+    reference_geometric_mean_ms: Option<f64>,
+    pub speedup_vs_baseline: Option<f64>,
+    speedup_vs_baseline_interval: Option<[f64; 2]>,
+    speedup_vs_initial: Option<f64>,
+    speedup_vs_initial_interval: Option<[f64; 2]>,
+    speedup_vs_reference: Option<f64>,
+    speedup_vs_reference_interval: Option<[f64; 2]>,
+    /// The emulator's unitless figures.
+    memory_cost: Option<Value>,
+    candidate_changes: Vec<Value>,
+    cases: Vec<Value>,
+    checks: Value,
+    usage: Value,
+    pub warnings: Vec<String>,
+    kernel_source_path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing_plot_path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plot_error: Option<String>,
+}
+
+/// Absolute, as the original tool's paths are.
+pub(super) fn path_in(run: &Run, name: impl AsRef<std::path::Path>) -> String {
+    let path = run.dir.join(name);
+    std::path::absolute(&path).unwrap_or(path).components().collect::<PathBuf>().display().to_string()
+}
+
+impl Summary {
+    pub(super) fn new(run: &Run, status: &Status) -> Self {
+        let (state, run_dir) = (run.state(), path_in(run, ""));
+        let (best, concluded) = (state.best(), state.conclusion());
+        let timed = concluded.filter(|_| !state.emulated());
+        let over_baseline = timed.map(|found| found.baseline.lead);
+        let over_initial = over_baseline.filter(|_| timed.is_some_and(|found| found.baseline_candidate == 0));
+        let over_reference = timed.map(|found| found.reference.lead);
+        let (speedup, interval) =
+            (|ratio: Option<Ratio>| ratio.map(|ratio| ratio.speedup), |ratio: Option<Ratio>| ratio?.interval);
+        let listed = state.frozen.iter().flat_map(|frozen| &frozen.problem.cases);
+        let total = |found: &Conclusion| {
+            listed
+                .zip(&found.best.case_scores)
+                .filter(|(case, _)| case.purpose == Purpose::Performance)
+                .map(|(_, millis)| millis)
+                .sum()
+        };
+        let (name, termination) = match status {
+            Status::Running => ("running", None),
+            Status::Drafted => ("drafted", None),
+            Status::Waiting(_) => ("waiting", None),
+            Status::Interrupted => ("interrupted", None),
+            Status::Complete => {
+                ("complete", Some(if state.stop.is_some() { "agent_stop" } else { "iteration_limit" }))
+            }
+            Status::Failed(_) => ("failed", Some("error")),
+        };
+        let pending = if let Status::Waiting(files) = status { files.as_slice() } else { &[] };
+        Self {
+            format: 1,
+            run_id: PathBuf::from(&run_dir).file_name().unwrap_or_default().display().to_string(),
+            run_dir,
+            status: name,
+            error: if let Status::Failed(error) = status { Some(error.clone()) } else { None },
+            termination,
+            stop_reason: state.stop.clone(),
+            pending_prompts: pending.iter().filter_map(|file| Some(path_in(run, PathBuf::from("pending").join(file.file_name()?)))).collect(),
+            objective: "maximum_geometric_mean_performance_case_speedup",
+            emulated: state.emulated(),
+            device: state.machine().map(|machine| machine.device.name.clone()),
+            compiler: state.machine().map(|machine| machine.compiler.clone()),
+            attempt_count: state.candidates.len(),
+            best_iteration: best.map(|best| best.proposal.iteration),
+            best_candidate: best.map(|best| best.proposal.candidate),
+            best_origin: best.map(|best| best.proposal.origin),
+            baseline_iteration: state.baseline().map(|baseline| baseline.proposal.iteration),
+            best_geometric_mean_ms: timed.map(|found| found.best.score),
+            best_total_ms: timed.map(total),
+            reference_geometric_mean_ms: timed.map(|found| found.reference.score),
+            speedup_vs_baseline: speedup(over_baseline),
+            speedup_vs_baseline_interval: interval(over_baseline),
+            speedup_vs_initial: speedup(over_initial),
+            speedup_vs_initial_interval: interval(over_initial),
+            speedup_vs_reference: speedup(over_reference),
+            speedup_vs_reference_interval: interval(over_reference),
+            memory_cost: concluded.filter(|_| state.emulated()).map(|found| json!({"best": found.best.score, "baseline": found.baseline.score, "reference": found.reference.score})),
+            candidate_changes: state.candidates.iter().map(|candidate| json!({"iteration": candidate.proposal.iteration, "attempt": candidate.proposal.attempt, "change_summary": candidate.proposal.change, "verdict": candidate.verdict()})).collect(),
+            cases: cases(run, timed),
+            checks: json!(best.and_then(|best| best.evaluation()).map(|evaluation| &evaluation.checks)),
+            usage: usage(state),
+            warnings: warnings(state),
+            kernel_source_path: best.map(|_| path_in(run, "best.cu")),
+            timing_plot_path: None,
+            plot_error: None,
+        }
+    }
+}
+
+fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {
+    let listed = run
+        .state()
+        .best()
+        .and_then(|best| best.evaluation())
+        .into_iter()
+        .flat_map(|evaluation| &evaluation.cases);
+    let case = |case: &kopt_harness::evaluation::CaseResult| {
+        let index = case.case_index;
+        let latency = timed.and_then(|found| found.best.case_scores.get(index));
+        let reference = timed.and_then(|found| found.reference.case_scores.get(index));
+        json!({
+            "case_index": index,
+            "purpose": case.purpose,
+            "size_summary": case.size_summary,
+            "latency_ms": latency,
+            "timed_launches": timed.and_then(|found| found.best.case_launches.get(index)),
+            "request_path": path_in(run, format!("best-case-{index}.json")),
+            "reference_latency_ms": reference,
+            "reference_timed_launches": timed.and_then(|found| found.reference.case_launches.get(index)),
+            "speedup_vs_reference": latency.zip(reference).map(|(latency, reference)| reference / latency),
+        })
+    };
+    listed.map(case).collect()
+}
+
+/// A count is null if no reply stated it.
+fn usage(state: &State) -> Value {
+    let replies = || state.calls.iter().filter_map(|call| call.reply.as_ref());
+    let total = |of: fn(&crate::model::Usage) -> Option<u64>| {
+        replies().filter_map(|reply| of(&reply.usage)).reduce(u64::saturating_add)
+    };
+    json!({
+        "calls": replies().count(),
+        "authors": replies().map(|reply| &reply.author).collect::<IndexSet<_>>(),
+        "input_tokens": total(|usage| usage.input_tokens),
+        "cached_input_tokens": total(|usage| usage.cached_input_tokens),
+        "output_tokens": total(|usage| usage.output_tokens),
+    })
+}
+
+fn warnings(state: &State) -> Vec<String> {
+    let of_best = state
+        .best()
+        .and_then(|best| best.evaluation())
+        .into_iter()
+        .flat_map(|evaluation| &evaluation.warnings);
+    let of_workload = state.frozen.iter().flat_map(|frozen| &frozen.warnings);
+    let mut all: IndexSet<String> = of_workload
+        .chain(of_best)
+        .chain(state.conclusion().into_iter().flat_map(|found| &found.warnings))
+        .cloned()
+        .collect();
+    if let Some(lead) =
+        state.conclusion().map(|found| found.reference.lead).filter(|lead| lead.inverse().wins())
+    {
+        all.insert(format!(
+            "the reference is faster than every candidate, by {}; use reference.cu, not best.cu",
+            words::ratio(lead.inverse())
+        ));
+    }
+    all.into_iter().collect()
+}

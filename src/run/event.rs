@@ -1,0 +1,122 @@
+//! The lines of `journal.jsonl`. Old runs must always open, so fields may be added, with defaults,
+//! but never changed or removed.
+
+use kopt_harness::evaluation::Evaluation;
+use kopt_harness::measure::{Ratio, Standing};
+use kopt_harness::worker::Machine;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Usage;
+use crate::settings::Settings;
+use crate::workload::{Brief, Frozen, Origin};
+
+pub(super) const FORMAT: u64 = 1;
+
+/// Calls and candidates are numbered from 0, in the order of their first events. Long texts are blobs,
+/// given by hash.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Event {
+    Started {
+        format: u64,
+        kopt_version: String,
+        settings: Settings,
+        brief: Box<Brief>,
+    },
+    Settings(Settings),
+    /// Later evaluations are on this device.
+    Device(Box<Machine>),
+    /// The prompt's first `prefix_bytes` are its cacheable part.
+    Asked {
+        call: usize,
+        topic: Topic,
+        prompt: String,
+        prefix_bytes: usize,
+    },
+    Replied {
+        call: usize,
+        reply: String,
+        author: String,
+        usage: Usage,
+        defect: Option<String>,
+    },
+    /// The reply, or the draft taken from it, cannot be used.
+    Refused {
+        call: usize,
+        reason: String,
+    },
+    Drafted {
+        call: usize,
+        text: String,
+    },
+    Frozen(Box<Frozen>),
+    Proposed(Proposal),
+    Stopped {
+        call: usize,
+        reason: String,
+    },
+    Evaluated {
+        candidate: usize,
+        result: Box<Judgement>,
+    },
+    Concluded(Box<Conclusion>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Topic {
+    Draft(Part),
+    /// Attempt 0 is the proposal, and later ones are its repairs.
+    Kernel {
+        iteration: u32,
+        attempt: u32,
+        parent: Option<usize>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Part {
+    /// For cases that the user gave.
+    Signature,
+    /// With the signature, if the user gave none.
+    Cases,
+    /// The whole kernel, or only launch lines for the user's own.
+    Reference,
+    Initial,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Proposal {
+    pub candidate: usize,
+    pub iteration: u32,
+    pub attempt: u32,
+    pub parent: Option<usize>,
+    pub call: Option<usize>,
+    pub origin: Origin,
+    pub source: String,
+    pub change: String,
+    pub idea: String,
+    pub expectation: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Judgement {
+    pub device: String,
+    pub evaluation: Evaluation,
+    /// Against the holder, if it came to that.
+    pub challenge: Option<Ratio>,
+    pub promoted: bool,
+}
+
+/// A fresh measurement after the search, since the one that made a kernel the best was partly luck.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Conclusion {
+    pub device: String,
+    pub best_candidate: usize,
+    pub baseline_candidate: usize,
+    pub best: Standing,
+    pub baseline: Standing,
+    pub reference: Standing,
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,132 @@
+//! A run directory: its journal, and what is evaluated and promoted in it. It knows no model.
+
+mod blobs;
+mod event;
+mod journal;
+mod judge;
+mod lab;
+mod state;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use kopt_harness::random::fresh_seed;
+
+pub(crate) use blobs::{Blobs, write_atomically};
+pub(crate) use event::{Conclusion, Event, Judgement, Part, Proposal, Topic};
+use journal::Journal;
+pub(crate) use lab::{BadWorkload, Lab};
+pub(crate) use state::{Call, Candidate, Outcome, State};
+
+use crate::input::Secrets;
+use crate::settings::Settings;
+use crate::workload::{Brief, Frozen};
+
+/// Room for the longest reply and its journal line.
+const RESERVE_BYTES: usize = (1 << 20) + (64 << 10);
+
+pub(crate) struct Run {
+    pub dir: PathBuf,
+    pub blobs: Blobs,
+    journal: Journal,
+    state: State,
+    /// Nothing reaches the journal or a blob without passing this.
+    secrets: Secrets,
+}
+
+impl Run {
+    /// Takes the lowest free `run-NNN`. It appears by a rename, so it is never seen half made or taken twice.
+    pub(crate) fn create(settings: Settings, brief: Brief, files: &Blobs, secrets: Secrets) -> Result<Self> {
+        let results = settings.results_dir.clone();
+        let staging = results.join(format!("{}{:x}", blobs::PARTIAL, fresh_seed()));
+        let make = || {
+            let blobs = Blobs::create(&staging)?;
+            brief
+                .cases
+                .iter()
+                .flat_map(|cases| cases.blobs())
+                .try_for_each(|hash| blobs.adopt(files, hash))?;
+            let started = Event::Started {
+                format: event::FORMAT,
+                kopt_version: env!("CARGO_PKG_VERSION").into(),
+                settings,
+                brief: Box::new(brief),
+            };
+            std::fs::File::create(staging.join(journal::NAME))?;
+            Journal::open(&staging)?.0.append(&secrets.redact(&serde_json::to_string(&started)?))?;
+            for number in 1.. {
+                let dir = results.join(format!("run-{number:03}"));
+                let taken = || dir.symlink_metadata().is_ok();
+                match if taken() { continue } else { std::fs::rename(&staging, &dir) } {
+                    Ok(()) => return Ok(dir),
+                    Err(error) => ensure!(taken(), error),
+                }
+            }
+            anyhow::bail!("every run number is taken")
+        };
+        let dir = make().inspect_err(|_: &anyhow::Error| drop(std::fs::remove_dir_all(&staging)));
+        Self::open(
+            &dir.with_context(|| {
+                format!("cannot start a run in {}; choose another --results-dir", results.display())
+            })?,
+            secrets,
+        )
+    }
+
+    pub(crate) fn exists(dir: &Path) -> bool {
+        dir.join(journal::NAME).is_file()
+    }
+
+    pub(crate) fn open(dir: &Path, secrets: Secrets) -> Result<Self> {
+        let (journal, events) = Journal::open(dir)?;
+        let state = State::fold(events).with_context(|| dir.join(journal::NAME).display().to_string())?;
+        let run = Self { dir: dir.into(), blobs: Blobs::create(dir)?, journal, state, secrets };
+        run.sweep();
+        Ok(run)
+    }
+
+    /// Removes what a killed process left half written.
+    fn sweep(&self) {
+        let entries = ["", "blobs", "calls"]
+            .into_iter()
+            .flat_map(|folder| std::fs::read_dir(self.dir.join(folder)))
+            .flatten()
+            .flatten();
+        entries
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with(blobs::PARTIAL))
+            .for_each(|entry| drop(std::fs::remove_file(entry.path())));
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub(crate) fn frozen(&self) -> Result<&Frozen> {
+        self.state.frozen.as_ref().context("the workload is still being drafted")
+    }
+
+    pub(crate) fn record(&mut self, event: &Event) -> Result<()> {
+        let line = self.secrets.redact(&serde_json::to_string(event)?);
+        // What is applied is what a resume would read.
+        let event = serde_json::from_str(&line).context("the event cannot be read back")?;
+        self.journal.append(&line)?;
+        self.state.apply(event)
+    }
+
+    /// Stores a text, and returns its hash.
+    pub(crate) fn store(&self, text: &str) -> Result<String> {
+        self.blobs.put_from(self.secrets.redact(text).as_bytes())
+    }
+
+    pub(crate) fn source(&self, candidate: &Candidate) -> Result<String> {
+        self.blobs.text(&candidate.proposal.source)
+    }
+
+    /// Holds disk space until it is dropped, so that a full disk is found before a reply is paid for.
+    pub(crate) fn reserve(&self) -> Result<tempfile::TempPath> {
+        let file = tempfile::Builder::new().prefix(blobs::PARTIAL).tempfile_in(&self.dir)?.into_temp_path();
+        std::fs::write(&file, vec![0xA5; RESERVE_BYTES])
+            .with_context(|| format!("{} has no room for a reply", self.dir.display()))?;
+        Ok(file)
+    }
+}

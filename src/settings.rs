@@ -1,0 +1,189 @@
+//! Every flag's value. The same names make up a config's `optimizer` object.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Result, bail, ensure};
+use kopt_harness::measure::Sampling;
+use kopt_harness::spec::Precision;
+use kopt_harness::worker::DeviceChoice;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+const MAX_LAUNCHES: usize = 1_000_000;
+const MAX_SECONDS: f64 = 86_400.0;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    #[serde(skip_serializing)]
+    pub results_dir: PathBuf,
+    /// Absent until a flag, a config or the first worker decides.
+    pub device: Option<Device>,
+    pub max_iterations: u32,
+    pub max_retries: u32,
+    pub warmup: usize,
+    pub iterations: usize,
+    pub precision: Precision,
+    pub timeout: f64,
+    pub compile_timeout: f64,
+    /// Absent until it is inferred.
+    pub provider: Option<ProviderKind>,
+    pub model: Option<String>,
+    pub reasoning_effort: Effort,
+    pub base_url: Option<String>,
+    pub model_command: Option<String>,
+    pub worker_command: Option<String>,
+    pub offline: bool,
+    pub require_speedup: Option<f64>,
+    pub nvidia_research: bool,
+    pub use_nsight: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            results_dir: "results".into(),
+            device: None,
+            max_iterations: 7,
+            max_retries: 2,
+            warmup: 10,
+            iterations: 100,
+            precision: Precision::Full,
+            timeout: 20.0,
+            compile_timeout: 120.0,
+            provider: None,
+            model: None,
+            reasoning_effort: Effort::Medium,
+            base_url: None,
+            model_command: None,
+            worker_command: None,
+            offline: false,
+            require_speedup: None,
+            nvidia_research: false,
+            use_nsight: false,
+        }
+    }
+}
+
+impl Settings {
+    /// These settings with each non-null field of `flags` put in.
+    pub(crate) fn with(&self, flags: &impl Serialize) -> Result<Self> {
+        let mut merged = serde_json::to_value(self)?;
+        merged["results_dir"] = serde_json::to_value(&self.results_dir)?;
+        for (name, value) in serde_json::to_value(flags)?
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+        {
+            merged[name] = value.clone();
+        }
+        let merged: Self = serde_json::from_value(merged)?;
+        merged.validate().map(|()| merged)
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        ensure!(
+            (1..=MAX_LAUNCHES).contains(&self.iterations),
+            "`iterations` counts timed launches, and must be at least 1 and at most {MAX_LAUNCHES}"
+        );
+        ensure!(self.warmup <= MAX_LAUNCHES, "`warmup` must be at most {MAX_LAUNCHES}");
+        for (name, seconds) in [("timeout", self.timeout), ("compile-timeout", self.compile_timeout)] {
+            ensure!(
+                seconds > 0.0 && seconds <= MAX_SECONDS,
+                "`{name}` is in seconds, and must be above 0 and at most {MAX_SECONDS}"
+            );
+        }
+        ensure!(self.require_speedup.is_none_or(|least| least > 0.0), "`require-speedup` must be above 0");
+        Ok(())
+    }
+
+    pub(crate) fn sampling(&self) -> Sampling {
+        Sampling { warmup: self.warmup, launches: self.iterations }
+    }
+
+    pub(crate) fn has_model(&self) -> bool {
+        self.provider.is_some_and(|provider| provider != ProviderKind::None)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ProviderKind {
+    /// OpenAI's Responses API, or a server that speaks it
+    Openai,
+    /// A program that reads the prompt on stdin and prints the reply
+    Command,
+    /// Prompts and replies as files, for a person or another agent
+    Manual,
+    /// No model: the initial kernel, and a built-in workload's own kernels
+    None,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// A GPU's number, or `cpu`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Device {
+    Gpu(u32),
+    Cpu,
+}
+
+impl From<Device> for DeviceChoice {
+    fn from(device: Device) -> Self {
+        match device {
+            Device::Gpu(ordinal) => Self::Gpu(ordinal),
+            Device::Cpu => Self::Cpu,
+        }
+    }
+}
+
+impl FromStr for Device {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_lowercase().trim_start_matches("cuda:") {
+            "cpu" => Ok(Self::Cpu),
+            number if let Ok(ordinal) = number.parse() => Ok(Self::Gpu(ordinal)),
+            _ => {
+                bail!("`{text}` is not a device; give one GPU's number, such as 0, or `cpu` for the emulator")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gpu(ordinal) => write!(f, "{ordinal}"),
+            Self::Cpu => f.write_str("cpu"),
+        }
+    }
+}
+
+impl Serialize for Device {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Gpu(ordinal) => to.serialize_u32(*ordinal),
+            Self::Cpu => to.serialize_str("cpu"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Device {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(from)?;
+        value.as_str().map_or_else(|| value.to_string(), Into::into).parse().map_err(de::Error::custom)
+    }
+}

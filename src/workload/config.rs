@@ -1,0 +1,129 @@
+//! `config.json`, ours or the original tool's.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::paths::{folder_of, locate};
+use crate::input::{from_json, parse_json, read_text};
+use crate::settings::Settings;
+
+pub(super) const MAX_JSON_BYTES: u64 = 16 << 20;
+const FORMAT: u64 = 1;
+/// The original tool's default, which its configs all spell out.
+const RETIRED_MODEL: &str = "gpt-5-mini";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WorkloadSection {
+    description: Option<String>,
+    signature: Option<String>,
+    reference: Option<String>,
+    initial_kernel: Option<String>,
+    input_cases: Value,
+    #[serde(rename = "kernel")]
+    _legacy: Value,
+}
+
+pub(super) enum CasesSource {
+    File(PathBuf),
+    /// With the config that holds it.
+    Inline(Value, PathBuf),
+}
+
+#[derive(Default)]
+pub(super) struct Config {
+    pub description: Option<String>,
+    pub signature: Option<String>,
+    pub reference: Option<PathBuf>,
+    pub initial: Option<PathBuf>,
+    pub cases: Option<CasesSource>,
+    pub settings: Settings,
+    pub notices: Vec<String>,
+}
+
+pub(super) fn read_json(file: &Path) -> Result<Value> {
+    parse_json(&read_text(file, MAX_JSON_BYTES)?, file)
+}
+
+/// Whether the original tool wrote this folder.
+pub(super) fn is_original_run(folder: &Path) -> bool {
+    folder.join("requests").is_dir() && !folder.join("journal.jsonl").exists()
+}
+
+impl Config {
+    pub(super) fn read(file: &Path) -> Result<Self> {
+        let (root, folder, name) = (read_json(file)?, folder_of(file), file.display());
+        ensure!(
+            root["format"].as_u64().is_none_or(|format| format <= FORMAT),
+            "{name}: it has a newer format than {FORMAT}\nhelp: upgrade kopt"
+        );
+        // Other top-level keys are ignored, as the original tool ignored them, unless they look like slips.
+        for key in root.as_object().into_iter().flat_map(|object| object.keys()) {
+            let meant = ["workload", "optimizer"].into_iter().find(|known| {
+                root.get(known).is_none() && strsim::damerau_levenshtein(known, &key.to_lowercase()) <= 2
+            });
+            ensure!(
+                meant.is_none(),
+                "{name}: unknown field `{key}`; did you mean `{}`?",
+                meant.unwrap_or_default()
+            );
+        }
+        let workload = root.get("workload").with_context(|| {
+            format!("{name}: it has no `workload`\nhelp: add {{\"workload\": {{\"description\": \"...\"}}}}")
+        })?;
+        let workload: WorkloadSection = from_json(workload, file, "workload")?;
+
+        let mut config = Self {
+            description: workload.description,
+            signature: workload.signature,
+            reference: workload.reference.map(|path| locate(folder, &path)),
+            initial: workload.initial_kernel.map(|path| locate(folder, &path)),
+            cases: match workload.input_cases {
+                Value::Null => None,
+                Value::String(path) => Some(CasesSource::File(locate(folder, &path))),
+                inline => Some(CasesSource::Inline(inline, file.into())),
+            },
+            ..Self::default()
+        };
+        if let Some(optimizer) = root.get("optimizer").filter(|optimizer| !optimizer.is_null()) {
+            config.read_settings(optimizer.clone(), file)?;
+        }
+        if is_original_run(folder) {
+            config.adopt_generated(folder);
+        }
+        Ok(config)
+    }
+
+    fn read_settings(&mut self, mut optimizer: Value, file: &Path) -> Result<()> {
+        optimizer
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|name, value| name != "run_id" && !value.is_null()));
+        self.settings = from_json(&optimizer, file, "optimizer")?;
+        self.settings.validate().with_context(|| format!("{}: optimizer", file.display()))?;
+        if let Some(written) = optimizer["results_dir"].as_str() {
+            let (folder, default) = (folder_of(file), Settings::default().results_dir);
+            let foreign = !cfg!(windows) && written.get(1..2) == Some(":");
+            let path = folder.join(written.replace('\\', "/"));
+            let stale = foreign || (is_original_run(folder) && !path.exists());
+            self.settings.results_dir = if stale { default } else { path };
+        }
+        if self.settings.model.take_if(|model| model == RETIRED_MODEL).is_some() {
+            self.notices
+                .push(format!("the config's model, {RETIRED_MODEL}, is retired, so the default is used"));
+        }
+        Ok(())
+    }
+
+    /// The original tool leaves what it generated out of a run's config, and copies what it was given.
+    fn adopt_generated(&mut self, folder: &Path) {
+        let first = |names: &[&str]| names.iter().map(|name| folder.join(name)).find(|path| path.is_file());
+        self.reference = first(&["supplied-reference.cu", "reference.cu"]).or(self.reference.take());
+        self.initial =
+            first(&["best.cu", "supplied-initial_kernel.cu", "initial.cu"]).or(self.initial.take());
+        self.cases = first(&["input_cases.json"]).map(CasesSource::File).or(self.cases.take());
+    }
+}

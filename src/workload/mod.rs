@@ -1,0 +1,90 @@
+//! Loads a workload, or has the model draft what the user left out.
+
+mod builtin;
+mod cases;
+mod config;
+pub(crate) mod draft;
+mod load;
+mod manifest;
+mod paths;
+mod requests;
+mod tensor_file;
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use kopt_harness::spec::{Plan, Problem};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use builtin::builtins;
+pub(crate) use cases::CasesFile;
+pub(crate) use load::{Loaded, Sources, load, read_kernel};
+
+/// What the user gave. The model drafts the rest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Brief {
+    pub description: String,
+    pub signature: Option<String>,
+    pub cases: Option<CasesFile>,
+    pub reference: Option<String>,
+    pub initial: Option<String>,
+    /// The name of the built-in workload that this is.
+    pub builtin: Option<String>,
+    /// That workload's own kernels, for a run with no model.
+    pub library: Vec<String>,
+}
+
+impl Brief {
+    /// `None` while the signature or the cases are missing.
+    pub(crate) fn problem(&self) -> Result<Option<Problem>> {
+        self.cases
+            .as_ref()
+            .zip(self.signature.as_ref())
+            .map(|(cases, signature)| cases.problem(signature))
+            .transpose()
+    }
+
+    /// The problem and its reference, for work that has no model to draft them.
+    pub(crate) fn complete(&self) -> Result<(Problem, &str)> {
+        let missing = |part: &str, flag: &str| {
+            format!("the workload has no {part}\nhelp: give it with {flag}, or let a model draft it")
+        };
+        self.cases.as_ref().with_context(|| missing("cases", "--input-cases"))?;
+        let problem = self.problem()?.with_context(|| missing("signature", "--signature"))?;
+        let reference = self.reference.as_ref().with_context(|| missing("reference", "--reference"))?;
+        Plan::parse(reference, &problem.signature).context("the reference")?;
+        Ok((problem, reference))
+    }
+}
+
+/// A workload as the search sees it. No later reply can change it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Frozen {
+    /// The user's, followed by the model's exact definition if it drafted the cases.
+    pub description: String,
+    pub problem: Problem,
+    pub reference: String,
+    pub reference_origin: Origin,
+    pub initial: String,
+    pub initial_origin: Origin,
+    pub warnings: Vec<String>,
+}
+
+/// Who wrote a kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Origin {
+    User,
+    Library,
+    Model,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::User => "user",
+            Self::Library => "library",
+            Self::Model => "model",
+        })
+    }
+}

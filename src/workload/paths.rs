@@ -1,0 +1,38 @@
+//! Finds the files that a config or a manifest names, also after its folder has moved.
+
+use std::path::{Path, PathBuf};
+
+/// Where `written` leads from `folder`. Backslashes separate too, and an absolute path that is gone is
+/// looked for by its last parts inside the folder. If nothing is found, the plain reading is returned.
+pub(super) fn locate(folder: &Path, written: &str) -> PathBuf {
+    let plain = folder.join(written);
+    let parts: Vec<&str> = written.split(['/', '\\']).collect();
+    let absolute = parts[0].is_empty() || parts[0].ends_with(':');
+    let starts = if absolute { 1..parts.len() } else { 0..1 };
+    let guesses =
+        starts.map(|start| parts[start..].iter().fold(folder.to_owned(), |path, part| path.join(part)));
+    [plain.clone()].into_iter().chain(guesses).find(|path| path.exists()).unwrap_or(plain)
+}
+
+pub(super) fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(Path::new(""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_and_stale_paths_are_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("inputs").join("x.bin");
+        std::fs::create_dir(folder_of(&file)).unwrap();
+        std::fs::write(&file, "").unwrap();
+        for written in
+            ["inputs/x.bin", r".\inputs\x.bin", "/gone/run-001/inputs/x.bin", r"C:\Users\me\inputs\x.bin"]
+        {
+            assert_eq!(locate(folder.path(), written), file, "{written}");
+        }
+        assert!(!locate(folder.path(), "other/inputs/x.bin").exists(), "a relative path is not guessed at");
+    }
+}

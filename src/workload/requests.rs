@@ -1,0 +1,61 @@
+//! Recovers launch lines from the requests that the original tool saved beside a kernel.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use indexmap::IndexSet;
+use kopt_harness::spec::{Number, Signature};
+use serde::Deserialize;
+
+use super::config::read_json;
+use super::manifest::Argument;
+use super::paths::folder_of;
+use crate::input::from_json;
+
+#[derive(Deserialize)]
+struct Request {
+    kernel: String,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_memory_bytes: u32,
+    arguments: Vec<Argument>,
+}
+
+/// Where the request for case `index` of this kernel would be.
+fn request_file(kernel: &Path, index: usize) -> Option<PathBuf> {
+    let name = match kernel.file_stem()?.to_str()? {
+        "best" => return Some(folder_of(kernel).join(format!("best-case-{index}.json"))),
+        "reference" | "supplied-reference" => "reference",
+        "initial" | "supplied-initial_kernel" => "candidate-0",
+        other => other,
+    };
+    Some(folder_of(kernel).join("requests").join(format!("{name}-case-{index}.json")))
+}
+
+/// One launch line for each saved case, under a condition on its integer scalars. Empty if there are none.
+pub(super) fn launch_lines(kernel: &Path, signature: &Signature) -> Result<String> {
+    let names: Vec<&str> = signature.operands.iter().map(|operand| operand.name.as_str()).collect();
+    let (mut lines, mut covered) = (String::new(), IndexSet::new());
+    for file in (0..).map_while(|index| request_file(kernel, index).filter(|file| file.is_file())) {
+        let json = read_json(&file)?;
+        // kopt's own `best-case` files have the same names, and their kernels carry launch lines.
+        if json.get("arguments").is_none() {
+            break;
+        }
+        let Request { kernel, grid: [gx, gy, gz], block: [bx, by, bz], shared_memory_bytes, arguments } =
+            from_json(&json, &file, "")?;
+        let scalars =
+            signature.operands.iter().zip(&arguments).filter(|(operand, _)| !operand.dtype.is_float());
+        let tests: Vec<String> = scalars
+            .filter_map(|(operand, argument)| {
+                Some(format!("{} == {}", operand.name, argument.value.and_then(Number::as_i64)?))
+            })
+            .collect();
+        let condition = if tests.is_empty() { String::new() } else { format!(" if {}", tests.join(" && ")) };
+        if covered.insert(condition.clone()) {
+            let geometry = format!("dim3({gx}, {gy}, {gz}), dim3({bx}, {by}, {bz}), {shared_memory_bytes}");
+            lines += &format!("// kopt: launch {kernel}<<<{geometry}>>>({}){condition}\n", names.join(", "));
+        }
+    }
+    Ok(lines)
+}

@@ -1,0 +1,159 @@
+//! Reads a tensor from a `.npy`, safetensors or raw file into a blob of its raw bytes.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use kopt_harness::spec::{DType, Tensor, suggestion};
+use safetensors::Dtype;
+use safetensors::tensor::Metadata;
+use serde::{Deserialize, Serialize};
+
+use crate::run::Blobs;
+
+const MAX_HEADER_BYTES: u64 = 100 << 20;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TensorFile {
+    pub hash: String,
+    bytes: u64,
+    /// A raw file states neither.
+    dtype: Option<DType>,
+    shape: Option<Vec<usize>>,
+}
+
+struct Header {
+    start: u64,
+    dtype: DType,
+    shape: Vec<usize>,
+}
+
+impl TensorFile {
+    /// `key` picks the tensor out of a safetensors file that holds several.
+    pub(super) fn import(path: &Path, key: &str, blobs: &Blobs) -> Result<Self> {
+        let read = || {
+            let mut file = File::open(path)
+                .context("cannot open it\nhelp: paths start at the folder of the file that names them")?;
+            let metadata = file.metadata()?;
+            ensure!(metadata.is_file(), "it is not a plain file");
+            let header = match path
+                .extension()
+                .and_then(|extension| extension.to_str())
+                .map(str::to_lowercase)
+                .as_deref()
+            {
+                Some("npy") => Some(npy(&mut file)?),
+                Some("safetensors") => Some(safetensors(&mut file, key)?),
+                Some("npz" | "pt" | "pth") => {
+                    bail!("archives cannot be read\nhelp: save the tensor with numpy.save or safetensors")
+                }
+                _ => None,
+            };
+            let size = |header: &Header| {
+                header
+                    .shape
+                    .iter()
+                    .fold(header.dtype.size() as u64, |size, extent| size.saturating_mul(*extent as u64))
+            };
+            let (start, bytes) =
+                header.as_ref().map_or((0, metadata.len()), |header| (header.start, size(header)));
+            ensure!(
+                start.saturating_add(bytes) <= metadata.len(),
+                "it is cut short: its header promises {bytes} bytes of data"
+            );
+            file.seek(SeekFrom::Start(start))?;
+            let (dtype, shape) = header.map(|header| (header.dtype, header.shape)).unzip();
+            Ok(Self { hash: blobs.put_from(file.take(bytes))?, bytes, dtype, shape })
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    pub(super) fn check(&self, tensor: &Tensor) -> Result<()> {
+        let Tensor { name, dtype, shape, .. } = tensor;
+        if let Some(found) = self.dtype.filter(|found| found != dtype) {
+            bail!("it holds {found}, but `{name}` is {dtype}\nhelp: convert the array before saving it");
+        }
+        if let Some(found) = self.shape.as_ref().filter(|found| found.len() == shape.len() && *found != shape)
+        {
+            bail!(
+                "its shape is {found:?}, but `{name}` is {shape:?} in this case\nhelp: make the case's scalars match the file"
+            );
+        }
+        let (found, wanted) = (self.bytes, tensor.bytes() as u64);
+        ensure!(
+            found == wanted,
+            "it holds {found} bytes, but `{name}` takes {wanted} in this case\nhelp: make the case match the file"
+        );
+        Ok(())
+    }
+}
+
+fn npy(file: &mut File) -> Result<Header> {
+    let mut reader = BufReader::new(file);
+    let header = npyz::NpyHeader::from_reader(&mut reader).context("it is not a valid .npy file")?;
+    let ordered =
+        header.order() == npyz::Order::C || header.shape().iter().filter(|extent| **extent > 1).count() <= 1;
+    ensure!(ordered, "it is in Fortran order\nhelp: save numpy.ascontiguousarray(array)");
+    let descr = header.dtype().descr();
+    let dtype = match descr.trim_matches('\'').trim_start_matches(['<', '|', '=']) {
+        "b1" => DType::Bool,
+        "i1" => DType::Int8,
+        "u1" => DType::Uint8,
+        "i2" => DType::Int16,
+        "u2" => DType::Uint16,
+        "i4" => DType::Int32,
+        "u4" => DType::Uint32,
+        "i8" => DType::Int64,
+        "u8" => DType::Uint64,
+        "f2" => DType::Float16,
+        "f4" => DType::Float32,
+        "f8" => DType::Float64,
+        _ => bail!(
+            "its type {descr} cannot be read\nhelp: save little-endian numbers; use safetensors for bfloat16 and fp8"
+        ),
+    };
+    Ok(Header {
+        start: reader.stream_position()?,
+        dtype,
+        shape: header.shape().iter().map(|extent| *extent as usize).collect(),
+    })
+}
+
+fn safetensors(file: &mut File, key: &str) -> Result<Header> {
+    const INVALID: &str = "it is not a valid safetensors file";
+    let mut length = [0; 8];
+    file.read_exact(&mut length).context(INVALID)?;
+    let length = u64::from_le_bytes(length);
+    ensure!(length <= MAX_HEADER_BYTES, INVALID);
+    let metadata: Metadata = serde_json::from_reader(BufReader::new(file.take(length))).context(INVALID)?;
+    let tensors = metadata.tensors();
+    let only = tensors.values().next().filter(|_| tensors.len() == 1);
+    let info = tensors
+        .get(key)
+        .or(only)
+        .with_context(|| format!("it has no tensor `{key}`{}", suggestion(key, tensors.keys().take(20))))?;
+    let dtype = match info.dtype {
+        Dtype::BOOL => DType::Bool,
+        Dtype::I8 => DType::Int8,
+        Dtype::U8 => DType::Uint8,
+        Dtype::I16 => DType::Int16,
+        Dtype::U16 => DType::Uint16,
+        Dtype::I32 => DType::Int32,
+        Dtype::U32 => DType::Uint32,
+        Dtype::I64 => DType::Int64,
+        Dtype::U64 => DType::Uint64,
+        Dtype::F16 => DType::Float16,
+        Dtype::BF16 => DType::Bfloat16,
+        Dtype::F32 => DType::Float32,
+        Dtype::F64 => DType::Float64,
+        Dtype::F8_E4M3 => DType::Float8E4m3,
+        Dtype::F8_E5M2 => DType::Float8E5m2,
+        other => bail!("its type {other:?} cannot be read\nhelp: save the tensor as bytes"),
+    };
+    Ok(Header {
+        start: (8 + length).saturating_add(info.data_offsets.0 as u64),
+        dtype,
+        shape: info.shape.clone(),
+    })
+}
