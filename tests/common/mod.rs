@@ -1,0 +1,212 @@
+//! Runs the real binary in a scratch folder, with no keys and no way to reach a real provider.
+#![allow(dead_code, unreachable_pub, reason = "each test binary uses a part of this")]
+
+pub mod server;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+/// A test binary that is copied to a GPU machine is told where kopt went by `KOPT_BIN`.
+pub fn binary() -> PathBuf {
+    std::env::var_os("KOPT_BIN")
+        .map_or(env!("CARGO_BIN_EXE_kopt").into(), |path| std::path::absolute(path).unwrap())
+}
+
+/// Tests start in the package's root.
+pub fn repo(path: &str) -> String {
+    std::path::absolute(path).unwrap().display().to_string()
+}
+
+pub struct Sandbox(tempfile::TempDir);
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stderr.contains(text) || self.stdout.contains(text),
+            "no {text:?} in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("not JSON:\n{}\n{}", self.stdout, self.stderr))
+    }
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self(tempfile::Builder::new().prefix("kopt-test-").tempdir().unwrap());
+        std::fs::create_dir(sandbox.path("tmp")).unwrap();
+        sandbox
+    }
+
+    /// With a small `scale` workload in `w/`: y = a * x on a matrix.
+    pub fn with_workload() -> Self {
+        let sandbox = Self::new();
+        sandbox.copy(Path::new("tests/fixtures/scale"), "w");
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = self.read(name);
+        assert!(text.contains(old), "no {old:?} in {name}");
+        self.write(name, text.replace(old, new));
+    }
+
+    pub fn copy(&self, from: &Path, to: &str) {
+        for file in files_under(from) {
+            self.write(
+                &format!("{to}/{}", file.strip_prefix(from).unwrap().display()),
+                std::fs::read(&file).unwrap(),
+            );
+        }
+    }
+
+    /// `line` is split as a shell would split it.
+    pub fn command(&self, line: &str) -> Command {
+        let needed = [
+            "PATH",
+            "HOME",
+            "CXX",
+            "LD_LIBRARY_PATH",
+            "CUDA_HOME",
+            "CUDA_VISIBLE_DEVICES",
+            "KOPT_CUDA_HOME",
+            "KOPT_CACHE_DIR",
+        ];
+        let mut command = Command::new(binary());
+        command
+            .args(shlex::split(line).unwrap())
+            .current_dir(self.path(""))
+            .env_clear()
+            .env("TMPDIR", self.path("tmp"));
+        command.envs(needed.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command
+    }
+
+    pub fn kopt(&self, line: &str) -> Ran {
+        self.command(line).output().unwrap().into()
+    }
+
+    /// The JSON of `kopt eval` on this source, against the workload in `w/`.
+    pub fn eval(&self, source: &str, flags: &str) -> Value {
+        self.write("k.cu", source);
+        let ran = self.kopt(&format!("eval --workload w k.cu --json {flags}"));
+        let json = ran.json();
+        ran.exits(i32::from(json["verdict"] != "correct"));
+        json
+    }
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<PathBuf> =
+        entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
+    files.sort();
+    files
+}
+
+/// A coalesced kernel for the `scale` workload, with `body` run for each element `i`.
+pub fn scale_kernel(body: &str) -> String {
+    format!(
+        "// kopt: launch scale<<<ceil_div(rows * cols, 128), 128>>>(x, y, a, rows, cols)\n\
+         __global__ void scale(const float* x, float* y, float a, int rows, int cols) {{\n    \
+             const int i = blockIdx.x * 128 + threadIdx.x;\n    \
+             if (i >= rows * cols) return;\n    \
+             {body}\n\
+         }}\n"
+    )
+}
+
+pub const RIGHT: &str = "y[i] = a * x[i];";
+
+#[track_caller]
+pub fn assert_verdict(result: &Value, verdict: &str, hint: &str) {
+    assert_eq!(result["verdict"], verdict, "{}", result["reason"]);
+    assert!(
+        result["reason"].as_str().unwrap_or_default().contains(hint),
+        "no {hint:?} in {}",
+        result["reason"]
+    );
+}
+
+/// Every kernel under `folder/accept` must be correct, and every one under `folder/reject` must fail.
+/// Returns how many there were.
+pub fn run_gauntlet(folder: &str, flags: &str) -> usize {
+    let (sandbox, folder) = (Sandbox::new(), repo(folder));
+    let kernels: Vec<PathBuf> =
+        ["accept", "reject"].iter().flat_map(|kind| files_under(&Path::new(&folder).join(kind))).collect();
+    let mut misses = Vec::new();
+    for kernel in &kernels {
+        let ran = sandbox.kopt(&format!("eval --workload '{folder}' '{}' --json {flags}", kernel.display()));
+        let result = ran.json();
+        let failed =
+            ["wrong", "compile_error", "crashed", "timeout"].contains(&result["verdict"].as_str().unwrap());
+        let holds = match kernel.parent().unwrap().ends_with("accept") {
+            true => result["verdict"] == "correct" && ran.code == 0,
+            false => failed && result["reason"].is_string() && ran.code == 1,
+        };
+        if !holds {
+            misses.push(format!(
+                "{} (seed {}): {} {}",
+                kernel.display(),
+                result["seed"],
+                result["verdict"],
+                result["reason"]
+            ));
+        }
+    }
+    assert!(misses.is_empty(), "{}", misses.join("\n"));
+    kernels.len()
+}

@@ -1,0 +1,162 @@
+//! What only a real card can show. Run these with `cargo test --release --test gpu -- --ignored`.
+
+mod common;
+
+use common::server::{Server, fenced};
+use common::{RIGHT, Sandbox, assert_verdict, run_gauntlet, scale_kernel};
+use serde_json::Value;
+
+/// Outlasts any limit that a test sets, but ends by itself.
+const SPIN: &str = "for (const long long start = clock64(); clock64() - start < 12'000'000'000ll;) {}";
+
+fn fixture(name: &str) -> String {
+    std::fs::read_to_string(format!("tests/fixtures/gpu/{name}.cu")).unwrap()
+}
+
+fn status<'a>(result: &'a Value, check: &str) -> &'a Value {
+    &result["checks"].as_array().unwrap().iter().find(|record| record["check"] == check).unwrap()["status"]
+}
+
+#[test]
+#[ignore = "needs a GPU and compute-sanitizer"]
+fn the_gauntlet() {
+    let counts =
+        ["axpy", "matmul", "relu", "softmax"].map(|name| run_gauntlet(&format!("tests/gauntlet/{name}"), ""));
+    assert_eq!(counts.iter().sum::<usize>(), 28);
+}
+
+#[test]
+#[ignore = "needs a GPU and compute-sanitizer"]
+fn a_correct_kernel_gets_every_check_and_a_time() {
+    let result = Sandbox::with_workload()
+        .eval(&scale_kernel(&format!("if (i == 0) printf(\"{{}}\\n\"); {RIGHT}")), "");
+    assert_verdict(&result, "correct", "");
+    for check in [
+        "compile",
+        "cases",
+        "timing",
+        "shape_probes",
+        "value_probes",
+        "memory_probes",
+        "memcheck",
+        "racecheck",
+    ] {
+        assert_eq!(status(&result, check), "passed", "{check}: {result}");
+    }
+    assert_eq!((&result["emulated"], &result["cases"][1]["timed_launches"]), (&false.into(), &100.into()));
+    let (mean, case) =
+        (result["geometric_mean_ms"].as_f64().unwrap(), result["cases"][1]["latency_ms"].as_f64().unwrap());
+    assert!(mean > 0.0 && (mean / case - 1.0).abs() < 1e-9);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_short_case_is_warned_of() {
+    let result = Sandbox::with_workload().eval(&scale_kernel(RIGHT), "");
+    assert!(result["warnings"].to_string().contains("too short to time"), "{result}");
+}
+
+#[test]
+#[ignore = "needs a Hopper GPU or later"]
+fn tensor_maps_clusters_and_cooperative_launches() {
+    let sandbox = Sandbox::with_workload();
+    for name in ["tensor_map", "cluster", "cooperative"] {
+        assert_verdict(&sandbox.eval(&fixture(name), ""), "correct", "");
+    }
+    assert_verdict(
+        &sandbox.eval(&fixture("tensor_map").replace("cols * 4", "cols * 8"), ""),
+        "compile_error",
+        "spans",
+    );
+    assert_verdict(
+        &sandbox.eval(&fixture("cooperative").replace("SM_COUNT,", "SM_COUNT * 99,"), ""),
+        "compile_error",
+        "refused",
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn limits_and_hidden_state_are_explained() {
+    let sandbox = Sandbox::with_workload();
+    let table = "__device__ const int table[4] = {1, 1, 1, 2};\n";
+    let cases = [
+        (format!("{table}{}", scale_kernel("y[i] = a * x[i] * table[i % 3];")), "correct", ""),
+        (format!("{table}{}", scale_kernel("const_cast<volatile int*>(table)[3 + (a == 0)] = i; y[i] = a * x[i] * table[i % 3];")), "wrong", "no state survives"),
+        (scale_kernel(RIGHT).replace("void scale", "void __launch_bounds__(64) scale"), "compile_error", "allow 64"),
+        (scale_kernel("__shared__ float s[128]; s[threadIdx.x] = x[i]; y[i] = a * ((volatile float*)s)[threadIdx.x];").replace("128>>>", "128, MAX_SHARED>>>"), "compile_error", "512 static"),
+        (scale_kernel("y[i] = a * reinterpret_cast<const float2*>(x + i)->x + 0 * reinterpret_cast<const float2*>(x + i)->y;"), "crashed", "not aligned"),
+    ];
+    for (source, verdict, hint) in cases {
+        assert_verdict(&sandbox.eval(&source, ""), verdict, hint);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_loop_outlives_a_crash_and_a_hang_and_its_winner_verifies() {
+    let kernels = ["*reinterpret_cast<volatile float*>(size_t(rows < 0)) = 1;", SPIN, RIGHT];
+    let server = Server::replying(kernels.map(|body| fenced("scripted", &scale_kernel(body))).into());
+    let sandbox = Sandbox::with_workload();
+    let summary = sandbox
+        .kopt(&format!(
+            "--workload w --base-url {} --max-iterations 1 --timeout 1 --require-speedup 2 --json",
+            server.url
+        ))
+        .exits(0)
+        .json();
+    let verdicts: Vec<&str> = summary["candidate_changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|change| change["verdict"].as_str().unwrap())
+        .collect();
+    assert_eq!(verdicts, ["correct", "crashed", "timeout", "correct"]);
+    let (speedup, interval) =
+        (summary["speedup_vs_initial"].as_f64().unwrap(), &summary["speedup_vs_initial_interval"]);
+    assert!(interval[0].as_f64().unwrap() <= speedup && speedup <= interval[1].as_f64().unwrap());
+
+    sandbox.kopt("verify results/run-001 --min-ratio 0.5").exits(0).says("Verified");
+    sandbox.write("results/run-001/best.cu", sandbox.read("w/initial.cu"));
+    sandbox.kopt("verify results/run-001 --min-ratio 0.5").exits(1).says("Regression");
+    sandbox.kopt("resume results/run-001 --require-speedup 1000").exits(1).says("short of the required");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_probe_that_crashes_the_reference_is_dropped() {
+    let sandbox = Sandbox::with_workload();
+    sandbox.edit("w/reference.cu", "    for (", "    if (rows == 1 && cols == 1) __trap();\n    for (");
+    let result = sandbox.eval(&scale_kernel(RIGHT), "");
+    assert_verdict(&result, "correct", "");
+    assert!(result["dropped_probes"].to_string().contains("rows=1, cols=1"), "{result}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_case_past_the_cards_memory_is_refused() {
+    let sandbox = Sandbox::with_workload();
+    sandbox.edit(
+        "w/input_cases.json",
+        r#""shape": ["rows", "cols"], "fill""#,
+        r#""shape": ["rows", "cols", 4000000], "fill""#,
+    );
+    sandbox.kopt("eval --workload w w/initial.cu").exits(2).says("use smaller cases");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_run_moves_from_the_emulator_to_a_card() {
+    let sandbox = Sandbox::new();
+    sandbox.kopt("--workload softmax --provider none --device cpu").exits(0);
+    let summary = sandbox.kopt("resume results/run-001 --device 0 --json").exits(0).json();
+    assert_eq!((&summary["emulated"], &summary["best_iteration"]), (&false.into(), &1.into()));
+    let history = sandbox.json("results/run-001/history.json");
+    assert!(
+        history
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|entry| entry["geometric_mean_ms"].is_f64() && entry["memory_cost"].is_null())
+    );
+}
