@@ -13,6 +13,7 @@ pub mod device;
 pub mod evaluation;
 pub mod measure;
 pub mod random;
+pub mod scratch;
 pub mod spec;
 pub mod tls;
 pub mod verdict;
