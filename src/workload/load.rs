@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use kopt_harness::scratch::Scratch;
 use kopt_harness::spec::{MAX_SOURCE_BYTES, Plan, Signature, blank_comments, suggestion};
-use tempfile::TempDir;
 
 use super::config::{CasesSource, Config, read_json};
 use super::paths::folder_of;
@@ -49,14 +49,11 @@ pub(crate) struct Loaded {
     pub notices: Vec<String>,
     /// The tensors' files. They last as long as this value.
     pub blobs: Blobs,
-    _folder: TempDir,
+    _folder: Scratch,
 }
 
 pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
-    let folder = tempfile::Builder::new()
-        .prefix("kopt-workload-")
-        .tempdir()
-        .context("cannot make a temporary folder; check TMPDIR")?;
+    let folder = Scratch::private()?;
     let (blobs, mut brief) = (Blobs::create(folder.path())?, Brief::default());
     let config = match (&sources.workload, &sources.config) {
         (Some(workload), _) => Config::read(&find_config(workload, folder.path(), &mut brief)?)?,
