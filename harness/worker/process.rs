@@ -88,9 +88,11 @@ impl Owned {
                 Ok(())
             });
         }
+        // Held across the start, so that `kill_children` misses no child.
+        let mut groups = GROUPS.lock().unwrap_or_else(PoisonError::into_inner);
         let child =
             command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        GROUPS.lock().unwrap_or_else(PoisonError::into_inner).push(child.id());
+        groups.push(child.id());
         Ok(Self(child))
     }
 
@@ -126,9 +128,27 @@ fn kill_group(group: u32) {
     let _ = Command::new("taskkill").args(["/F", "/T", "/PID", &group.to_string()]).output();
 }
 
-/// For a process that is about to exit without unwinding.
+/// For a process that is about to exit without unwinding. From here on its other threads block rather
+/// than start a child, or take a child's death for a verdict.
 pub(super) fn kill_children() {
-    GROUPS.lock().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(kill_group);
+    let mut groups = GROUPS.lock().unwrap_or_else(PoisonError::into_inner);
+    groups.drain(..).for_each(kill_group);
+    std::mem::forget(groups);
+}
+
+/// For an [`Owned`] child that starts programs itself: they too die when its parent does.
+pub(super) fn take_group_along() {
+    #[cfg(target_os = "linux")]
+    {
+        extern "C" fn end_group(_: libc::c_int) {
+            kill_group(std::process::id());
+        }
+        // SAFETY: the handler makes two system calls, which are both safe in a signal handler.
+        unsafe {
+            libc::signal(libc::SIGHUP, end_group as extern "C" fn(libc::c_int) as libc::sighandler_t);
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGHUP);
+        }
+    }
 }
 
 /// Collects the start of a stream, and reads the rest so that its writer never blocks.

@@ -11,14 +11,15 @@ use super::process::kill_children;
 use super::protocol::{Answer, Envelope, Job, News, Request, Response, VERSION, lines, send};
 use super::session::Session;
 use crate::blob;
+use crate::scratch::Scratch;
+
+/// Each try can lose a race with a file that is still being made.
+const REMOVAL_TRIES: usize = 10;
 
 pub(super) fn serve() -> Result<()> {
-    let folder = tempfile::Builder::new()
-        .prefix("kopt-worker-")
-        .tempdir()
-        .context("cannot make a temporary folder; check TMPDIR")?;
+    let folder = Scratch::private()?;
     let blobs = folder.path().join("blobs");
-    std::fs::create_dir(&blobs)?;
+    std::fs::create_dir(&blobs).context("cannot make a temporary folder; check TMPDIR")?;
     // The client decides what Ctrl-C means, and ends the worker by closing its stdin.
     #[cfg(unix)]
     // SAFETY: ignoring a signal installs no code.
@@ -29,7 +30,7 @@ pub(super) fn serve() -> Result<()> {
     let path = folder.path().to_owned();
     let requests = lines(std::io::stdin(), move || {
         kill_children();
-        let _ = std::fs::remove_dir_all(path);
+        let _ = (0..REMOVAL_TRIES).find(|_| std::fs::remove_dir_all(&path).is_ok());
         std::process::exit(0);
     });
 
