@@ -1,10 +1,11 @@
 //! Compiles each unit in a confined process of its own, which can be killed.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,8 @@ use crate::device::{ComputeCapability, DeviceInfo};
 use crate::verdict::{Fault, Outcome, Verdict};
 
 const REMEMBERED_IMAGES: usize = 256;
+/// More than the files of any ordinary compile.
+const ROOM_BYTES: usize = 4 << 20;
 #[cfg(target_os = "linux")]
 const MAX_MEMORY_BYTES: u64 = 8 << 30;
 
@@ -37,7 +40,7 @@ pub(super) fn toolchain(
     if device.emulated {
         let (compiler, prepared) = (HostCompiler::find()?, folder.join("emulator"));
         std::fs::create_dir_all(&prepared)?;
-        compiler.prepare(&prepared)?;
+        compiler.prepare(&prepared).or_else(|error| check_room(folder).and(Err(error)))?;
         return Ok((Toolchain::Host { compiler, prepared }, "the host's C++ compiler".into()));
     }
     let driver = driver_version();
@@ -57,6 +60,15 @@ pub(super) fn toolchain(
     };
     let name = format!("NVRTC {}.{}", toolkit.version.0, toolkit.version.1);
     Ok((Toolchain::Nvrtc { toolkit, capability: device.compute_capability }, name))
+}
+
+/// A full disk must not be blamed on a kernel. The log cannot tell, since a kernel can write anything there.
+fn check_room(folder: &Path) -> Result<()> {
+    let written = tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(&vec![0xA5; ROOM_BYTES]));
+    written.map_err(|error| {
+        let folder = folder.display();
+        anyhow!("the compiler has no room in {folder}: {error}\nhelp: free some space, or set TMPDIR")
+    })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,8 +93,11 @@ impl Compiler {
 
     pub(super) fn compile(&mut self, units: &[Unit]) -> Outcome<Vec<Image>> {
         let one = |unit: &Unit| self.images.get(unit).cloned().map_or_else(|| self.compile_one(unit), Ok);
-        let images =
-            units.par_iter().map(one).collect::<Vec<_>>().into_iter().collect::<Outcome<Vec<_>>>()?;
+        let images = units.par_iter().map(one).collect::<Vec<_>>().into_iter().collect::<Outcome<Vec<_>>>();
+        let images = images.or_else(|fault| {
+            check_room(&self.folder)?;
+            Err(fault)
+        })?;
         if self.images.len() > REMEMBERED_IMAGES {
             self.images.clear();
         }
@@ -126,10 +141,12 @@ impl Compiler {
 pub(super) fn serve() -> Result<()> {
     let order: Order = serde_json::from_reader(std::io::stdin().lock())?;
     limit_resources(order.limit);
+    process::take_group_along();
     send(&mut std::io::stdout(), &compile_here(&order).map_err(Trouble::from))
 }
 
-/// Where the process cannot be confined, `screen` alone keeps the user's files out of the log.
+/// Where the process cannot be confined, `screen` alone keeps the user's files out of the log. That is
+/// not proof against the host's assembler, but there an emulated kernel could open them itself.
 fn compile_here(Order { toolchain, unit, scratch, .. }: &Order) -> Outcome<Image> {
     match toolchain {
         Toolchain::Nvrtc { toolkit, capability } => {
