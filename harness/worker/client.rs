@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -46,7 +46,7 @@ impl Link {
             let line = match line {
                 Ok(line) => line,
                 Err(RecvTimeoutError::Timeout) => continue,
-                Err(RecvTimeoutError::Disconnected) => bail!("the worker stopped without answering"),
+                Err(RecvTimeoutError::Disconnected) => return Err(self.obituary()),
             };
             // Anything else is not ours: a login banner, say, when the worker is behind ssh.
             let Ok(Envelope::<serde_json::Value> { id, body, .. }) = serde_json::from_slice(&line) else {
@@ -62,17 +62,29 @@ impl Link {
             }
         }
     }
-}
 
-impl Drop for Link {
-    fn drop(&mut self) {
+    fn obituary(&mut self) -> anyhow::Error {
+        let status = self.close().map_or_else(|error| error.to_string(), |status| status.to_string());
+        anyhow!(
+            "the worker stopped without answering ({status})\n\
+             help: check that memory did not run out, and that any --worker-command still reaches its host"
+        )
+    }
+
+    fn close(&mut self) -> std::io::Result<ExitStatus> {
         self.stdin = None;
         let start = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < EXIT_LIMIT {
             std::thread::sleep(Duration::from_millis(2));
         }
         let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.child.wait()
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let _ = self.close();
     }
 }
 
