@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::input::Secrets;
 use crate::report::plain::{one_line, printable};
+use crate::run::clean_json;
 
 const TABLE_WIDTH: u16 = 120;
 
@@ -36,7 +37,9 @@ impl Console {
         if let Some(level) =
             std::env::var("KOPT_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
         {
-            tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+            // Its own report of a closed stderr would be a panic.
+            let logger = tracing_subscriber::fmt().log_internal_errors(false);
+            logger.with_max_level(level).with_writer(std::io::stderr).init();
         }
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_spinner());
@@ -48,7 +51,8 @@ impl Console {
     }
 
     pub(super) fn clean(&self, text: &str) -> String {
-        printable(&self.0.secrets.redact(text))
+        // Dropping a control code can put a key together.
+        self.0.secrets.redact(&printable(&self.0.secrets.redact(text)))
     }
 
     /// What is going on now. It replaces the last step, and a pipe never sees it.
@@ -102,7 +106,9 @@ impl Console {
     }
 
     pub(super) fn json(&self, value: &impl Serialize) {
-        self.result(&serde_json::to_string_pretty(value).unwrap_or_else(|_| "null".into()));
+        self.stop_spinner();
+        let json = clean_json(value, &|text| self.clean(text)).unwrap_or_default();
+        let _ = writeln!(std::io::stdout(), "{json:#}");
     }
 
     /// Ruled in a terminal, and plain lines in a pipe.

@@ -6,17 +6,19 @@ mod journal;
 mod judge;
 mod lab;
 mod state;
+mod strings;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use kopt_harness::random::fresh_seed;
+use anyhow::{Context, Result, anyhow, ensure};
+use kopt_harness::scratch::Scratch;
 
 pub(crate) use blobs::{Blobs, write_atomically};
 pub(crate) use event::{Conclusion, Event, Judgement, Part, Proposal, Topic};
 use journal::Journal;
 pub(crate) use lab::{BadWorkload, Lab};
 pub(crate) use state::{Call, Candidate, Outcome, State};
+pub(crate) use strings::clean_json;
 
 use crate::input::Secrets;
 use crate::settings::Settings;
@@ -38,9 +40,11 @@ impl Run {
     /// Takes the lowest free `run-NNN`. It appears by a rename, so it is never seen half made or taken twice.
     pub(crate) fn create(settings: Settings, brief: Brief, files: &Blobs, secrets: Secrets) -> Result<Self> {
         let results = settings.results_dir.clone();
-        let staging = results.join(format!("{}{:x}", blobs::PARTIAL, fresh_seed()));
         let make = || {
-            let blobs = Blobs::create(&staging)?;
+            std::fs::create_dir_all(&results)?;
+            let scratch = Scratch::within(&results, blobs::PARTIAL)?;
+            let staging = scratch.path();
+            let blobs = Blobs::create(staging)?;
             brief
                 .cases
                 .iter()
@@ -53,20 +57,19 @@ impl Run {
                 brief: Box::new(brief),
             };
             std::fs::File::create(staging.join(journal::NAME))?;
-            Journal::open(&staging)?.0.append(&secrets.redact(&serde_json::to_string(&started)?))?;
+            Journal::open(staging)?.0.append(&line_of(&started, &secrets)?.0)?;
             for number in 1.. {
                 let dir = results.join(format!("run-{number:03}"));
                 let taken = || dir.symlink_metadata().is_ok();
-                match if taken() { continue } else { std::fs::rename(&staging, &dir) } {
+                match if taken() { continue } else { std::fs::rename(staging, &dir) } {
                     Ok(()) => return Ok(dir),
                     Err(error) => ensure!(taken(), error),
                 }
             }
             anyhow::bail!("every run number is taken")
         };
-        let dir = make().inspect_err(|_: &anyhow::Error| drop(std::fs::remove_dir_all(&staging)));
         Self::open(
-            &dir.with_context(|| {
+            &make().with_context(|| {
                 format!("cannot start a run in {}; choose another --results-dir", results.display())
             })?,
             secrets,
@@ -87,7 +90,7 @@ impl Run {
 
     /// Removes what a killed process left half written.
     fn sweep(&self) {
-        let entries = ["", "blobs", "calls"]
+        let entries = ["", "blobs", "calls", "pending"]
             .into_iter()
             .flat_map(|folder| std::fs::read_dir(self.dir.join(folder)))
             .flatten()
@@ -106,9 +109,7 @@ impl Run {
     }
 
     pub(crate) fn record(&mut self, event: &Event) -> Result<()> {
-        let line = self.secrets.redact(&serde_json::to_string(event)?);
-        // What is applied is what a resume would read.
-        let event = serde_json::from_str(&line).context("the event cannot be read back")?;
+        let (line, event) = line_of(event, &self.secrets)?;
         self.journal.append(&line)?;
         self.state.apply(event)
     }
@@ -129,4 +130,16 @@ impl Run {
             .with_context(|| format!("{} has no room for a reply", self.dir.display()))?;
         Ok(file)
     }
+}
+
+/// An event's line in the journal, and the event as a resume would read it.
+fn line_of(event: &Event, secrets: &Secrets) -> Result<(String, Event)> {
+    let line = clean_json(event, &|text| secrets.redact(text))?.to_string();
+    let event = serde_json::from_str(&line).map_err(|error| {
+        anyhow!(
+            "the journal cannot hold this event once keys are taken out of it: {error}\n\
+             help: unset any variable named like a key whose value is an ordinary word"
+        )
+    })?;
+    Ok((line, event))
 }
