@@ -78,18 +78,27 @@ struct Failure {
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
-        let exit = match &error {
-            error if error.is::<Cancelled>() => Exit::Interrupted,
-            error if error.is::<BadWorkload>() => Exit::BadInput,
-            _ => Exit::Failed,
-        };
-        Self { exit, error }
+        Self::new(if error.is::<BadWorkload>() { Exit::BadInput } else { Exit::Failed }, error)
+    }
+}
+
+impl Failure {
+    /// An interruption and a full disk are what they are, wherever they strike.
+    fn new(exit: Exit, error: anyhow::Error) -> Self {
+        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+
+        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+        if causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge)) {
+            let help = "help: free some space there; a run directory may also be moved to another disk";
+            return Self { exit: Exit::Failed, error: anyhow::anyhow!("{error:#}\n{help}") };
+        }
+        Self { exit: if error.is::<Cancelled>() { Exit::Interrupted } else { exit }, error }
     }
 }
 
 /// For `map_err`, where the user can put the error right by changing what they gave.
 fn bad_input(error: anyhow::Error) -> Failure {
-    Failure { exit: if error.is::<Cancelled>() { Exit::Interrupted } else { Exit::BadInput }, error }
+    Failure::new(Exit::BadInput, error)
 }
 
 /// What every command has.
