@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, Exit, Failure, bad_input, optimize, provider, session};
+use crate::model::{Manual, Provider};
 use crate::report::check_unedited;
 use crate::run::{Event, Run};
 use crate::settings::Settings;
@@ -58,7 +59,16 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     if settings != run.state().settings {
         run.record(&Event::Settings(settings))?;
     }
+    tidy_pending(&run);
     session::drive(run, lab, args.search.draft_only, args.json, context)
+}
+
+/// A kill just after a reply was recorded leaves its prompt looking as if it still wanted one.
+fn tidy_pending(run: &Run) {
+    let (manual, state) = (Manual::new(&run.dir), run.state());
+    for (number, _) in state.calls.iter().enumerate().filter(|(_, call)| call.reply.is_some()) {
+        manual.settle(&state.call_id(number));
+    }
 }
 
 fn settings(run: &Run, args: &Args, context: &Context) -> Result<Settings> {

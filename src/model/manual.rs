@@ -1,13 +1,13 @@
 //! A person or an agent answers through files in `RUN/pending`.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
 use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply};
 use crate::input;
+use crate::run::write_atomically;
 
 /// Leaves room for a reply in UTF-16, and for one that is kept with a defect.
 const FILE_LIMIT_BYTES: u64 = 16 * REPLY_LIMIT_BYTES as u64;
@@ -27,15 +27,9 @@ impl Manual {
     }
 
     /// An agent may be watching the folder, so the prompt appears whole or not at all.
-    fn publish(&self, path: &Path, text: &str) -> io::Result<()> {
+    fn publish(&self, path: &Path, text: &str) -> Result<()> {
         fs::create_dir_all(&self.pending)?;
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let mut file = builder.tempfile_in(&self.pending)?;
-        file.write_all(text.as_bytes())?;
-        file.persist(path)?;
-        Ok(())
+        write_atomically(path, text.as_bytes())
     }
 }
 
@@ -52,8 +46,9 @@ impl Provider for Manual {
         let path = self.file(prompt.id, "prompt");
         self.publish(&path, &prompt.text()).map_err(|error| {
             anyhow!(
-                "{}: cannot write the prompt: {error}\nhelp: check that the run directory is writable",
-                path.display()
+                "{}: cannot write the prompt: {}\nhelp: check that the run directory is writable and has room",
+                path.display(),
+                error.root_cause()
             )
         })?;
         Ok(Answer::Pending(path))
