@@ -77,7 +77,11 @@ impl Output {
     }
 
     fn stderr_note(&self) -> String {
-        let tail = printable(&String::from_utf8_lossy(&self.stderr_tail));
+        // The cut may have fallen within a key, and what is left of one would not be known for it.
+        let was_cut = self.stderr_tail.len() == STDERR_TAIL_BYTES;
+        let partial =
+            self.stderr_tail.iter().take_while(|byte| was_cut && !byte.is_ascii_whitespace()).count();
+        let tail = printable(&String::from_utf8_lossy(&self.stderr_tail[partial..]));
         if tail.trim().is_empty() { String::new() } else { format!("; its stderr ends:\n{}", tail.trim()) }
     }
 }
