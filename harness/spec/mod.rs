@@ -19,7 +19,8 @@ pub use geometry::{Geometry, TensorMapLayout};
 pub use instance::{Instance, Tensor};
 pub use number::{Number, Scalars, describe_scalars};
 pub use plan::{
-    Configuration, MAX_SOURCE_BYTES, Plan, Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value,
+    Configuration, MAX_SOURCE_BYTES, NoLaunchLine, Plan, Resolved, ResolvedLaunch, ResolvedMap,
+    ResolvedScratch, Value,
 };
 pub use problem::{Case, Precision, Problem, Purpose, Range, TensorSpec};
 pub use signature::{Operand, Role, Signature};

@@ -11,6 +11,7 @@ mod tests;
 use anyhow::{Result, anyhow, ensure};
 
 pub use choose::Configuration;
+pub use parse::NoLaunchLine;
 pub use resolve::{Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value};
 
 use super::{DType, Expr, Signature};
@@ -113,11 +114,7 @@ impl Plan {
             ensure!(count < MAX_LINES, "the plan has more than {MAX_LINES} lines");
             plan.add(number, statement).map_err(|cause| anyhow!("plan line {number}: {cause}"))?;
         }
-        ensure!(
-            !plan.launches.is_empty(),
-            "the file has no launch line\nhelp: add one like this, with the kernel's own grid and block:\n{}",
-            Self::example_launch(signature)
-        );
+        ensure!(!plan.launches.is_empty(), NoLaunchLine { example: Self::example_launch(signature) });
         plan.check_names()?;
         Ok(plan)
     }

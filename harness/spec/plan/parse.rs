@@ -1,5 +1,7 @@
 //! The syntax of each `// kopt:` statement.
 
+use std::fmt;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Argument, Definition, Launch, Line, Meaning, Pick, Plan, Scratch, TensorMap};
@@ -15,6 +17,24 @@ const FORMS: [(&str, &str); 7] = [
     ("tensormap", "tensormap name = TENSOR dims(...) strides(...) box(...) [swizzle(N)] [if EXPR]"),
     ("launch", "launch kernel<<<GRID, BLOCK[, SHARED]>>>(ARGS) [cluster(x, y, z)] [cooperative] [if EXPR]"),
 ];
+
+/// The one fault of a plan that a model can mend without touching the source.
+#[derive(Debug)]
+pub struct NoLaunchLine {
+    pub(super) example: String,
+}
+
+impl fmt::Display for NoLaunchLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the file has no launch line\nhelp: add one like this, with the kernel's own grid and block:\n{}",
+            self.example
+        )
+    }
+}
+
+impl std::error::Error for NoLaunchLine {}
 
 /// Each statement with its line number, less any trailing comment or semicolon.
 pub(super) fn statements(source: &str) -> impl Iterator<Item = (usize, &str)> {
