@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
+use kopt_harness::spec::NoLaunchLine;
 
 use crate::input::Env;
 use crate::model::{self, DEFAULT_BASE_URL, DEFAULT_MODEL, Provider};
@@ -35,10 +36,10 @@ pub(super) fn infer(
         _ if settings.model_command.is_some() => Ok(ProviderKind::Command),
         _ if reachable || model_named => Ok(ProviderKind::Openai),
         (None, None) => Ok(ProviderKind::None),
-        (None, Some(cause)) if cause.chain().any(|cause| cause.to_string().contains("launch line")) => {
-            Err(cause)
+        (None, Some(cause)) if cause.is::<NoLaunchLine>() => Err(cause),
+        (None, Some(cause)) => {
+            bail!("{}, so {NO_KEY}", cause.to_string().lines().next().unwrap_or_default())
         }
-        (None, Some(_)) => bail!(NO_KEY),
     }
 }
 
@@ -47,8 +48,9 @@ pub(super) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Op
         None | Some(ProviderKind::None) => return Ok(None),
         Some(ProviderKind::Manual) => (Box::new(model::Manual::new(run_dir)), "manual"),
         Some(ProviderKind::Command) => {
-            let line =
-                settings.model_command.clone().context("--provider command needs --model-command CMD")?;
+            let line = settings.model_command.clone().context(
+"--provider command has no command to run\nhelp: add --model-command CMD, which reads the prompt on stdin",
+)?;
             (Box::new(model::Command::new(line, COMMAND_LIMIT)), "command")
         }
         Some(ProviderKind::Openai) => {
