@@ -1,4 +1,6 @@
 //! Flags that several commands share. Each is absent unless given, so that a config's value shows through.
+//!
+//! The aliases are prefixes that the original tool accepted and that newer flags would make ambiguous.
 
 use serde::Serialize;
 
@@ -13,7 +15,7 @@ pub(super) struct BenchFlags {
     #[arg(long, value_name = "N|cpu")]
     pub device: Option<Device>,
     /// Untimed launches before the timed ones [default: 10]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", alias = "w")]
     warmup: Option<usize>,
     /// Timed launches of each case [default: 100]
     #[arg(long, value_name = "N")]
@@ -53,7 +55,7 @@ pub(super) struct SearchFlags {
     #[arg(long, value_enum)]
     pub provider: Option<ProviderKind>,
     /// The model's name [default: gpt-6.1-terra]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", aliases = ["mo", "mod", "mode"])]
     pub model: Option<String>,
     /// How long the model thinks [default: medium]
     #[arg(long, value_enum, value_name = "EFFORT")]

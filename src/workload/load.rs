@@ -26,10 +26,10 @@ pub(crate) struct Sources {
     #[arg(long, value_name = "NAME|DIR", conflicts_with = "config")]
     pub workload: Option<PathBuf>,
     /// A config file, with a `workload` and perhaps an `optimizer` object
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", aliases = ["c", "co"])]
     pub config: Option<PathBuf>,
     /// The kernel's CUDA declaration
-    #[arg(long)]
+    #[arg(long, alias = "s")]
     pub signature: Option<String>,
     /// A kernel that is right, however slow
     #[arg(long, value_name = "FILE")]
