@@ -10,6 +10,8 @@ use super::text::{comma_separated, is_identifier, parenthesized, words};
 use super::{DType, blank_comments, suggestion};
 
 const MAX_PARAMETERS: usize = 256;
+/// The words that can end a type of several words, so that none can be a name.
+const TYPE_KEYWORDS: [&str; 6] = ["char", "short", "int", "long", "signed", "unsigned"];
 const QUALIFIERS: [&str; 6] =
     ["const", "volatile", "__restrict__", "__restrict", "restrict", "__grid_constant__"];
 
@@ -94,8 +96,9 @@ impl FromStr for Operand {
         ensure!(pointers <= 1 && !text.contains('&'), "only scalars and plain pointers can be passed");
         let declaration = text.split('[').next().unwrap_or(text).replace("cuda::", "").replace("std::", "");
         let mut kept: Vec<&str> = words(&declaration).filter(|word| !QUALIFIERS.contains(word)).collect();
-        let unnamed = DType::from_cuda(&kept.join(" ")).is_some();
-        let name = kept.pop().filter(|name| is_identifier(name) && !unnamed && !kept.is_empty());
+        let name = kept
+            .pop()
+            .filter(|name| is_identifier(name) && !TYPE_KEYWORDS.contains(name) && !kept.is_empty());
         let name = name.context("a parameter needs a type and a name")?;
         let spelling = kept.join(" ");
         let dtype = DType::from_cuda(&spelling).with_context(|| {

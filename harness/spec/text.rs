@@ -1,5 +1,9 @@
 //! Small scans over C source and names.
 
+/// Longer than any number in C. Looking further back from each quote would take quadratic time.
+const MAX_NUMBER_BYTES: usize = 129;
+const MAX_COMPARED_BYTES: usize = 100;
+
 /// The source with comments and the insides of string and character literals turned into spaces.
 /// Byte offsets and line numbers stay as they were.
 pub fn blank_comments(source: &str) -> String {
@@ -28,7 +32,8 @@ pub fn blank_comments(source: &str) -> String {
 
 /// Whether a quote after `before` is a digit separator, as in `1'000`.
 fn in_number(before: &[u8]) -> bool {
-    let word = before.iter().rev().take_while(|b| b.is_ascii_alphanumeric() || **b == b'\'');
+    let word =
+        before.iter().rev().take(MAX_NUMBER_BYTES).take_while(|b| b.is_ascii_alphanumeric() || **b == b'\'');
     word.last().is_some_and(u8::is_ascii_digit)
 }
 
@@ -83,7 +88,10 @@ fn outside_parentheses(text: &str) -> impl Iterator<Item = (usize, char)> {
 pub fn suggestion<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();
     let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
-    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    // The distance needs memory for the product of the lengths, and a name can be as long as its file.
+    let start = |text: &str| text[..text.floor_char_boundary(MAX_COMPARED_BYTES)].to_lowercase();
+    let name = start(name);
+    let distance = |other: &str| strsim::damerau_levenshtein(&name, &start(other));
     match known.iter().min_by_key(|other| distance(other)) {
         Some(best) if distance(best) <= (name.len() + 1) / 3 => format!("; did you mean `{best}`?"),
         Some(_) => format!("; expected one of: {}", known.join(", ")),
