@@ -11,6 +11,8 @@ use kopt_harness::spec::suggestion;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::{SEE_FIELDS, with_help};
+
 const MAX_DEPTH: usize = 64;
 
 /// A mistake at a byte offset.
@@ -40,9 +42,9 @@ pub(crate) fn from_json<T: DeserializeOwned>(value: &Value, file: &Path, at: &st
             _ => format!("{at}.{inner}"),
         };
         let cause = error.inner().to_string();
-        let cause = with_suggestion(&cause).unwrap_or(cause);
+        let cause = with_suggestion(&cause).or_else(|| in_json_terms(&cause)).unwrap_or(cause);
         let separator = if place.is_empty() { "" } else { ": " };
-        anyhow!("{}: {place}{separator}{cause}", file.display())
+        with_help(anyhow!("{}: {place}{separator}{cause}", file.display()), SEE_FIELDS)
     })
 }
 
@@ -52,6 +54,32 @@ fn with_suggestion(message: &str) -> Option<String> {
     let (name, known) = rest.rsplit_once("`, expected ")?;
     let kind = if kind == "variant" { "value" } else { kind };
     Some(format!("unknown {kind} `{name}`{}", suggestion(name, known.split('`').skip(1).step_by(2))))
+}
+
+/// Rewrites serde's "invalid type: map, expected u32", whose names are Rust's.
+fn in_json_terms(message: &str) -> Option<String> {
+    let (found, wanted) = message.strip_prefix("invalid ")?.rsplit_once(", expected ")?;
+    let found = match found.split_once(": ").map(|(_, found)| found) {
+        Some("map") => "an object",
+        Some("sequence") | None => "an array",
+        Some(found) => found,
+    };
+    let wanted = match wanted {
+        "u32" | "u64" | "usize" => "a whole number of 0 or more",
+        "i64" => "a whole number",
+        "f64" => "a number",
+        "a boolean" => "true or false",
+        "a sequence" => "an array",
+        "path string" | "string or map" => "a string",
+        _ if wanted == "a map" || wanted.starts_with("struct ") => "an object",
+        other => other,
+    };
+    let quoted = found.strip_prefix("string \"").and_then(|rest| rest.strip_suffix('"'));
+    let is_literal = quoted.is_some_and(|text| serde_json::from_str::<Value>(text).is_ok());
+    Some(format!(
+        "expected {wanted}, not {found}{}",
+        if is_literal { "\nhelp: remove the quotes" } else { "" }
+    ))
 }
 
 fn parse(text: &str) -> Result<Value, Mistake> {
@@ -237,7 +265,7 @@ mod tests {
             "f: cases[0].purpose: unknown value `perfomance`; did you mean `performance`?"
         );
         assert!(error(json!([{"purpos": 1}]), "").ends_with("`purpos`; did you mean `purpose`?"));
-        assert!(error(json!(1), "").starts_with("f: invalid type"));
+        assert!(error(json!(1), "").starts_with("f: expected an array, not integer `1`"));
     }
 
     proptest::proptest! {

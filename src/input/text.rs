@@ -88,7 +88,8 @@ fn line_after(before: &[u8]) -> usize {
     1 + (0..before.len()).filter(ends_line).count()
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> anyhow::Error {
+/// Why a file could not be opened or read, with the fix.
+pub(crate) fn unreadable(path: &Path, error: &io::Error) -> anyhow::Error {
     let name = path.to_string_lossy();
     // "C:\new\test.cu" is valid JSON, but holds a newline and a tab.
     if name.contains(char::is_control) {
