@@ -21,11 +21,7 @@ impl Problem {
         for (name, range) in &self.ranges {
             self.check_range(name, range).map_err(|cause| anyhow!("ranges.{name}: {cause}"))?;
         }
-        ensure!(
-            self.cases.len() <= MAX_CASES,
-            "cases: there are {}, and the limit is {MAX_CASES}\nhelp: `ranges` covers the sizes in between",
-            self.cases.len()
-        );
+        Self::check_case_count(self.cases.len())?;
         ensure!(
             self.cases.iter().any(|case| case.purpose == Purpose::Performance),
             "cases: there is nothing to time\nhelp: add a case with \"purpose\": \"performance\""
@@ -33,6 +29,14 @@ impl Problem {
         for (index, case) in self.cases.iter().enumerate() {
             self.check_case(case).map_err(|cause| anyhow!("cases[{index}]: {cause}"))?;
         }
+        Ok(())
+    }
+
+    pub fn check_case_count(count: usize) -> Result<()> {
+        ensure!(
+            count <= MAX_CASES,
+            "cases: there are {count}, and the limit is {MAX_CASES}\nhelp: `ranges` covers the sizes in between"
+        );
         Ok(())
     }
 

@@ -2,17 +2,20 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
-use indexmap::IndexMap;
-use kopt_harness::spec::{Problem, Signature};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use indexmap::{IndexMap, IndexSet};
+use kopt_harness::spec::{DType, Number, Operand, Problem, Role, Signature, Tensor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::manifest;
 use super::paths::{folder_of, locate};
-use super::tensor_file::TensorFile;
-use crate::input::from_json;
+use super::tensor_file::{Key, TensorFile};
+use crate::input::{SEE_FIELDS, from_json, with_help};
 use crate::run::Blobs;
+
+/// Lets the other fields be read before the real one is known.
+const ANY_SIGNATURE: &str = "void f(float* y)";
 
 /// The file as it was written, since its meaning depends on a signature that may not be known yet.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,45 +39,35 @@ impl CasesFile {
     }
 
     /// Copies each file that the cases name into `blobs`.
-    pub(super) fn import(mut json: Value, file: &Path, blobs: &Blobs) -> Result<Self> {
-        let mut named: Vec<(String, &mut Value)> = Vec::new();
-        match &mut json {
-            Value::Array(cases) => {
-                let arguments =
-                    cases.iter_mut().filter_map(|case| case.get_mut("arguments")?.as_array_mut()).flatten();
-                named.extend(
-                    arguments.filter_map(|argument| Some((String::new(), argument.get_mut("input_file")?))),
-                );
-            }
-            Value::Object(root) => {
-                let cases = root.get_mut("cases").and_then(Value::as_array_mut).into_iter().flatten();
-                named.extend(
-                    cases
-                        .filter_map(|case| case.get_mut("files")?.as_object_mut())
-                        .flatten()
-                        .map(|(name, path)| (name.clone(), path)),
-                );
-            }
-            _ => bail!(
-                "{}: expected an object with `tensors` and `cases`, or the original tool's array of cases",
-                file.display()
-            ),
-        }
-        let mut files = IndexMap::new();
-        for (tensor, path) in named {
+    pub(super) fn import(json: Value, file: &Path, blobs: &Blobs) -> Result<Self> {
+        ensure!(
+            json.is_array() || json.is_object(),
+            "{}: expected an object with `tensors` and `cases`, or the original tool's array of cases\nhelp: {SEE_FIELDS}",
+            file.display()
+        );
+        // Copying can take minutes, so the form and the number of cases are checked first.
+        let unread = Self { name: file.display().to_string(), json, files: IndexMap::new() };
+        let count = match &unread.json {
+            Value::Array(_) => manifest::count_cases(&unread.json, file)?,
+            _ => unread.as_object(ANY_SIGNATURE)?.cases.len(),
+        };
+        Problem::check_case_count(count).with_context(|| unread.name.clone())?;
+        let Self { name, mut json, mut files } = unread;
+        for (place, tensor, path) in named_files(&mut json) {
             let Some(written) = path.as_str() else { continue };
-            let (written, key) = written
-                .rsplit_once(".safetensors:")
-                .map_or((written.into(), &*tensor), |(stem, key)| (format!("{stem}.safetensors"), key));
+            let (written, key) = match written.rsplit_once(".safetensors:") {
+                Some((stem, key)) => (format!("{stem}.safetensors"), Key::Stated(key)),
+                None => (written.into(), Key::Operand(&tensor)),
+            };
             let found = locate(folder_of(file), &written);
-            let imported =
-                TensorFile::import(&found, key, blobs).with_context(|| format!("in {}", file.display()))?;
+            let imported = TensorFile::import(&found, key, blobs)
+                .with_context(|| format!("{}: {place}", file.display()))?;
             let label =
                 format!("{} (file {})", found.file_name().unwrap_or_default().display(), files.len() + 1);
             *path = label.clone().into();
             files.insert(label, imported);
         }
-        Ok(Self { name: file.display().to_string(), json, files })
+        Ok(Self { name, json, files })
     }
 
     pub(super) fn signature(&self) -> Option<&str> {
@@ -85,12 +78,46 @@ impl CasesFile {
         self.files.values().map(|file| file.hash.as_str())
     }
 
-    /// What can be found wrong before there is a signature.
-    pub(super) fn check_syntax(&self) -> Result<()> {
-        match &self.json {
-            Value::Array(_) => manifest::check_syntax(&self.json, Path::new(&self.name)),
-            _ => self.as_object("void f(float* y)").map(drop),
+    /// What can be found wrong with no signature, so that no model is paid to write one in vain.
+    pub(super) fn check_alone(&self) -> Result<()> {
+        let problem = self.provisional()?;
+        for (index, case) in problem.cases.iter().enumerate() {
+            for mut tensor in problem.instance(case)?.tensors {
+                let Some(label) = case.files.get(&tensor.name) else { continue };
+                // Only a manifest gives sizes in bytes. Otherwise a raw file's size depends on the signature.
+                match self.files.get(label).and_then(TensorFile::dtype) {
+                    _ if self.json.is_array() => {}
+                    Some(dtype) => tensor.dtype = dtype,
+                    None => continue,
+                }
+                self.checked_file(index, label, &tensor)?;
+            }
         }
+        Ok(())
+    }
+
+    /// The problem under a signature made up to suit it: what is wrong then is wrong under any.
+    fn provisional(&self) -> Result<Problem> {
+        let problem = match &self.json {
+            Value::Array(_) => manifest::convert(&self.json, None, Path::new(&self.name))?,
+            _ => {
+                let mut problem = self.as_object(ANY_SIGNATURE)?;
+                problem.signature.operands = lenient_operands(&problem);
+                problem
+            }
+        };
+        self.validate(&problem).map(|()| problem)
+    }
+
+    fn validate(&self, problem: &Problem) -> Result<()> {
+        problem.validate().map_err(|cause| with_help(anyhow!("{}: {cause}", self.name), SEE_FIELDS))
+    }
+
+    fn checked_file(&self, index: usize, label: &str, tensor: &Tensor) -> Result<&TensorFile> {
+        let file = self.files.get(label).context("a draft cannot name files; use fills")?;
+        let name = label.rsplit_once(" (file ").map_or(label, |(name, _)| name);
+        file.check(tensor).map_err(|cause| anyhow!("{}: cases[{index}]: {name}: {cause}", self.name))?;
+        Ok(file)
     }
 
     fn as_object(&self, signature: &str) -> Result<Problem> {
@@ -109,19 +136,57 @@ impl CasesFile {
     /// Valid, and with each file named as it is in a run directory.
     pub(crate) fn problem(&self, signature: &str) -> Result<Problem> {
         let mut problem = match &self.json {
-            Value::Array(_) => manifest::convert(&self.json, signature, Path::new(&self.name))?,
+            Value::Array(_) => manifest::convert(&self.json, Some(signature), Path::new(&self.name))?,
             _ => self.as_object(&signature.parse::<Signature>()?.to_string())?,
         };
-        problem.validate().map_err(|cause| anyhow!("{}: {cause}", self.name))?;
+        self.validate(&problem)?;
         for index in 0..problem.cases.len() {
             for tensor in problem.instance(&problem.cases[index])?.tensors {
                 let Some(label) = problem.cases[index].files.get_mut(&tensor.name) else { continue };
-                let file = self.files.get(label).context("a draft cannot name files; use fills")?;
-                file.check(&tensor)
-                    .map_err(|cause| anyhow!("{}: cases[{index}]: {label}: {cause}", self.name))?;
-                *label = format!("blobs/{}", file.hash);
+                *label = format!("blobs/{}", self.checked_file(index, label, &tensor)?.hash);
             }
         }
         Ok(problem)
     }
+}
+
+/// Each file's place in the JSON, its tensor if that has a name, and its path.
+fn named_files(json: &mut Value) -> Vec<(String, String, &mut Value)> {
+    fn items(array: Option<&mut Value>) -> impl Iterator<Item = (usize, &mut Value)> {
+        array.and_then(Value::as_array_mut).into_iter().flatten().enumerate()
+    }
+    let mut named = Vec::new();
+    if json.is_array() {
+        for (index, case) in items(Some(json)) {
+            for (position, argument) in items(case.get_mut("arguments")) {
+                let place = format!("[{index}].arguments[{position}].input_file");
+                named.extend(argument.get_mut("input_file").map(|path| (place, String::new(), path)));
+            }
+        }
+    } else {
+        for (index, case) in items(json.get_mut("cases")) {
+            for (name, path) in case.get_mut("files").and_then(Value::as_object_mut).into_iter().flatten() {
+                named.push((format!("cases[{index}].files.{name}"), name.clone(), path));
+            }
+        }
+    }
+    named
+}
+
+/// The operands that the cases name, each with the type and role that the fewest rules apply to.
+fn lenient_operands(problem: &Problem) -> Vec<Operand> {
+    let cases = || problem.cases.iter();
+    let tensors: IndexSet<&String> =
+        problem.tensors.keys().chain(cases().flat_map(|case| case.tensors.keys())).collect();
+    let scalars: IndexSet<&String> = cases().flat_map(|case| case.scalars.keys()).collect();
+    let tensor = |name: &String| Operand { name: name.clone(), dtype: DType::Float8E5m2, role: Role::Output };
+    let scalar = |name: &String| {
+        let bounds = problem.ranges.get(name).into_iter().flat_map(|range| [range.min, range.max]);
+        let values: Vec<Number> =
+            cases().filter_map(|case| case.scalars.get(name).copied()).chain(bounds).collect();
+        let holds_all = |dtype: &DType| values.iter().all(|value| value.convert(*dtype).is_ok());
+        let dtype = [DType::Int64, DType::Uint64].into_iter().find(holds_all).unwrap_or(DType::Float64);
+        Operand { name: name.clone(), dtype, role: Role::Scalar }
+    };
+    tensors.into_iter().map(tensor).chain(scalars.into_iter().map(scalar)).collect()
 }

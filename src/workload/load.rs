@@ -71,7 +71,6 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
             CasesSource::Inline(json, file) => (json, file),
         };
         let cases = CasesFile::import(json, &file, &blobs)?;
-        cases.check_syntax()?;
         (brief.cases, beside_cases) = (Some(cases), Some(folder_of(&file).to_owned()));
     }
     let neighbour =
@@ -97,6 +96,9 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
             .flatten()
             .find_map(|source| only_kernel(source))),
     };
+    if let (Some(cases), None) = (&brief.cases, &brief.signature) {
+        cases.check_alone()?;
+    }
     let signature = match (brief.problem()?, &brief.signature) {
         (Some(problem), _) => Some(problem.signature),
         (None, text) => text.as_deref().map(str::parse::<Signature>).transpose()?,

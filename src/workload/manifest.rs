@@ -10,7 +10,9 @@ use kopt_harness::spec::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::input::from_json;
+use crate::input::{from_json, with_help};
+
+const SEE_MANIFEST: &str = "docs/switching.md gives the form of a manifest";
 
 #[derive(Deserialize)]
 struct OldCase {
@@ -25,7 +27,7 @@ struct OldCase {
 #[serde(deny_unknown_fields)]
 pub(super) struct Argument {
     kind: Kind,
-    bytes: Option<i64>,
+    pub bytes: Option<i64>,
     direction: Option<Direction>,
     input_file: Option<String>,
     #[serde(rename = "type")]
@@ -57,22 +59,30 @@ struct Comparison {
     relative_tolerance: Option<f64>,
 }
 
-pub(super) fn check_syntax(json: &Value, file: &Path) -> Result<()> {
-    read(json, file).map(drop)
+pub(super) fn count_cases(json: &Value, file: &Path) -> Result<usize> {
+    Ok(read(json, file)?.len())
 }
 
 fn read(json: &Value, file: &Path) -> Result<Vec<OldCase>> {
     let cases: Vec<OldCase> = from_json(json, file, "")?;
-    ensure!(!cases.is_empty(), "{}: it has no cases", file.display());
+    ensure!(
+        !cases.is_empty(),
+        "{}: it has no cases\nhelp: add one, with `arguments` and `comparisons`",
+        file.display()
+    );
     Ok(cases)
 }
 
 /// The manifest decides directions and the outputs' types. The signature adds names and the inputs' types.
-pub(super) fn convert(json: &Value, signature: &str, file: &Path) -> Result<Problem> {
-    let (name, parameters) = Signature::split(signature).context("bad signature")?;
+pub(super) fn convert(json: &Value, signature: Option<&str>, file: &Path) -> Result<Problem> {
+    let old_cases = read(json, file)?;
+    let (name, parameters) = match signature {
+        Some(signature) => Signature::split(signature).context("bad signature")?,
+        None => ("kernel".into(), old_cases.iter().take(1).flat_map(untyped_parameters).collect()),
+    };
     let (mut operands, mut cases) = (None, Vec::new());
-    for (index, old) in read(json, file)?.iter().enumerate() {
-        let place = |cause| anyhow!("{}: [{index}]: {cause}", file.display());
+    for (index, old) in old_cases.iter().enumerate() {
+        let place = |cause| with_help(anyhow!("{}: [{index}]: {cause}", file.display()), SEE_MANIFEST);
         let (found, case) = convert_case(old, &parameters).map_err(place)?;
         if *operands.get_or_insert_with(|| found.clone()) != found {
             return Err(place(anyhow!("its arguments' types or directions differ from the first case's")));
@@ -80,12 +90,22 @@ pub(super) fn convert(json: &Value, signature: &str, file: &Path) -> Result<Prob
         cases.push(case);
     }
     // Reading it back applies every rule that a signature has.
-    let signature: Signature =
-        Signature { name, operands: operands.unwrap_or_default() }.to_string().parse()?;
+    let signature: Signature = Signature { name, operands: operands.unwrap_or_default() }
+        .to_string()
+        .parse()
+        .with_context(|| file.display().to_string())?;
     let unprobed =
         |tensor: &Operand| (tensor.name.clone(), TensorSpec { probe: Some(false), ..TensorSpec::default() });
     let tensors = signature.tensors().map(unprobed).collect();
     Ok(Problem { format: Problem::format(), signature, tensors, ranges: IndexMap::new(), flops: None, cases })
+}
+
+fn untyped_parameters(case: &OldCase) -> impl Iterator<Item = String> {
+    let declare = |(position, argument): (usize, &Argument)| match argument.kind {
+        Kind::Buffer => format!("void* arg{position}"),
+        Kind::Scalar => format!("auto arg{position}"),
+    };
+    case.arguments.iter().enumerate().map(declare)
 }
 
 fn convert_case(old: &OldCase, parameters: &[String]) -> Result<(Vec<Operand>, Case)> {
@@ -96,9 +116,9 @@ fn convert_case(old: &OldCase, parameters: &[String]) -> Result<(Vec<Operand>, C
     let (mut operands, mut outputs) = (Vec::new(), 0);
     for (position, (argument, parameter)) in old.arguments.iter().zip(parameters).enumerate() {
         let declared = parameter.parse::<Operand>().ok();
-        let last_word = words(parameter)
-            .last()
-            .filter(|word| words(parameter).count() > 1 && DType::from_cuda(word).is_none());
+        let last_word = words(parameter).last().filter(|word| {
+            words(parameter).count() > 1 && !word.starts_with("__") && DType::from_cuda(word).is_none()
+        });
         let name = declared
             .as_ref()
             .map(|operand| operand.name.clone())

@@ -1,7 +1,7 @@
 //! Reads a tensor from a `.npy`, safetensors or raw file into a blob of its raw bytes.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{BufReader, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,9 +10,13 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use serde::{Deserialize, Serialize};
 
+use crate::input::{unreadable, with_help};
 use crate::run::Blobs;
 
 const MAX_HEADER_BYTES: u64 = 100 << 20;
+const MAX_NPY_HEADER_BYTES: u64 = 64 << 10;
+const INVALID_NPY: &str =
+    "it is not a valid .npy file\nhelp: write it with numpy.save, or give raw bytes another extension";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TensorFile {
@@ -23,6 +27,15 @@ pub(crate) struct TensorFile {
     shape: Option<Vec<usize>>,
 }
 
+/// Which tensor of a safetensors file is meant.
+#[derive(Clone, Copy)]
+pub(super) enum Key<'a> {
+    /// The one that follows the path, as in `weights.safetensors:layer.0`.
+    Stated(&'a str),
+    /// The one with this operand's name, else the file's only one.
+    Operand(&'a str),
+}
+
 struct Header {
     start: u64,
     dtype: DType,
@@ -31,12 +44,16 @@ struct Header {
 
 impl TensorFile {
     /// `key` picks the tensor out of a safetensors file that holds several.
-    pub(super) fn import(path: &Path, key: &str, blobs: &Blobs) -> Result<Self> {
+    pub(super) fn import(path: &Path, key: Key, blobs: &Blobs) -> Result<Self> {
+        // Asked first, because opening a pipe would wait for a writer.
+        let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
+        ensure!(
+            metadata.is_file(),
+            "{}: it is not a plain file\nhelp: name the tensor's file",
+            path.display()
+        );
+        let mut file = File::open(path).map_err(|error| unreadable(path, &error))?;
         let read = || {
-            let mut file = File::open(path)
-                .context("cannot open it\nhelp: paths start at the folder of the file that names them")?;
-            let metadata = file.metadata()?;
-            ensure!(metadata.is_file(), "it is not a plain file");
             let header = match path
                 .extension()
                 .and_then(|extension| extension.to_str())
@@ -66,7 +83,13 @@ impl TensorFile {
             let (dtype, shape) = header.map(|header| (header.dtype, header.shape)).unzip();
             Ok(Self { hash: blobs.put_from(file.take(bytes))?, bytes, dtype, shape })
         };
-        read().with_context(|| path.display().to_string())
+        read()
+            .with_context(|| path.display().to_string())
+            .map_err(|error| with_help(error, "save or copy the file again"))
+    }
+
+    pub(super) fn dtype(&self) -> Option<DType> {
+        self.dtype
     }
 
     pub(super) fn check(&self, tensor: &Tensor) -> Result<()> {
@@ -89,9 +112,32 @@ impl TensorFile {
     }
 }
 
+/// npyz trusts the header's length, recurses into its brackets and multiplies its extents unchecked.
+fn check_npy_header(start: &[u8]) -> Result<()> {
+    let header = match *start {
+        [_, _, _, _, _, _, 1, _, a, b, ref rest @ ..] => rest.get(..u16::from_le_bytes([a, b]).into()),
+        [_, _, _, _, _, _, _, _, a, b, c, d, ref rest @ ..] => {
+            rest.get(..u32::from_le_bytes([a, b, c, d]) as usize)
+        }
+        _ => None,
+    };
+    let header = String::from_utf8_lossy(header.context(INVALID_NPY)?);
+    ensure!(
+        header.matches(['{', '(', '[']).count() <= 2,
+        "it does not hold an array of plain numbers\nhelp: save each field of a structured array in its own file"
+    );
+    let mut numbers = header.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    let product =
+        numbers.try_fold(1u64, |product, digits| product.checked_mul(digits.parse::<u64>().ok()?.max(1)));
+    product.map(drop).context(INVALID_NPY)
+}
+
 fn npy(file: &mut File) -> Result<Header> {
-    let mut reader = BufReader::new(file);
-    let header = npyz::NpyHeader::from_reader(&mut reader).context("it is not a valid .npy file")?;
+    let mut start = Vec::new();
+    file.take(MAX_NPY_HEADER_BYTES).read_to_end(&mut start)?;
+    check_npy_header(&start)?;
+    let mut reader = Cursor::new(start);
+    let header = npyz::NpyHeader::from_reader(&mut reader).ok().context(INVALID_NPY)?;
     let ordered =
         header.order() == npyz::Order::C || header.shape().iter().filter(|extent| **extent > 1).count() <= 1;
     ensure!(ordered, "it is in Fortran order\nhelp: save numpy.ascontiguousarray(array)");
@@ -114,13 +160,13 @@ fn npy(file: &mut File) -> Result<Header> {
         ),
     };
     Ok(Header {
-        start: reader.stream_position()?,
+        start: reader.position(),
         dtype,
         shape: header.shape().iter().map(|extent| *extent as usize).collect(),
     })
 }
 
-fn safetensors(file: &mut File, key: &str) -> Result<Header> {
+fn safetensors(file: &mut File, key: Key) -> Result<Header> {
     const INVALID: &str = "it is not a valid safetensors file";
     let mut length = [0; 8];
     file.read_exact(&mut length).context(INVALID)?;
@@ -128,11 +174,18 @@ fn safetensors(file: &mut File, key: &str) -> Result<Header> {
     ensure!(length <= MAX_HEADER_BYTES, INVALID);
     let metadata: Metadata = serde_json::from_reader(BufReader::new(file.take(length))).context(INVALID)?;
     let tensors = metadata.tensors();
-    let only = tensors.values().next().filter(|_| tensors.len() == 1);
-    let info = tensors
-        .get(key)
-        .or(only)
-        .with_context(|| format!("it has no tensor `{key}`{}", suggestion(key, tensors.keys().take(20))))?;
+    let (key, only) = match key {
+        Key::Stated(key) => (key, None),
+        Key::Operand(key) => (key, tensors.values().next().filter(|_| tensors.len() == 1)),
+    };
+    let info = tensors.get(key).or(only).with_context(|| {
+        let mut names: Vec<&String> = tensors.keys().collect();
+        names.sort_by_cached_key(|name| (strsim::levenshtein(key, name), *name));
+        format!(
+            "it has no tensor `{key}`{}\nhelp: name one after the path, as in weights.safetensors:NAME",
+            suggestion(key, names.iter().take(20))
+        )
+    })?;
     let dtype = match info.dtype {
         Dtype::BOOL => DType::Bool,
         Dtype::I8 => DType::Int8,
