@@ -70,8 +70,9 @@ impl CasesFile {
         Ok(Self { name, json, files })
     }
 
-    pub(super) fn signature(&self) -> Option<&str> {
-        self.json.get("signature")?.as_str()
+    /// With its place, for messages.
+    pub(super) fn signature(&self) -> Option<(String, String)> {
+        Some((self.json.get("signature")?.as_str()?.into(), format!("{}: signature", self.name)))
     }
 
     pub(crate) fn blobs(&self) -> impl Iterator<Item = &str> {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::paths::{folder_of, locate};
-use crate::input::{from_json, parse_json, read_text};
+use crate::input::{SEE_FIELDS, from_json, parse_json, read_text};
 use crate::settings::Settings;
 
 pub(super) const MAX_JSON_BYTES: u64 = 16 << 20;
@@ -35,6 +35,7 @@ pub(super) enum CasesSource {
 
 #[derive(Default)]
 pub(super) struct Config {
+    pub file: PathBuf,
     pub description: Option<String>,
     pub signature: Option<String>,
     pub reference: Option<PathBuf>,
@@ -63,12 +64,21 @@ impl Config {
         // Other top-level keys are ignored, as the original tool ignored them, unless they look like slips.
         for key in root.as_object().into_iter().flat_map(|object| object.keys()) {
             let meant = ["workload", "optimizer"].into_iter().find(|known| {
-                root.get(known).is_none() && strsim::damerau_levenshtein(known, &key.to_lowercase()) <= 2
+                root.get(known).is_none()
+                    && key.len().abs_diff(known.len()) <= 2
+                    && strsim::damerau_levenshtein(known, &key.to_lowercase()) <= 2
             });
             ensure!(
                 meant.is_none(),
                 "{name}: unknown field `{key}`; did you mean `{}`?",
                 meant.unwrap_or_default()
+            );
+        }
+        for section in ["workload", "optimizer"] {
+            // serde would read an array's items as the fields, in order.
+            ensure!(
+                !root[section].is_array(),
+                "{name}: {section}: expected an object, not an array\nhelp: {SEE_FIELDS}"
             );
         }
         let workload = root.get("workload").with_context(|| {
@@ -77,6 +87,7 @@ impl Config {
         let workload: WorkloadSection = from_json(workload, file, "workload")?;
 
         let mut config = Self {
+            file: file.into(),
             description: workload.description,
             signature: workload.signature,
             reference: workload.reference.map(|path| locate(folder, &path)),
@@ -105,6 +116,12 @@ impl Config {
         self.settings = from_json(&optimizer, file, "optimizer")?;
         self.settings.validate().with_context(|| format!("{}: optimizer", file.display()))?;
         if let Some(written) = optimizer["results_dir"].as_str() {
+            ensure!(
+                !written.contains(char::is_control),
+                "{}: optimizer.results_dir: {written:?} holds a control character\n\
+                 help: in JSON, write a Windows path with / or with doubled backslashes",
+                file.display()
+            );
             let (folder, default) = (folder_of(file), Settings::default().results_dir);
             let foreign = !cfg!(windows) && written.get(1..2) == Some(":");
             let path = folder.join(written.replace('\\', "/"));

@@ -9,11 +9,13 @@ use tempfile::TempDir;
 use super::config::{CasesSource, Config, read_json};
 use super::paths::folder_of;
 use super::{Brief, CasesFile, builtins, requests};
-use crate::input::read_text;
+use crate::input::{read_text, with_help};
 use crate::run::Blobs;
 use crate::settings::Settings;
 
 const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
+const NOTHING: &str = "there is nothing to optimize\n\
+    help: give --description TEXT, or --workload NAME; `kopt workloads` lists the names";
 
 /// Flags win over the config.
 #[derive(Debug, Default, clap::Args)]
@@ -82,20 +84,23 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         file.as_deref().map(|file| read_text(file, MAX_SOURCE_BYTES as u64)).transpose()
     };
     let (reference_text, initial_text) = (read(&reference)?, read(&initial)?);
-    let stated = sources
-        .signature
-        .clone()
-        .or(config.signature)
-        .or(brief.cases.as_ref().and_then(|cases| cases.signature().map(Into::into)));
-    brief.signature = match stated {
-        Some(signature) => Some(signature),
+    let stated = (sources.signature.clone().map(|text| (text, "--signature".to_owned())))
+        .or(config.signature.map(|text| (text, format!("{}: workload.signature", config.file.display()))))
+        .or(brief.cases.as_ref().and_then(CasesFile::signature));
+    let kernels = [(&reference, &reference_text), (&initial, &initial_text)];
+    let found = match (stated, neighbour("signature.cuh")) {
+        (Some(stated), _) => Some(stated),
+        (None, Some(file)) => Some((read_text(&file, MAX_SOURCE_BYTES as u64)?, file.display().to_string())),
         // With no cases, a kernel's parameters could be scratch as well as outputs, which the model can tell.
-        None if brief.cases.is_none() => None,
-        None => read(&neighbour("signature.cuh"))?.or([&reference_text, &initial_text]
-            .into_iter()
-            .flatten()
-            .find_map(|source| only_kernel(source))),
+        (None, None) if brief.cases.is_none() => None,
+        (None, None) => kernels.into_iter().find_map(|(file, text)| {
+            Some((only_kernel(text.as_ref()?)?, file.as_ref()?.display().to_string()))
+        }),
     };
+    if let Some((text, place)) = found {
+        check_signature(&text, brief.cases.as_ref()).context(place)?;
+        brief.signature = Some(text);
+    }
     if let (Some(cases), None) = (&brief.cases, &brief.signature) {
         cases.check_alone()?;
     }
@@ -103,36 +108,47 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         (Some(problem), _) => Some(problem.signature),
         (None, text) => text.as_deref().map(str::parse::<Signature>).transpose()?,
     };
-    let kernel = |file: &Option<PathBuf>, text: Option<String>| match (file, &signature) {
-        (Some(file), Some(signature)) => {
-            let source = read_kernel(file, signature)?;
-            if Plan::has_launch(&source) {
-                Plan::parse(&source, signature).with_context(|| file.display().to_string())?;
-            }
-            anyhow::Ok(Some(source))
+    let mut notices = config.notices;
+    let mut kernel = |file: &Option<PathBuf>, text: Option<String>| {
+        let Some((file, text)) = file.as_ref().zip(text) else { return Ok(None) };
+        let source = match &signature {
+            Some(signature) => with_saved_launches(text, file, signature)?,
+            None => text,
+        };
+        check_kernel(&source, signature.as_ref()).with_context(|| file.display().to_string())?;
+        if !Plan::has_launch(&source) {
+            notices.push(format!("{} has no launch line", file.display()));
         }
-        _ => Ok(text),
+        anyhow::Ok(Some(source))
     };
     (brief.reference, brief.initial) = (kernel(&reference, reference_text)?, kernel(&initial, initial_text)?);
 
-    let remembered = || Config::read(&neighbour("config.json")?).ok()?.description;
+    let remembered =
+        || Config::read(&neighbour("config.json")?).ok()?.description.filter(|text| !text.trim().is_empty());
     let named = || {
         signature
             .filter(|_| brief.reference.is_some())
             .map(|signature| format!("The operation `{}`, as its reference computes it.", signature.name))
     };
+    let place = match sources.description {
+        Some(_) => "--description".into(),
+        None => format!("{}: workload.description", config.file.display()),
+    };
     let description = sources.description.clone().or(config.description).or_else(remembered).or_else(named);
-    brief.description = description.context("there is nothing to optimize\nhelp: give --description TEXT, or --workload NAME; `kopt workloads` lists the names")?.trim().into();
-    ensure!(!brief.description.is_empty(), "the description is blank\nhelp: say what the kernel computes");
+    brief.description = description.context(NOTHING)?.trim().into();
+    ensure!(
+        !brief.description.is_empty(),
+        "{place}: the description is blank\nhelp: say what the kernel computes"
+    );
     ensure!(
         brief.description.len() <= MAX_DESCRIPTION_BYTES,
-        "the description is longer than the limit of 64 KiB"
+        "{place}: the description is longer than the limit of 64 KiB\nhelp: shorten it, and give code with --reference"
     );
     // Library kernels compute what the built-in reference does, and nothing else.
     if sources.signature.is_some() || sources.reference.is_some() {
         brief.library.clear();
     }
-    Ok(Loaded { brief, settings: config.settings, notices: config.notices, blobs, _folder: folder })
+    Ok(Loaded { brief, settings: config.settings, notices, blobs, _folder: folder })
 }
 
 /// A folder of that name comes before a built-in workload, which is unpacked into `spare`.
@@ -151,6 +167,8 @@ fn find_config(workload: &Path, spare: &Path, brief: &mut Brief) -> Result<PathB
             bail!("{name} has no config.json\nhelp: a workload is a folder with one; see docs/workloads.md")
         }
         Ok(_) => Ok(workload.into()),
+        // Reading it fails, and says where kopt looked.
+        Err(_) if workload.extension().is_some_and(|extension| extension == "json") => Ok(workload.into()),
         Err(_) => bail!(
             "no folder or built-in workload is named `{name}`{}",
             suggestion(&name, builtins().map(|builtin| builtin.name()))
@@ -160,10 +178,32 @@ fn find_config(workload: &Path, spare: &Path, brief: &mut Brief) -> Result<PathB
 
 /// A kernel file, with launch lines from the original tool's saved requests if it has none.
 pub(crate) fn read_kernel(file: &Path, signature: &Signature) -> Result<String> {
-    let source = read_text(file, MAX_SOURCE_BYTES as u64)?;
+    with_saved_launches(read_text(file, MAX_SOURCE_BYTES as u64)?, file, signature)
+}
+
+fn with_saved_launches(source: String, file: &Path, signature: &Signature) -> Result<String> {
     let recovered =
         if Plan::has_launch(&source) { String::new() } else { requests::launch_lines(file, signature)? };
     Ok(if recovered.is_empty() { source } else { format!("{}\n\n{recovered}", source.trim_end()) })
+}
+
+/// A manifest states the types itself, so its signature may name any.
+fn check_signature(text: &str, cases: Option<&CasesFile>) -> Result<()> {
+    let lenient = cases.is_some_and(|cases| cases.json.is_array()) && Signature::split(text).is_ok();
+    if lenient { Ok(()) } else { text.parse::<Signature>().map(drop) }
+}
+
+/// A missing launch line is no fault yet, since a model may write it.
+fn check_kernel(source: &str, signature: Option<&Signature>) -> Result<()> {
+    ensure!(
+        blank_comments(source).contains("__global__"),
+        "it holds no `__global__` function\nhelp: give a CUDA source file with the kernel in it"
+    );
+    let checked = match signature.filter(|_| Plan::has_launch(source)) {
+        Some(signature) => Plan::parse(source, signature).map(drop),
+        None => Plan::check_syntax(source),
+    };
+    checked.map_err(|error| with_help(error, "correct the file's `// kopt:` lines"))
 }
 
 /// The declaration of a source's kernel, if it has just one.

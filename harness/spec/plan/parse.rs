@@ -45,6 +45,14 @@ pub(super) fn statements(source: &str) -> impl Iterator<Item = (usize, &str)> {
 }
 
 impl Plan {
+    /// What can be found wrong with a source's plan lines while the signature or the launch is unknown.
+    pub fn check_syntax(source: &str) -> Result<()> {
+        let mut plan = Self::parse("// kopt: launch k<<<1, 1>>>()", &"void k(float* y)".parse()?)?;
+        statements(source).try_for_each(|(number, statement)| {
+            plan.add(number, statement).map_err(|cause| anyhow!("plan line {number}: {cause}"))
+        })
+    }
+
     pub(super) fn add(&mut self, number: usize, statement: &str) -> Result<()> {
         let (keyword, rest) =
             statement.split_at(statement.find(|c: char| !c.is_alphabetic()).unwrap_or(statement.len()));
