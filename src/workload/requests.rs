@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use indexmap::IndexSet;
-use kopt_harness::spec::{Number, Signature};
+use anyhow::{Result, ensure};
+use indexmap::IndexMap;
+use kopt_harness::spec::{Number, Plan, Signature};
 use serde::Deserialize;
 
 use super::config::read_json;
@@ -35,15 +35,20 @@ fn request_file(kernel: &Path, index: usize) -> Option<PathBuf> {
 /// One launch line for each saved case, under a condition on its integer scalars. Empty if there are none.
 pub(super) fn launch_lines(kernel: &Path, signature: &Signature) -> Result<String> {
     let names: Vec<&str> = signature.operands.iter().map(|operand| operand.name.as_str()).collect();
-    let (mut lines, mut covered) = (String::new(), IndexSet::new());
+    let (mut lines, mut covered) = (String::new(), IndexMap::new());
     for file in (0..).map_while(|index| request_file(kernel, index).filter(|file| file.is_file())) {
         let json = read_json(&file)?;
         // kopt's own `best-case` files have the same names, and their kernels carry launch lines.
         if json.get("arguments").is_none() {
             break;
         }
-        let Request { kernel, grid: [gx, gy, gz], block: [bx, by, bz], shared_memory_bytes, arguments } =
-            from_json(&json, &file, "")?;
+        let Request {
+            kernel: entry,
+            grid: [gx, gy, gz],
+            block: [bx, by, bz],
+            shared_memory_bytes,
+            arguments,
+        } = from_json(&json, &file, "")?;
         let scalars =
             signature.operands.iter().zip(&arguments).filter(|(operand, _)| !operand.dtype.is_float());
         let tests: Vec<String> = scalars
@@ -52,9 +57,22 @@ pub(super) fn launch_lines(kernel: &Path, signature: &Signature) -> Result<Strin
             })
             .collect();
         let condition = if tests.is_empty() { String::new() } else { format!(" if {}", tests.join(" && ")) };
-        if covered.insert(condition.clone()) {
-            let geometry = format!("dim3({gx}, {gy}, {gz}), dim3({bx}, {by}, {bz}), {shared_memory_bytes}");
-            lines += &format!("// kopt: launch {kernel}<<<{geometry}>>>({}){condition}\n", names.join(", "));
+        let geometry = format!("dim3({gx}, {gy}, {gz}), dim3({bx}, {by}, {bz}), {shared_memory_bytes}");
+        let sizes: Vec<Option<i64>> = arguments.iter().map(|argument| argument.bytes).collect();
+        match covered.get(&condition) {
+            Some((first_geometry, first_sizes)) => ensure!(
+                *first_geometry == geometry || *first_sizes == sizes,
+                "{}: this case has another size and launch than an earlier one, but the same integer scalars\n\
+                 help: pass the size as a scalar, and add a line like this to {}:\n{}",
+                file.display(),
+                kernel.display(),
+                Plan::example_launch(signature)
+            ),
+            None => {
+                lines +=
+                    &format!("// kopt: launch {entry}<<<{geometry}>>>({}){condition}\n", names.join(", "));
+                covered.insert(condition, (geometry, sizes));
+            }
         }
     }
     Ok(lines)
