@@ -34,7 +34,9 @@ pub(crate) fn parse_json(text: &str, file: &Path) -> Result<Value> {
 
 /// Converts `value`, which lies at the path `at` in `file` (empty for the root).
 pub(crate) fn from_json<T: DeserializeOwned>(value: &Value, file: &Path, at: &str) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
+    // Scripts write counts as 1e6 or 1024.0. A float that is read as it stands stays one.
+    let retry = |_| serde_path_to_error::deserialize(with_whole_numbers(value.clone()));
+    serde_path_to_error::deserialize(value).or_else(retry).map_err(|error| {
         let inner = error.path().to_string();
         let place = match inner.as_str() {
             "." => at.to_owned(),
@@ -46,6 +48,23 @@ pub(crate) fn from_json<T: DeserializeOwned>(value: &Value, file: &Path, at: &st
         let separator = if place.is_empty() { "" } else { ": " };
         with_help(anyhow!("{}: {place}{separator}{cause}", file.display()), SEE_FIELDS)
     })
+}
+
+fn with_whole_numbers(value: Value) -> Value {
+    const EXACT_BELOW: f64 = (1u64 << 53) as f64;
+    match value {
+        Value::Array(items) => items.into_iter().map(with_whole_numbers).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, field)| (key, with_whole_numbers(field))).collect()
+        }
+        other => {
+            // An integer has no -0.
+            let whole = |number: &f64| {
+                number.abs() < EXACT_BELOW && (*number as i64 as f64).to_bits() == number.to_bits()
+            };
+            other.as_f64().filter(whole).map_or(other, |number| (number as i64).into())
+        }
+    }
 }
 
 /// Rewrites serde's "unknown field `a`, expected one of `b`, `c`".
@@ -175,6 +194,9 @@ fn explain(error: &serde_json::Error, strict: &[u8]) -> Mistake {
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
     let (cause, help) = match cause {
+        _ if strict.get(at..).is_some_and(|rest| rest.starts_with(b"```")) => {
+            ("this is a Markdown code fence", "remove the ``` lines around the JSON")
+        }
         "invalid escape" => (
             "a backslash starts an escape that JSON does not have",
             r#"write a Windows path with / or with doubled backslashes: "C:/kernels" or "C:\\kernels""#,
