@@ -9,7 +9,7 @@ use kopt_harness::spec::Precision;
 use crate::settings::{Device, Effort, ProviderKind};
 
 #[derive(Debug, Default, clap::Args, Serialize)]
-#[command(next_help_heading = "Checking and timing")]
+#[command(next_help_heading = "Checking and timing", allow_negative_numbers = true)]
 pub(super) struct BenchFlags {
     /// A GPU's number, or `cpu` for the emulator [default: 0]
     #[arg(long, value_name = "N|cpu")]

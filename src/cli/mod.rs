@@ -13,8 +13,10 @@ mod workloads;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 use kopt_harness::cancel::{Cancel, Cancelled};
+use kopt_harness::spec::suggestion;
 use kopt_harness::worker::{self, Role};
 
 use crate::input::Env;
@@ -105,8 +107,27 @@ pub(crate) fn main() -> ExitCode {
             "internal error: {panic}\nhelp: this is a bug in kopt; a run can be resumed"
         ))
     }));
-    let exit = std::panic::catch_unwind(|| execute(Cli::parse())).unwrap_or(Exit::Failed);
+    let exit = std::panic::catch_unwind(|| {
+        execute(Cli::try_parse().unwrap_or_else(|error| blame_command(error).exit()))
+    })
+    .unwrap_or(Exit::Failed);
     ExitCode::from(exit as u8)
+}
+
+/// clap takes a misspelt command for the positional config, and then blames whatever follows it.
+fn blame_command(error: clap::Error) -> clap::Error {
+    let (cli, word) = (Cli::command(), std::env::args_os().nth(1).unwrap_or_default());
+    let name = word.to_string_lossy();
+    let is_word = !name.is_empty() && name.chars().all(char::is_alphabetic);
+    if !is_word
+        || cli.find_subcommand(&word).is_some()
+        || std::fs::metadata(&word).is_ok()
+        || !error.use_stderr()
+    {
+        return error;
+    }
+    let hint = suggestion(&name, cli.get_subcommands().map(clap::Command::get_name));
+    clap::Error::raw(ErrorKind::InvalidSubcommand, format!("no command is named `{name}`{hint}\n"))
 }
 
 fn execute(cli: Cli) -> Exit {
