@@ -2,15 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
+use super::config::is_original_run;
+
+/// Each part costs a guess as long as the path.
+const MAX_PARTS: usize = 64;
+
 /// Where `written` leads from `folder`. Backslashes separate too, and an absolute path that is gone is
 /// looked for by its last parts inside the folder. If nothing is found, the plain reading is returned.
 pub(super) fn locate(folder: &Path, written: &str) -> PathBuf {
     let plain = folder.join(written);
     let parts: Vec<&str> = written.split(['/', '\\']).collect();
     let absolute = parts[0].is_empty() || parts[0].ends_with(':');
-    let starts = if absolute { 1..parts.len() } else { 0..1 };
-    let guesses =
-        starts.map(|start| parts[start..].iter().fold(folder.to_owned(), |path, part| path.join(part)));
+    let starts = if absolute { 1..parts.len().min(MAX_PARTS) } else { 0..1 };
+    // The original tool left supplied inputs where they were, usually in the project around results/run-001.
+    let project = (absolute && is_original_run(folder)).then(|| folder.join("..").join(".."));
+    let roots: Vec<&Path> = [folder].into_iter().chain(project.as_deref()).collect();
+    let guesses = starts.flat_map(|start| {
+        let tail: PathBuf = parts[start..].iter().collect();
+        roots.iter().map(move |root| root.join(&tail))
+    });
     [plain.clone()].into_iter().chain(guesses).find(|path| path.exists()).unwrap_or(plain)
 }
 
