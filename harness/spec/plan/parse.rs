@@ -1,5 +1,7 @@
 //! The syntax of each `// kopt:` statement.
 
+use std::fmt;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Argument, Definition, Launch, Line, Meaning, Pick, Plan, Scratch, TensorMap};
@@ -16,6 +18,24 @@ const FORMS: [(&str, &str); 7] = [
     ("launch", "launch kernel<<<GRID, BLOCK[, SHARED]>>>(ARGS) [cluster(x, y, z)] [cooperative] [if EXPR]"),
 ];
 
+/// The one fault of a plan that a model can mend without touching the source.
+#[derive(Debug)]
+pub struct NoLaunchLine {
+    pub(super) example: String,
+}
+
+impl fmt::Display for NoLaunchLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the file has no launch line\nhelp: add one like this, with the kernel's own grid and block:\n{}",
+            self.example
+        )
+    }
+}
+
+impl std::error::Error for NoLaunchLine {}
+
 /// Each statement with its line number, less any trailing comment or semicolon.
 pub(super) fn statements(source: &str) -> impl Iterator<Item = (usize, &str)> {
     source.lines().zip(1..).filter_map(|(line, number)| {
@@ -25,6 +45,14 @@ pub(super) fn statements(source: &str) -> impl Iterator<Item = (usize, &str)> {
 }
 
 impl Plan {
+    /// What can be found wrong with a source's plan lines while the signature or the launch is unknown.
+    pub fn check_syntax(source: &str) -> Result<()> {
+        let mut plan = Self::parse("// kopt: launch k<<<1, 1>>>()", &"void k(float* y)".parse()?)?;
+        statements(source).try_for_each(|(number, statement)| {
+            plan.add(number, statement).map_err(|cause| anyhow!("plan line {number}: {cause}"))
+        })
+    }
+
     pub(super) fn add(&mut self, number: usize, statement: &str) -> Result<()> {
         let (keyword, rest) =
             statement.split_at(statement.find(|c: char| !c.is_alphabetic()).unwrap_or(statement.len()));
