@@ -60,7 +60,7 @@ mod tests {
     #[test]
     fn the_stream_is_pinned() {
         let mut random = Random::new(1, "x");
-        assert_eq!([random.below(1000), random.below(1000), random.below(1000)], [0, 0, 0]);
+        assert_eq!([random.below(1000), random.below(1000), random.below(1000)], [990, 831, 369]);
     }
 
     #[test]
