@@ -47,6 +47,7 @@ pub(super) struct Job {
     pub blocks_per_claim: u64,
     pub traced_threads: u64,
     pub event_budget: u64,
+    pub garbage: u64,
 }
 
 /// The values of [`Report::problem`].

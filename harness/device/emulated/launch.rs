@@ -33,12 +33,21 @@ struct Share {
     blocks_per_claim: u64,
     traced_threads: u64,
     event_budget: u64,
+    /// What shared memory starts as. A survey runs on zeros, which are harmless as indices.
+    garbage: u8,
 }
 
 impl Share {
     fn of(blocks: Range<u64>, blocks_per_claim: u64) -> Self {
         let progress = Progress { next_block: blocks.start.into(), first_faulty_block: u64::MAX.into() };
-        Self { progress, end_block: blocks.end, blocks_per_claim, traced_threads: 0, event_budget: 0 }
+        Self {
+            progress,
+            end_block: blocks.end,
+            blocks_per_claim,
+            traced_threads: 0,
+            event_budget: 0,
+            garbage: 0,
+        }
     }
 }
 
@@ -91,9 +100,10 @@ impl<'a> Prepared<'a> {
     }
 
     /// Takes one worker for each of `stacks`, as far as the program has copies.
-    pub(super) fn run(&self, stacks: &mut [Stacks]) -> Outcome<()> {
+    pub(super) fn run(&self, stacks: &mut [Stacks], garbage: u8) -> Outcome<()> {
         let blocks = self.geometry.blocks();
-        let share = Share::of(0..blocks, (blocks / (64 * stacks.len() as u64)).clamp(1, 64));
+        let share =
+            Share { garbage, ..Share::of(0..blocks, (blocks / (64 * stacks.len() as u64)).clamp(1, 64)) };
         let work = |(library, stacks): (&Library, &mut Stacks)| match self.execute(library, stacks, &share) {
             Ok(report) if report.problem == problem::NONE => None,
             Ok(report) => {
@@ -166,6 +176,7 @@ impl<'a> Prepared<'a> {
             blocks_per_claim: share.blocks_per_claim,
             traced_threads: share.traced_threads,
             event_budget: share.event_budget,
+            garbage: share.garbage.into(),
         };
         let mut report = Report::default();
         // SAFETY: all that the job points to outlives the call, its sizes were checked against the

@@ -30,6 +30,8 @@ struct Job {
     u64 end_block, blocks_per_claim;
     // A survey sets both: the threads of the block to trace, and the events to stop after.
     u64 traced_threads, event_budget;
+    // The byte that shared memory holds when a block starts.
+    u64 garbage;
 };
 
 enum class Problem : u32 {

@@ -150,12 +150,11 @@ void begin_launch() {
     }
 }
 
-// All ones is a NaN in every float type. A survey runs on zeros, which are harmless as indices.
 void begin_block() {
     order_block();
     if (span == 0) return;
     for (const Region* r = job.regions; r != job.regions + job.region_count; ++r)
-        if (r->space == Space::Shared) memset(reinterpret_cast<void*>(r->start), surveying ? 0 : 0xff, r->bytes);
+        if (r->space == Space::Shared) memset(reinterpret_cast<void*>(r->start), int(job.garbage), r->bytes);
 }
 
 void end_launch() {
