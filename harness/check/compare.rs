@@ -4,6 +4,7 @@ use ndarray::{ArrayView1, Zip};
 
 use super::memory::scan;
 use super::mismatch::{Element, Mismatch};
+use super::spread::Spread;
 use super::tolerance::{Rows, Tolerance};
 use crate::device::{Buffer, Device};
 use crate::spec::Tensor;
@@ -23,6 +24,13 @@ impl Comparison<'_> {
         let (tensor, tolerance) = (self.tensor, self.tolerance);
         if exact(tensor, tolerance) {
             return Ok(false);
+        }
+        if let Some(outliers) = &tolerance.outliers {
+            let miss = |index: usize, got: f64, want: f64| {
+                let atol = tolerance.atol.values[index / tolerance.atol.length];
+                (!tolerance.passes(got, want, atol)).then_some(got - want)
+            };
+            return Ok(outliers.covers(&Spread::of(device, [got, self.want], tensor.dtype, miss)?));
         }
         let mut accepted = true;
         let piece = |first, [got, want]: [&[u8]; 2]| {

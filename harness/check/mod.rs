@@ -2,6 +2,7 @@
 
 mod bench;
 mod compare;
+mod conditioning;
 mod fill;
 mod fixture;
 mod listed;
@@ -15,6 +16,7 @@ mod rig;
 mod selftest;
 mod shapes;
 mod shrink;
+mod spread;
 mod tolerance;
 mod values;
 mod workspace;

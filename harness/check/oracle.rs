@@ -2,22 +2,17 @@
 
 use std::rc::Rc;
 
-use super::fill::nudge;
 use super::fixture::{Expected, Fixture, Recipe, buffers};
 use super::memory::{Allocation, scan};
 use super::mismatch::coordinates;
-use super::tolerance::{Rows, Tolerance, ulp};
+use super::tolerance::{Rows, Tolerance};
 use super::{Layout, Program, Rig, Subject, Workspace};
 use crate::device::Buffer;
-use crate::spec::{DType, Precision, Tensor};
+use crate::spec::{Precision, Tensor};
 use crate::verdict::{Fault, Outcome, Verdict};
 
 /// A reference is slow on purpose.
 const PATIENCE: f64 = 10.0;
-/// How many ulps of noise in float32 or float64 inputs an honest kernel's rounding may amount to.
-const WIDE_ULPS: f64 = 16.0;
-/// The same for narrow types and reduced precision, which round intermediate values only a few times.
-const NARROW_ULPS: f64 = 1.0;
 
 pub(super) struct Oracle {
     pub(super) rig: Rig,
@@ -27,7 +22,7 @@ pub(super) struct Oracle {
 
 impl Oracle {
     /// Runs the reference, and returns an allocation for each output tensor.
-    fn run(
+    pub(super) fn run(
         &self,
         recipe: &Recipe,
         start: Vec<Option<Buffer>>,
@@ -58,9 +53,11 @@ impl Oracle {
                 self.check_written(recipe, buffers(&start), index, values.buffer)?;
             }
             let rms = Rows::rms(&*self.rig.device, tensor, values.buffer, None)?;
-            let listed = listed_rms.get(index).filter(|listed| **listed > 0.0 && tensor.dtype.is_float());
-            let growth = listed.map_or(1.0, |listed| (rms.overall() / listed).max(1.0));
-            let tolerance = Tolerance::new(tensor, self.precision, rms.clone(), growth);
+            let mut tolerance = Tolerance::new(tensor, self.precision, rms.clone());
+            if recipe.hidden && tensor.dtype.is_float() {
+                let listed = listed_rms.get(index).copied().unwrap_or(0.0);
+                tolerance.fit_to_probe(tensor, recipe, rms.overall(), listed);
+            }
             outputs.push(Expected::new(index, values, &rms, tolerance));
         }
         Ok(Fixture { recipe: recipe.clone(), start, outputs })
@@ -115,47 +112,5 @@ impl Oracle {
             at.is_none()
         })?;
         Ok(found)
-    }
-
-    /// The tolerance, raised to cover what the output does when inputs move by an ulp. That protects
-    /// honest sums that nearly cancel. Listed cases get it for wide inputs alone, and never over the
-    /// user's own `atol`; probes, whose values the user never chose a tolerance for, get all of it.
-    pub(super) fn conditioned(&self, fixture: &Fixture, expected: &Expected) -> Outcome<Tolerance> {
-        let Recipe { instance, hidden, draws, .. } = &fixture.recipe;
-        let output = &instance.tensors[expected.index];
-        let mut tolerance = expected.tolerance.clone();
-        let exact = output.rtol == Some(0.0) && output.atol.is_none_or(|atol| atol == 0.0);
-        if !output.dtype.is_float() || exact || (output.atol.is_some() && !hidden) {
-            return Ok(tolerance);
-        }
-        let narrow = |dtype: DType| dtype.size() < 4 || self.precision != Precision::Full;
-        let wide_step = |dtype: DType| (dtype.size() >= 4).then(|| ulp(dtype, Precision::Full));
-        let narrow_step = |dtype: DType| (narrow(dtype) && *hidden).then(|| ulp(dtype, self.precision));
-        let groups: [(f64, &dyn Fn(DType) -> Option<f64>); 2] =
-            [(WIDE_ULPS, &wide_step), (NARROW_ULPS, &narrow_step)];
-        // With few outputs, one draw can leave them nearly unmoved by chance.
-        let rounds = if output.elements() < 32 { 4 } else { 1 };
-        for (round, (factor, step)) in (0..rounds).flat_map(|round| groups.map(|group| (round, group))) {
-            let (mut start, mut held) = (buffers(&fixture.start), Vec::new());
-            for ((tensor, start), draw) in instance.tensors.iter().zip(&mut start).zip(draws) {
-                if let (Some(from), Some(step)) =
-                    (*start, step(tensor.dtype).filter(|_| tensor.dtype.is_float()))
-                {
-                    let moved = Allocation::new(&self.rig.device, from.bytes)?;
-                    nudge(&self.rig, from, moved.buffer, tensor, step, draw.seed ^ round)?;
-                    *start = Some(moved.buffer);
-                    held.push(moved);
-                }
-            }
-            if !held.is_empty()
-                && let Some(moved) = &self.run(&fixture.recipe, start, Layout::USUAL)?[expected.index]
-            {
-                tolerance.atol.raise(
-                    &Rows::rms(&*self.rig.device, output, moved.buffer, Some(expected.values.buffer))?,
-                    factor,
-                );
-            }
-        }
-        Ok(tolerance)
     }
 }

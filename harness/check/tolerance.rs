@@ -3,13 +3,20 @@
 //! By default `atol` is `rtol` times the root mean square of the expected row. It follows the
 //! output's own size, so zeros never pass for small values.
 
+use super::fill::Change;
+use super::fixture::Recipe;
 use super::memory::scan;
+use super::spread::Spread;
 use crate::device::{Buffer, Device};
 use crate::spec::{DType, Precision, Tensor};
 use crate::verdict::Outcome;
 
 /// A shorter row says too little about its scale, so the whole tensor counts as one.
-const SHORTEST_ROW: usize = 32;
+pub(super) const SHORTEST_ROW: usize = 32;
+/// The most that a probe's values add to a tolerance, as a share of the output.
+const MOST_SLACK: f64 = 0.01;
+/// The least value that rounds to infinity in half.
+const HALF_OVERFLOW: f64 = 65520.0;
 
 /// The narrow types get two units in the last place, or one for fp8. float32 gets room for long
 /// sums in any order, but not for TF32, whose error in a product is about 4e-4.
@@ -129,21 +136,61 @@ impl Rows {
 pub(super) struct Tolerance {
     pub(super) rtol: f64,
     pub(super) atol: Rows,
+    /// The size that an infinite result is taken to have. Finite only where a probe may have pushed
+    /// honest results to the edge of their type.
+    overflow: f64,
+    /// How many elements may miss, and by how much, where a probe is ill-conditioned.
+    pub(super) outliers: Option<Spread>,
 }
 
 impl Tolerance {
-    /// `growth` is how much larger a probe's outputs are than the listed ones, for which the user chose `atol`.
-    pub(super) fn new(tensor: &Tensor, precision: Precision, mut rms: Rows, growth: f64) -> Self {
+    pub(super) fn new(tensor: &Tensor, precision: Precision, mut rms: Rows) -> Self {
         let rtol = tensor.rtol.unwrap_or_else(|| default_rtol(tensor.dtype, precision));
-        let atol =
-            |rms: f64| tensor.atol.map_or((rtol * rms).max(smallest(tensor.dtype)), |atol| atol * growth);
+        let atol = |rms: f64| tensor.atol.unwrap_or((rtol * rms).max(smallest(tensor.dtype)));
         rms.values.iter_mut().for_each(|value| *value = atol(*value));
-        Self { rtol, atol: rms }
+        Self { rtol, atol: rms, overflow: f64::INFINITY, outliers: None }
+    }
+
+    /// Allows for values that the user never chose. `rms` is the size of the probe's float output,
+    /// and `listed` its greatest size in a listed case.
+    pub(super) fn fit_to_probe(&mut self, tensor: &Tensor, recipe: &Recipe, rms: f64, listed: f64) {
+        if self.rtol == 0.0 && tensor.atol.is_none_or(|atol| atol == 0.0) {
+            return;
+        }
+        if tensor.dtype == DType::Float16 {
+            self.overflow = HALF_OVERFLOW;
+        }
+        let change = recipe.draws.iter().find_map(|draw| draw.change);
+        // Narrow types are computed in float32.
+        let arithmetic =
+            ulp(if tensor.dtype.size() < 4 { DType::Float32 } else { tensor.dtype }, Precision::Full);
+        let floor = match (tensor.atol, change) {
+            // The user chose `atol` for outputs of the listed size.
+            (Some(atol), _) if listed > 0.0 => {
+                self.rtol += change.map_or(0.0, |_| (atol / listed).min(MOST_SLACK));
+                atol * rms / listed
+            }
+            // Terms that cancel exactly in the reference leave it no size of its own.
+            (None, _) if rms == 0.0 => self.rtol * listed,
+            // Terms such as the 1 in `exp(x) - 1` do not shrink with the input, nor do their errors.
+            (None, Some(Change::Scale(factor))) if factor.abs() < 1.0 => {
+                (16.0 * arithmetic * listed).min(MOST_SLACK * rms)
+            }
+            _ => 0.0,
+        };
+        self.atol.values.iter_mut().for_each(|atol| *atol = atol.max(floor));
+        if let Some(Change::Constant(_)) = change {
+            // Equal terms all round the same way, so the error grows with their number, not its root.
+            let extents = recipe.instance.tensors.iter().flat_map(|tensor| &tensor.shape);
+            let terms = extents.max().map_or(1.0, |terms| *terms as f64);
+            self.rtol = self.rtol.max((terms * arithmetic / 2.0).min(MOST_SLACK));
+        }
     }
 
     /// NaN and infinities pass only where the reference has the same.
     pub(super) fn passes(&self, got: f64, want: f64, atol: f64) -> bool {
         if want.is_finite() {
+            let got = if got.is_infinite() { self.overflow.copysign(got) } else { got };
             got.is_finite() && (got - want).abs() <= atol + self.rtol * want.abs()
         } else {
             got == want || (got.is_nan() && want.is_nan())
@@ -157,7 +204,8 @@ mod tests {
 
     #[test]
     fn non_finite_values_must_match_exactly() {
-        let tolerance = Tolerance { rtol: 1.0, atol: Rows { length: 1, values: vec![] } };
+        let atol = Rows { length: 1, values: vec![] };
+        let tolerance = Tolerance { rtol: 1.0, atol, overflow: f64::INFINITY, outliers: None };
         let (nan, inf) = (f64::NAN, f64::INFINITY);
         let cases = [
             (nan, 1.0, false),

@@ -1,0 +1,122 @@
+//! Widens a tolerance by what the problem itself does to rounding errors, found by running the reference again.
+
+use super::Layout;
+use super::fill::nudge;
+use super::fixture::{Expected, Fixture, buffers};
+use super::memory::Allocation;
+use super::oracle::Oracle;
+use super::spread::Spread;
+use super::tolerance::{Rows, SHORTEST_ROW, Tolerance, ulp};
+use crate::spec::{DType, Precision};
+use crate::verdict::Outcome;
+
+/// How many ulps of noise in float32 or float64 inputs an honest kernel's rounding may amount to.
+const WIDE_ULPS: f64 = 16.0;
+/// The same for narrow types and reduced precision, which round intermediate values only a few times.
+const NARROW_ULPS: f64 = 1.0;
+/// Single errors stray further than a row's root mean square does.
+const NARROW_OUTLIER_ULPS: f64 = 2.0;
+/// One draw can leave an output with fewer elements than this nearly unmoved by chance.
+const MANY_ELEMENTS: usize = 1 << 20;
+const ROUNDS: u64 = 6;
+
+/// One way to move the inputs, and the room that the output's answer to it earns.
+struct Noise<'a> {
+    /// The relative step for an input of each float type that moves.
+    step: &'a dyn Fn(DType) -> Option<f64>,
+    row_ulps: f64,
+    outlier_ulps: Option<f64>,
+}
+
+impl Oracle {
+    /// The tolerance, raised to cover what the output does when inputs move by an ulp. That protects
+    /// honest sums that nearly cancel. Listed cases get it for wide inputs alone, and never over the
+    /// user's own `atol`; probes, whose values the user never chose a tolerance for, get all of it.
+    pub(super) fn conditioned(&self, fixture: &Fixture, expected: &Expected) -> Outcome<Tolerance> {
+        let (recipe, hidden) = (&fixture.recipe, fixture.recipe.hidden);
+        let output = &recipe.instance.tensors[expected.index];
+        let mut tolerance = expected.tolerance.clone();
+        let exact = output.rtol == Some(0.0) && output.atol.is_none_or(|atol| atol == 0.0);
+        if !output.dtype.is_float() || exact || (output.atol.is_some() && !hidden) {
+            return Ok(tolerance);
+        }
+        if output.elements() < SHORTEST_ROW && output.atol.is_none() {
+            self.raise_to_usual_size(fixture, expected, &mut tolerance)?;
+        }
+        let narrow = |dtype: DType| dtype.size() < 4 || self.precision != Precision::Full;
+        let changed = recipe.draws.iter().any(|draw| draw.change.is_some());
+        let noises = [
+            Noise {
+                step: &|dtype| (dtype.size() >= 4).then(|| ulp(dtype, Precision::Full)),
+                row_ulps: WIDE_ULPS,
+                outlier_ulps: hidden.then_some(WIDE_ULPS),
+            },
+            Noise {
+                step: &|dtype| (narrow(dtype) && hidden).then(|| ulp(dtype, self.precision)),
+                row_ulps: NARROW_ULPS,
+                outlier_ulps: changed.then_some(NARROW_OUTLIER_ULPS),
+            },
+        ];
+        for round in 0..if output.elements() < MANY_ELEMENTS { ROUNDS } else { 1 } {
+            for noise in &noises {
+                self.raise_to_noise(fixture, expected, noise, round, &mut tolerance)?;
+            }
+        }
+        Ok(tolerance)
+    }
+
+    /// A few values can all be near zero by chance, so their scale is taken from other draws too.
+    fn raise_to_usual_size(
+        &self,
+        fixture: &Fixture,
+        expected: &Expected,
+        tolerance: &mut Tolerance,
+    ) -> Outcome<()> {
+        let mut recipe = fixture.recipe.clone();
+        let output = &fixture.recipe.instance.tensors[expected.index];
+        for _ in 0..ROUNDS {
+            recipe.draws.iter_mut().for_each(|draw| draw.seed = draw.seed.wrapping_add(2));
+            let start = recipe.generate(&self.rig)?;
+            if let Some(other) = &self.run(&recipe, buffers(&start), Layout::USUAL)?[expected.index] {
+                let size = Rows::rms(&*self.rig.device, output, other.buffer, None)?;
+                tolerance.atol.raise(&size, tolerance.rtol);
+            }
+        }
+        Ok(())
+    }
+
+    fn raise_to_noise(
+        &self,
+        fixture: &Fixture,
+        expected: &Expected,
+        noise: &Noise,
+        round: u64,
+        tolerance: &mut Tolerance,
+    ) -> Outcome<()> {
+        let (device, recipe) = (&*self.rig.device, &fixture.recipe);
+        // Each odd round mirrors the one before, so that one of the two tips any near tie.
+        let sign = if round.is_multiple_of(2) { 1.0 } else { -1.0 };
+        let (mut start, mut held) = (buffers(&fixture.start), Vec::new());
+        for ((tensor, start), draw) in recipe.instance.tensors.iter().zip(&mut start).zip(&recipe.draws) {
+            let step = (noise.step)(tensor.dtype).filter(|_| tensor.dtype.is_float());
+            if let (Some(from), Some(step)) = (*start, step) {
+                let moved = Allocation::new(&self.rig.device, from.bytes)?;
+                nudge(&self.rig, from, moved.buffer, tensor, sign * step, draw.seed ^ (round / 2))?;
+                *start = Some(moved.buffer);
+                held.push(moved);
+            }
+        }
+        if held.is_empty() {
+            return Ok(());
+        }
+        let Some(moved) = &self.run(recipe, start, Layout::USUAL)?[expected.index] else { return Ok(()) };
+        let (output, want) = (&recipe.instance.tensors[expected.index], expected.values.buffer);
+        tolerance.atol.raise(&Rows::rms(device, output, moved.buffer, Some(want))?, noise.row_ulps);
+        if let Some(ulps) = noise.outlier_ulps {
+            let shift = |_, moved: f64, want: f64| Some(ulps * (moved - want)).filter(|by| by.is_normal());
+            let spread = Spread::of(device, [moved.buffer, want], output.dtype, shift)?;
+            tolerance.outliers.get_or_insert_with(Spread::none).raise(&spread);
+        }
+        Ok(())
+    }
+}
