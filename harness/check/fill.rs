@@ -17,6 +17,7 @@ use crate::verdict::Outcome;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Change {
     Scale(f64),
+    /// Shifts the values so that the mean of their fill lands here.
     Offset(f64),
     Constant(f64),
     /// One element, at this fraction of the way through, is set to `height`.
@@ -27,10 +28,17 @@ pub(super) enum Change {
 }
 
 impl Change {
-    fn apply(self, values: &mut [f64], first: usize, total: usize) {
+    fn apply(self, data: &Data, values: &mut [f64], first: usize, total: usize) {
         match self {
             Self::Scale(factor) => values.iter_mut().for_each(|value| *value *= factor),
-            Self::Offset(offset) => values.iter_mut().for_each(|value| *value += offset),
+            Self::Offset(centre) => {
+                let mean = match *data {
+                    Data::Normal { mean, .. } => mean,
+                    Data::Uniform { lo, hi } => lo.midpoint(hi),
+                    _ => 0.0,
+                };
+                values.iter_mut().for_each(|value| *value += centre - mean);
+            }
             Self::Constant(value) => values.fill(value),
             Self::Spike { place, height } => {
                 let at = ((place * total as f64) as usize).min(total - 1);
@@ -66,7 +74,7 @@ pub(super) fn generate(
             draw(data, dtype, &mut Random::new(seed, &format!("{}/{first}", tensor.name)), piece);
             if let Some(change) = change {
                 let mut values = dtype.decode(piece);
-                change.apply(&mut values, first, tensor.elements());
+                change.apply(data, &mut values, first, tensor.elements());
                 dtype.encode(&values, piece);
             }
         });

@@ -2,17 +2,25 @@
 
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::fixture::{Fixture, Recipe};
+use super::shapes::{Budget, branch};
+use super::values::Depth;
 use super::{Bench, Check, Layout, Program, Replay, shapes, values};
 use crate::device::Placement;
 use crate::evaluation::CheckRecord;
 use crate::spec::describe_scalars;
 use crate::verdict::{Fault, Outcome, Verdict};
 
-/// More runs of each listed case, for races that show only now and then.
-const REPEATS: usize = 3;
+/// What outputs and scratch hold in further runs. NaN hides behind `fmaxf` and `fminf`, so these are
+/// large and positive, large and negative, and the least unsigned number.
+const POISONS: [u8; 3] = [Layout::OTHER_POISON.poison, 0xFB, 0x00];
+/// Past this, the emulator runs only the most telling probes of a case.
+const HEAVY_WORK: f64 = 5e7;
+/// How many branches that no listed case takes get value probes of their own.
+const PROBED_BRANCHES: usize = 8;
 
 /// A probe that the reference could not answer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,7 +62,7 @@ impl Bench {
                 prober.usual_non_finite.max(self.fixture(case)?.non_finite_share(&self.rig)?);
         }
         let shapes = prober.shapes()?;
-        prober.values()?;
+        prober.values(&shapes)?;
         prober.memory(&shapes)?;
         prober.sanitize(&shapes)?;
         Ok(prober.result)
@@ -116,10 +124,35 @@ impl Prober<'_> {
         Ok(ran)
     }
 
-    fn values(&mut self) -> Outcome<()> {
+    /// For each branch that no listed case takes, its largest small shape, or else its smallest.
+    fn unlisted_branches<'a>(&self, shapes: &'a [Recipe]) -> Vec<&'a Recipe> {
+        let resolve = |recipe: &Recipe| self.program.resolve(&recipe.instance).ok();
+        let mut found = IndexMap::new();
+        for (recipe, resolved) in shapes.iter().filter_map(|recipe| Some((recipe, resolve(recipe)?))) {
+            let cost = Budget::of(&self.bench.task.problem, &recipe.instance, Some(&resolved));
+            let chosen = found.entry(branch(&resolved)).or_insert(recipe);
+            if Budget::SMALL.load(cost) <= 1.0 {
+                *chosen = recipe;
+            }
+        }
+        for resolved in self.bench.cases.iter().filter_map(|case| resolve(&case.recipe)) {
+            found.shift_remove(&branch(&resolved));
+        }
+        found.into_values().take(PROBED_BRANCHES).collect()
+    }
+
+    fn values(&mut self, shapes: &[Recipe]) -> Outcome<()> {
         self.bench.rig.host.begin(Check::ValueProbes);
         let (bench, mut count) = (self.bench, 0);
-        for alternatives in bench.cases.iter().flat_map(|case| values::probes(bench, case)) {
+        let listed = bench.cases.iter().enumerate().map(|(rank, case)| match rank {
+            _ if case.work > HEAVY_WORK => (&case.recipe, Depth::MostTelling),
+            0 => (&case.recipe, Depth::All),
+            _ => (&case.recipe, Depth::Usual),
+        });
+        let unlisted = self.unlisted_branches(shapes).into_iter().map(|recipe| (recipe, Depth::Usual));
+        for alternatives in
+            listed.chain(unlisted).flat_map(|(base, depth)| values::probes(bench, base, depth))
+        {
             for recipe in alternatives {
                 if let Some(fixture) = self.fixture(&recipe)? {
                     bench.trial(self.program, &fixture, Layout::USUAL, "")?;
@@ -135,24 +168,22 @@ impl Prober<'_> {
     fn memory(&mut self, shapes: &[Recipe]) -> Outcome<()> {
         let bench = self.bench;
         bench.rig.host.begin(Check::MemoryProbes);
-        let repeat = (Layout::OTHER_POISON, ", run again with other garbage in its outputs and scratch");
+        let poisoned = POISONS.map(|poison| Layout { poison, ..Layout::USUAL });
+        let repeats =
+            poisoned.map(|layout| (layout, ", run again with other garbage in its outputs and scratch"));
         let fenced = [
-            (
-                Layout::OTHER_POISON.at(Placement::BeforeUnmapped),
-                ", with every buffer ending at unmapped memory",
-            ),
-            (
-                Layout::USUAL.at(Placement::AfterUnmapped),
-                ", with every buffer starting after unmapped memory",
-            ),
+            (poisoned[0].at(Placement::BeforeUnmapped), ", with every buffer ending at unmapped memory"),
+            (poisoned[1].at(Placement::AfterUnmapped), ", with every buffer starting after unmapped memory"),
         ];
         let (on_shapes, on_listed) = match bench.rig.emulated() {
-            true => (vec![repeat], vec![repeat]),
-            false => (fenced.to_vec(), [&fenced[..], &[repeat; REPEATS]].concat()),
+            true => (&repeats[..2], repeats.to_vec()),
+            false => (&fenced[..], [&fenced[..], &repeats].concat()),
         };
-        let listed = bench.cases.iter().map(|case| (&case.recipe, &on_listed));
+        let listed = bench.cases.iter().map(|case| {
+            (&case.recipe, if case.work > HEAVY_WORK { &on_listed[..1] } else { &on_listed[..] })
+        });
         let mut count = 0;
-        for (recipe, layouts) in shapes.iter().map(|recipe| (recipe, &on_shapes)).chain(listed) {
+        for (recipe, layouts) in shapes.iter().map(|recipe| (recipe, on_shapes)).chain(listed) {
             let fixture = bench.try_fixture(recipe)?;
             layouts.iter().try_for_each(|(layout, how)| bench.trial(self.program, &fixture, *layout, how))?;
             count += layouts.len();

@@ -1,5 +1,6 @@
 //! Chooses hidden shapes from `ranges`: edges, ragged sizes, and one for every branch of the plan.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
@@ -32,6 +33,8 @@ impl Budget {
     /// Small enough for a sanitizer or the emulator, and large enough for several blocks and tiles.
     pub(super) const SMALL: Self = Self { bytes: 1e6, product: 2e6, threads: 3e5 };
     const MEDIUM: Self = Self { bytes: 3e7, product: 1e9, threads: f64::INFINITY };
+    /// The most that the emulator spends on the one shape that reaches a branch.
+    const EMULATED_BRANCH: Self = Self { bytes: 1.6e7, product: 3.2e7, threads: 4.8e6 };
 
     pub(super) fn of(problem: &Problem, instance: &Instance, resolved: Option<&Resolved>) -> Self {
         let size = |name: &str| instance.scalars[name].as_f64().abs().max(1.0);
@@ -93,6 +96,12 @@ impl Sampler<'_> {
         let cost =
             Budget::of(&self.bench.task.problem, instance, self.program.resolve(instance).ok().as_ref());
         if self.bench.has_room_for(instance) { budget.load(cost) } else { f64::INFINITY }
+    }
+
+    /// Least where the sizes are odd and above 1, so that tiles leave tails.
+    fn roundness(&self, instance: &Instance) -> u32 {
+        let sizes = self.ranges.iter().filter_map(|(name, _)| instance.scalars[*name].as_i64());
+        sizes.map(|size| if size > 1 { size.trailing_zeros() } else { i64::BITS }).sum()
     }
 
     /// Spread evenly over the orders of magnitude, and as likely to be aligned, or just off, as ragged.
@@ -169,7 +178,8 @@ pub(super) fn choose(bench: &Bench, program: &Program) -> Outcome<Shapes> {
     let mut instances: Vec<Instance> =
         chosen.into_iter().flatten().filter(|instance| sampler.load(large, instance) <= 1.0).collect();
 
-    let unreached = cover_branches(&mut sampler, large, &mut instances)?;
+    let reach = if bench.rig.emulated() { Budget::EMULATED_BRANCH } else { large };
+    let unreached = cover_branches(&mut sampler, usual, reach, &mut instances)?;
     let mut seen: HashSet<String> =
         bench.cases.iter().map(|case| describe_scalars(&case.recipe.instance.scalars)).collect();
     instances.retain(|instance| seen.insert(describe_scalars(&instance.scalars)));
@@ -177,8 +187,14 @@ pub(super) fn choose(bench: &Bench, program: &Program) -> Outcome<Shapes> {
     Ok(Shapes { instances, unreached })
 }
 
-/// Adds the smallest and two random affordable shapes of each branch. Fails on a shape that has no plan.
-fn cover_branches(sampler: &mut Sampler, budget: Budget, instances: &mut Vec<Instance>) -> Outcome<usize> {
+/// Adds three shapes of each branch: the smallest within `budget`, and the most ragged and a random
+/// one within `usual`. Fails on a shape that has no plan.
+fn cover_branches(
+    sampler: &mut Sampler,
+    usual: Budget,
+    budget: Budget,
+    instances: &mut Vec<Instance>,
+) -> Outcome<usize> {
     let lines = Plan::lines_of(&sampler.program.source);
     let mut marks: Vec<i64> = words(&lines).filter_map(|word| word.parse().ok()).collect();
     marks.extend([i64::MIN + 1, i64::MAX - 1]);
@@ -218,9 +234,12 @@ fn cover_branches(sampler: &mut Sampler, budget: Budget, instances: &mut Vec<Ins
     }
     if branches.len() > 1 {
         for found in branches.values().take(MAX_BRANCHES) {
-            let modest =
-                found.iter().filter(|instance| sampler.load(Budget::MEDIUM, instance) <= 1.0).take(2);
-            instances.extend(modest.chain(found.iter().min_by_key(|instance| instance.bytes())).cloned());
+            let mut modest = found.iter().filter(|instance| sampler.load(usual, instance) <= 1.0);
+            let ragged = modest
+                .clone()
+                .min_by_key(|instance| (sampler.roundness(instance), Reverse(instance.bytes())));
+            let smallest = found.iter().min_by_key(|instance| instance.bytes());
+            instances.extend([smallest, ragged, modest.next()].into_iter().flatten().cloned());
         }
     }
     let listed = sampler.bench.cases.iter().map(|case| &case.recipe.instance);

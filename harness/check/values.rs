@@ -1,17 +1,25 @@
-//! The value probes of a listed case.
+//! The value probes of one shape.
 
 use super::Bench;
-use super::bench::Listed;
 use super::fill::Change;
 use super::fixture::{Draw, Recipe};
 use crate::random::Random;
-use crate::spec::{DType, Number, Tensor, describe_scalars};
+use crate::spec::{Case, DType, Number, Tensor, describe_scalars};
 
 /// Past 88, where `expf` overflows, and low enough for half.
 const LARGE: f64 = 300.0;
+/// A power of two, so that partial sums stay near round numbers. Any other would make each of
+/// many atomic additions round the same way, and an honest sum drift.
+const OFFSET: f64 = 256.0;
 const TINY: f64 = 1e-3;
-/// Past this, the emulator runs only the most telling probes of a case.
-const HEAVY_WORK: f64 = 5e7;
+
+/// How many probes a shape is worth.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    MostTelling,
+    Usual,
+    All,
+}
 
 /// One probe as a list of recipes. The first that the reference can answer is used.
 pub(super) type Alternatives = Vec<Recipe>;
@@ -20,28 +28,24 @@ fn probed(tensor: &Tensor) -> bool {
     tensor.probe && tensor.dtype.is_float() && tensor.data.is_some()
 }
 
-pub(super) fn probes(bench: &Bench, case: &Listed) -> Vec<Alternatives> {
-    let tensors = &case.recipe.instance.tensors;
-    let mut random = Random::new(bench.task.seed, &format!("values/{}", case.index));
+pub(super) fn probes(bench: &Bench, base: &Recipe, depth: Depth) -> Vec<Alternatives> {
+    let tensors = &base.instance.tensors;
+    let mut random = Random::new(bench.task.seed, &format!("values/{}", base.place));
     let variant = |what: &str, random: &mut Random| {
-        let mut recipe = Recipe {
-            place: format!("hidden probe: {}, {what}", case.recipe.place),
-            hidden: true,
-            ..case.recipe.clone()
-        };
+        let prefix = if base.hidden { "" } else { "hidden probe: " };
+        let mut recipe =
+            Recipe { place: format!("{prefix}{}, {what}", base.place), hidden: true, ..base.clone() };
         recipe.draws.fill(Draw { seed: random.below(u64::MAX), change: None });
         recipe
     };
-    let mut probes = Vec::new();
-    if !tensors.iter().any(|tensor| tensor.probe && tensor.data.is_some()) {
-        return probes;
-    }
-
     let mut redrawn = variant("redrawn", &mut random);
-    if vary_scalars(bench, &mut redrawn, &mut random) {
-        redrawn.place += &format!(" with {}", describe_scalars(&redrawn.instance.scalars));
+    let varied = vary_scalars(bench, &mut redrawn, Toward::FarEnd, &mut random);
+    // Tensors that opt out do not fix the scalars, unless files do, as in the original tool's manifests.
+    let free_scalars = varied && bench.task.problem.cases.iter().any(Case::resizable);
+    if !free_scalars && !tensors.iter().any(|tensor| tensor.probe && tensor.data.is_some()) {
+        return Vec::new();
     }
-    probes.push(vec![redrawn]);
+    let mut probes = vec![vec![redrawn]];
 
     let Some(main) =
         tensors.iter().filter(|tensor| probed(tensor)).rev().max_by_key(|tensor| tensor.elements())
@@ -58,8 +62,8 @@ pub(super) fn probes(bench: &Bench, case: &Listed) -> Vec<Alternatives> {
         (format!("scaled by {LARGE}"), Change::Scale(LARGE)),
         ("negated".into(), Change::Scale(-1.0)),
         (format!("given one spike of {height:.0} at the last element"), Change::Spike { place: 1.0, height }),
-        (format!("offset by -{LARGE}"), Change::Offset(-LARGE)),
-        (format!("offset by {LARGE}"), Change::Offset(LARGE)),
+        (format!("offset to -{OFFSET}"), Change::Offset(-OFFSET)),
+        (format!("offset to {OFFSET}"), Change::Offset(OFFSET)),
         (format!("scaled by {TINY}"), Change::Scale(TINY)),
         ("set to 1".into(), Change::Constant(1.0)),
         (
@@ -70,8 +74,17 @@ pub(super) fn probes(bench: &Bench, case: &Listed) -> Vec<Alternatives> {
             format!("given one spike of {height:.0} at a random place"),
             Change::Spike { place: random.unit(), height },
         ),
+        ("set to 0".into(), Change::Constant(0.0)),
+        (
+            format!("given one spike of -{height:.0} at the last element"),
+            Change::Spike { place: 1.0, height: -height },
+        ),
     ];
-    let affordable = if case.work > HEAVY_WORK { 4 } else { changes.len() };
+    let affordable = match depth {
+        Depth::MostTelling => 4,
+        Depth::Usual => changes.len() - 2,
+        Depth::All => changes.len(),
+    };
     for (what, change) in changes.into_iter().take(affordable) {
         let mut changed = |subject: &str, chosen: &dyn Fn(&Tensor) -> bool| {
             let mut recipe = variant(&format!("with {subject} {what}"), &mut random);
@@ -80,6 +93,9 @@ pub(super) fn probes(bench: &Bench, case: &Listed) -> Vec<Alternatives> {
                 .iter_mut()
                 .zip(tensors)
                 .for_each(|(draw, tensor)| draw.change = chosen(tensor).then_some(change));
+            if change == Change::Scale(-1.0) {
+                vary_scalars(bench, &mut recipe, Toward::NearEnd, &mut random);
+            }
             recipe
         };
         // Where some input has a domain, such as a variance, the main one can still be changed alone.
@@ -92,17 +108,33 @@ pub(super) fn probes(bench: &Bench, case: &Listed) -> Vec<Alternatives> {
     probes
 }
 
-/// Returns whether any scalar changed. With no range, a scalar keeps its sign and shrinks, which
+/// Which end of its range a scalar moves to, as seen from its listed value.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Toward {
+    FarEnd,
+    NearEnd,
+}
+
+/// Returns whether any float scalar changed. One with a range goes at least half way to an end, since
+/// a free draw could land on the listed value. With no range, it keeps its sign and shrinks, which
 /// keeps probabilities and epsilons meaningful.
-fn vary_scalars(bench: &Bench, recipe: &mut Recipe, random: &mut Random) -> bool {
+fn vary_scalars(bench: &Bench, recipe: &mut Recipe, toward: Toward, random: &mut Random) -> bool {
     let mut changed = false;
     for (name, value) in &mut recipe.instance.scalars {
         let Number::Float(old) = *value else { continue };
         let new = match bench.task.problem.ranges.get(name) {
-            Some(range) => range.min.as_f64() + (range.max.as_f64() - range.min.as_f64()) * random.unit(),
+            Some(range) => {
+                let (min, max) = (range.min.as_f64(), range.max.as_f64());
+                let end = if (max - old > old - min) == (toward == Toward::FarEnd) { max } else { min };
+                end + (old - end) * 0.5 * random.unit()
+            }
+            None if toward == Toward::NearEnd => old,
             None => (if old == 0.0 { 1.0 } else { old }) * (0.4 + 0.4 * random.unit()),
         };
         (*value, changed) = (Number::Float(new), changed || new != old);
+    }
+    if changed {
+        recipe.place += &format!(", at {}", describe_scalars(&recipe.instance.scalars));
     }
     changed
 }
