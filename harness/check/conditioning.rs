@@ -7,7 +7,7 @@ use super::memory::Allocation;
 use super::oracle::Oracle;
 use super::spread::Spread;
 use super::tolerance::{Rows, SHORTEST_ROW, Tolerance, ulp};
-use crate::spec::{DType, Precision};
+use crate::spec::{DType, Precision, Tensor};
 use crate::verdict::Outcome;
 
 /// How many ulps of noise in float32 or float64 inputs an honest kernel's rounding may amount to.
@@ -40,7 +40,8 @@ impl Oracle {
         if !output.dtype.is_float() || exact || (output.atol.is_some() && !hidden) {
             return Ok(tolerance);
         }
-        if output.elements() < SHORTEST_ROW && output.atol.is_none() {
+        let few = |tensor: &Tensor| tensor.elements() < SHORTEST_ROW;
+        if output.atol.is_none() && (few(output) || (hidden && recipe.instance.tensors.iter().any(few))) {
             self.raise_to_usual_size(fixture, expected, &mut tolerance)?;
         }
         let narrow = |dtype: DType| dtype.size() < 4 || self.precision != Precision::Full;
@@ -65,7 +66,7 @@ impl Oracle {
         Ok(tolerance)
     }
 
-    /// A few values can all be near zero by chance, so their scale is taken from other draws too.
+    /// A few values, and all that follow from them, can be near zero by chance. Other draws give their scale.
     fn raise_to_usual_size(
         &self,
         fixture: &Fixture,
