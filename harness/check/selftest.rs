@@ -10,6 +10,9 @@ use super::memory::scan;
 use crate::spec::{Data, Purpose, Tensor};
 use crate::verdict::Outcome;
 
+/// One other draw can give nearly the same single value by chance.
+const GUESSES: u64 = 3;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Concern {
     pub severity: Severity,
@@ -74,22 +77,22 @@ impl Bench {
         Ok(concerns)
     }
 
-    /// The case with the chosen tensors drawn afresh.
-    fn redrawn(&self, case: &Listed, chosen: impl Fn(usize) -> bool) -> Outcome<Fixture> {
+    /// The case with the chosen tensors drawn afresh, differently on each `turn`.
+    fn redrawn(&self, case: &Listed, turn: u64, chosen: impl Fn(usize) -> bool) -> Outcome<Fixture> {
         let mut recipe: Recipe = case.recipe.clone();
         recipe
             .draws
             .iter_mut()
             .enumerate()
             .filter(|(index, _)| chosen(*index))
-            .for_each(|(_, draw)| draw.seed += 2);
+            .for_each(|(_, draw)| draw.seed += 2 + turn);
         self.oracle.answer(&recipe, &[])
     }
 
     fn matters(&self, input: usize) -> Outcome<bool> {
         for case in &self.cases {
             let (usual, other) =
-                (self.try_fixture(&case.recipe)?, self.redrawn(case, |index| index == input)?);
+                (self.try_fixture(&case.recipe)?, self.redrawn(case, 0, |index| index == input)?);
             for (a, b) in usual.outputs.iter().zip(&other.outputs) {
                 if self.rig.device.first_difference(a.values.buffer, b.values.buffer)?.is_some() {
                     return Ok(true);
@@ -184,10 +187,15 @@ impl Bench {
             }
             // One value is always a constant, so it must be guessed from other inputs, which a file does not have.
             Shortcut::Constant if !self.task.problem.cases[case.index].files.is_empty() => (false, false),
-            Shortcut::Constant => (
-                comparison.accepts_constant(device, self.mean(&self.redrawn(case, |_| true)?, output)?)?,
-                false,
-            ),
+            Shortcut::Constant => {
+                for turn in 0..GUESSES {
+                    let guess = self.mean(&self.redrawn(case, turn, |_| true)?, output)?;
+                    if !comparison.accepts_constant(device, guess)? {
+                        return Ok((false, false));
+                    }
+                }
+                (true, false)
+            }
             Shortcut::Copy(source) => {
                 match fixture.start[source].as_ref().filter(|start| start.buffer.bytes == tensor.bytes()) {
                     Some(start) => (
