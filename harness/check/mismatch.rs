@@ -37,13 +37,13 @@ pub(super) fn coordinates(shape: &[usize], mut index: usize) -> String {
     format!("{place:?}")
 }
 
-fn short(value: f64) -> String {
+fn short(value: f64, decimals: usize) -> String {
     match value.abs() {
         size if size.fract() == 0.0 && size < 1e15 => format!("{value}"),
         size if (1e-3..1e7).contains(&size) => {
-            format!("{value:.*}", (6 - size.log10().floor() as i32).max(0) as usize)
+            format!("{value:.*}", (decimals as i32 - size.log10().floor() as i32).max(0) as usize)
         }
-        _ => format!("{value:.6e}"),
+        _ => format!("{value:.decimals$e}"),
     }
 }
 
@@ -92,7 +92,10 @@ impl<'a> Mismatch<'a> {
         let Some((first, worst)) = self.examples else { return text };
         let example = |label: &str, Element { index, got, want, allowed }: Element| {
             let place = coordinates(self.shape, index);
-            format!(" {label}: {name}{place} is {}, wanted {} ± {allowed:.1e}.", short(got), short(want))
+            // float64 values can differ past the digits that are enough for every other type.
+            let decimals = if short(got, 6) == short(want, 6) { 15 } else { 6 };
+            let (got, want) = (short(got, decimals), short(want, decimals));
+            format!(" {label}: {name}{place} is {got}, wanted {want} ± {allowed:.1e}.")
         };
         text += &example("First", first);
         text += &example("Worst", worst);
