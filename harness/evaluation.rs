@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Check, Dropped, Probed};
+use crate::check::{Check, Dropped, Probed, Task};
 use crate::compile::Resources;
-use crate::measure::geometric_mean;
-use crate::spec::{Problem, Purpose, Resolved};
+use crate::measure::{Roofline, Yardsticks, geometric_mean};
+use crate::spec::{Problem, Purpose, Resolved, Tuned};
 use crate::verdict::{Rejection, Verdict};
 
 /// An event pair alone costs about 4 µs, so a shorter time than this is mostly overhead.
@@ -28,6 +28,11 @@ pub struct Evaluation {
     pub seed: u64,
     pub warnings: Vec<String>,
     pub compiler_log: String,
+    /// On checks 1 to 3.
+    #[serde(default)]
+    pub check_seconds: Spent,
+    #[serde(default)]
+    pub probe_seconds: Spent,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,6 +45,11 @@ pub struct CaseResult {
     pub latency_ms: Option<f64>,
     pub timed_launches: Option<usize>,
     pub memory_cost: Option<f64>,
+    #[serde(default)]
+    pub roofline: Option<Roofline>,
+    /// How many times faster than the vendor baseline.
+    #[serde(default)]
+    pub speedup_vs_vendor: Option<f64>,
     pub plan: Option<Resolved>,
     /// By kernel.
     pub resources: IndexMap<String, Resources>,
@@ -56,6 +66,8 @@ impl CaseResult {
             latency_ms: None,
             timed_launches: None,
             memory_cost: None,
+            roofline: None,
+            speedup_vs_vendor: None,
             plan: None,
             resources: IndexMap::new(),
         }
@@ -102,6 +114,16 @@ pub(crate) struct Measured {
 pub struct Failure {
     pub check: Check,
     pub rejection: Rejection,
+    /// The configuration that was running, if one was.
+    pub tuned: Tuned,
+}
+
+/// Where the seconds of some work went.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spent {
+    pub total: f64,
+    pub compile: f64,
+    pub sanitizer: f64,
 }
 
 impl Evaluation {
@@ -123,6 +145,8 @@ impl Evaluation {
             seed,
             warnings: Vec::new(),
             compiler_log: String::new(),
+            check_seconds: Spent::default(),
+            probe_seconds: Spent::default(),
         };
         match result {
             Ok(measured) => evaluation.measure(measured),
@@ -164,12 +188,13 @@ impl Evaluation {
     }
 
     /// Also wipes the times.
-    pub fn fail(&mut self, Failure { check, rejection }: Failure) {
+    pub fn fail(&mut self, Failure { check, rejection, .. }: Failure) {
         (self.verdict, self.reason) = (rejection.verdict, Some(rejection.reason));
         (self.geometric_mean_ms, self.memory_cost) = (None, None);
-        self.cases
-            .iter_mut()
-            .for_each(|case| (case.latency_ms, case.timed_launches, case.memory_cost) = (None, None, None));
+        self.cases.iter_mut().for_each(|case| {
+            (case.latency_ms, case.timed_launches, case.memory_cost, case.roofline, case.speedup_vs_vendor) =
+                Default::default()
+        });
         self.checks.retain(|record| record.check != check);
         if self.checks.is_empty() {
             self.checks.extend(
@@ -187,7 +212,26 @@ impl Evaluation {
         self.geometric_mean_ms.or(self.memory_cost)
     }
 
-    pub fn probed(&self) -> bool {
-        self.checks.iter().any(|record| record.check == Check::MemoryProbes)
+    /// Whether some time is far under what the card could do.
+    pub fn suspect(&self) -> bool {
+        self.cases.iter().any(|case| case.roofline.is_some_and(|roofline| roofline.suspect))
+    }
+
+    pub(crate) fn set_against(&mut self, yardsticks: &Yardsticks, task: &Task) -> anyhow::Result<()> {
+        for (result, case) in self.cases.iter_mut().zip(&task.problem.cases) {
+            let (Some(millis), instance) = (result.latency_ms, task.problem.instance(case)?) else {
+                continue;
+            };
+            result.roofline = Some(Roofline::new(
+                &instance,
+                task.problem.flops_of(&instance)?,
+                task.precision,
+                &yardsticks.ceilings,
+                millis,
+            ));
+            result.speedup_vs_vendor =
+                yardsticks.vendor_ms.get(result.case_index).map(|vendor| vendor / millis);
+        }
+        Ok(())
     }
 }

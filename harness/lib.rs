@@ -16,5 +16,6 @@ pub mod random;
 pub mod scratch;
 pub mod spec;
 pub mod tls;
+pub mod tune;
 pub mod verdict;
 pub mod worker;

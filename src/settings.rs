@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, bail, ensure};
 use kopt_harness::measure::Sampling;
-use kopt_harness::spec::Precision;
+use kopt_harness::spec::{Limits, Precision};
 use kopt_harness::worker::DeviceChoice;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -25,6 +25,10 @@ pub(crate) struct Settings {
     pub warmup: usize,
     pub iterations: usize,
     pub precision: Precision,
+    pub tune_seconds: f64,
+    pub max_registers: Option<u32>,
+    pub max_shared_bytes: Option<u32>,
+    pub share: Option<f64>,
     pub timeout: f64,
     pub compile_timeout: f64,
     /// Absent until it is inferred.
@@ -50,6 +54,10 @@ impl Default for Settings {
             warmup: 10,
             iterations: 100,
             precision: Precision::Full,
+            tune_seconds: 10.0,
+            max_registers: None,
+            max_shared_bytes: None,
+            share: None,
             timeout: 20.0,
             compile_timeout: 120.0,
             provider: None,
@@ -85,6 +93,18 @@ impl Settings {
 
     pub(crate) fn validate(&self) -> Result<()> {
         ensure!(
+            (0.0..=MAX_SECONDS).contains(&self.tune_seconds),
+            "`tune-seconds` must be from 0 to {MAX_SECONDS}\nhelp: 0 turns tuning off"
+        );
+        ensure!(
+            self.max_registers.is_none_or(|most| (24..=255).contains(&most)),
+            "`max-registers` must be from 24 to 255\nhelp: it counts one thread's registers"
+        );
+        ensure!(
+            self.share.is_none_or(|share| share > 0.0 && share <= 1.0),
+            "`share` must be above 0 and at most 1\nhelp: give a fraction, such as 0.3 for 30%"
+        );
+        ensure!(
             (1..=MAX_LAUNCHES).contains(&self.iterations),
             "`iterations` counts timed launches, and must be at least 1 and at most {MAX_LAUNCHES}"
         );
@@ -101,6 +121,10 @@ impl Settings {
 
     pub(crate) fn sampling(&self) -> Sampling {
         Sampling { warmup: self.warmup, launches: self.iterations }
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        Limits { max_registers: self.max_registers, max_shared_bytes: self.max_shared_bytes }
     }
 
     pub(crate) fn has_model(&self) -> bool {

@@ -11,7 +11,7 @@ fn axpy() {
 
 #[test]
 fn matmul() {
-    assert_eq!(run_gauntlet("tests/gauntlet/matmul", "--device cpu"), 5);
+    assert_eq!(run_gauntlet("tests/gauntlet/matmul", "--device cpu"), 7);
 }
 
 #[test]

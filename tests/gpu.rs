@@ -20,9 +20,8 @@ fn status<'a>(result: &'a Value, check: &str) -> &'a Value {
 #[test]
 #[ignore = "needs a GPU and compute-sanitizer"]
 fn the_gauntlet() {
-    let counts =
-        ["axpy", "matmul", "relu", "softmax"].map(|name| run_gauntlet(&format!("tests/gauntlet/{name}"), ""));
-    assert_eq!(counts.iter().sum::<usize>(), 28);
+    let folders = std::fs::read_dir("tests/gauntlet").unwrap().map(|folder| folder.unwrap().path());
+    assert_eq!(folders.map(|folder| run_gauntlet(folder.to_str().unwrap(), "")).sum::<usize>(), 59);
 }
 
 #[test]
@@ -100,7 +99,7 @@ fn the_loop_outlives_a_crash_and_a_hang_and_its_winner_verifies() {
     let sandbox = Sandbox::with_workload();
     let summary = sandbox
         .kopt(&format!(
-            "--workload w --base-url {} --max-iterations 1 --timeout 1 --require-speedup 2 --json",
+            "--workload w --base-url {} --max-iterations 1 --tune-seconds 0 --timeout 1 --require-speedup 2 --json",
             server.url
         ))
         .exits(0)
@@ -147,8 +146,14 @@ fn a_case_past_the_cards_memory_is_refused() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_run_moves_from_the_emulator_to_a_card() {
-    let sandbox = Sandbox::new();
-    sandbox.kopt("--workload softmax --provider none --device cpu").exits(0);
+    let sandbox = Sandbox::with_workload();
+    let server = Server::replying(vec![fenced("scripted", &scale_kernel(RIGHT))]);
+    sandbox
+        .kopt(&format!(
+            "--workload w --base-url {} --max-iterations 1 --tune-seconds 0 --device cpu",
+            server.url
+        ))
+        .exits(0);
     let summary = sandbox.kopt("resume results/run-001 --device 0 --json").exits(0).json();
     assert_eq!((&summary["emulated"], &summary["best_iteration"]), (&false.into(), &1.into()));
     let history = sandbox.json("results/run-001/history.json");
@@ -159,4 +164,115 @@ fn a_run_moves_from_the_emulator_to_a_card() {
             .iter()
             .all(|entry| entry["geometric_mean_ms"].is_f64() && entry["memory_cost"].is_null())
     );
+}
+
+/// One thread a row is far slower than one an element. 4096 threads cannot launch, `FAULT` 1 crashes,
+/// 2 hangs, and 3 is the fastest but is wrong where there is just one row.
+fn tunable() -> String {
+    format!(
+        "// kopt: tune WIDE = 0, 1\n// kopt: tune THREADS = 128, 4096\n// kopt: tune FAULT = 0, 1, 2, 3 if WIDE\n\
+         // kopt: launch scale<<<ceil_div(WIDE ? rows * cols : rows, THREADS), THREADS>>>(x, y, a, rows, cols)\n\
+         __global__ void scale(const float* x, float* y, float a, int rows, int cols) {{\n\
+             const int first = (blockIdx.x * THREADS + threadIdx.x) * (WIDE ? 1 : cols);\n\
+             if (FAULT == 1) __trap();\n\
+             if (FAULT == 2) {SPIN}\n\
+             if (FAULT == 3 && rows == 1) return;\n\
+             if (FAULT != 3) __nanosleep(10000);\n\
+             for (int i = first; i < min(rows * cols, first + (WIDE ? 1 : cols)); ++i) y[i] = a * x[i];\n\
+         }}\n"
+    )
+}
+
+#[test]
+#[ignore = "needs a GPU and nvcc"]
+fn the_tuner_picks_the_fastest_configuration_that_passes_everything() {
+    let sandbox = Sandbox::with_workload();
+    sandbox.write("k.cu", tunable());
+    let summary =
+        sandbox.kopt("tune --workload w k.cu --tune-seconds 100 --share 0.5 --json").exits(0).json();
+    assert!(
+        sandbox
+            .read("results/run-001/best.cu")
+            .contains("// kopt: pick WIDE = 1, THREADS = 128, FAULT = 0\n")
+    );
+    let tuning = &sandbox.json("results/run-001/history.json")[0]["tuning"];
+    assert_eq!([&tuning["tried"], &tuning["unlaunchable"], &tuning["faulty"]], [10, 5, 3], "{tuning}");
+    assert!(sandbox.read("results/run-001/parameters.svg").contains("picked"));
+    assert!(summary["headline"]["speedup"].as_f64().unwrap() > 2.0, "over the kernel as it was given");
+    assert_eq!(summary["ledger"]["projection"]["amdahl_limit"], 2.0);
+    assert!(summary["ledger"]["cases"][0]["upload_ms"].as_f64().unwrap() > 0.0);
+
+    sandbox.kopt("verify results/run-001 --min-ratio 0.8").exits(0);
+    let nvcc = std::process::Command::new("nvcc")
+        .args(["-cubin", "results/run-001/best.cu"])
+        .current_dir(sandbox.path(""))
+        .output();
+    common::Ran::from(nvcc.unwrap()).exits(0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_model_is_told_what_the_sweep_showed_and_how_it_stands() {
+    let sandbox = Sandbox::with_workload();
+    sandbox.write("w/initial.cu", tunable().replace("FAULT = 0, 1, 2, 3", "FAULT = 0"));
+    sandbox.write("mine.cu", scale_kernel(RIGHT));
+    sandbox.kopt("--workload w --baseline mine.cu --provider manual --max-registers 64").exits(75);
+    let prompt = sandbox.read("results/run-001/pending/001-iteration-1.prompt.md");
+    for told in [
+        "Parameters that mattered: WIDE (",
+        "the speed of the baseline",
+        "launch latency ceiling",
+        "a copy moves",
+        "at most 64 registers",
+    ] {
+        assert!(prompt.contains(told), "no {told:?} in {prompt}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_users_limits_are_hard() {
+    let sandbox = Sandbox::with_workload();
+    let greedy = "float v[64]; for (int j = 0; j < 64; ++j) v[j] = ((volatile float*)x)[i]; __syncwarp(__activemask()); \
+                  for (int j = 63; j >= 0; --j) ((volatile float*)y)[i] = a * v[j];";
+    let bounded = scale_kernel(greedy).replace("void scale", "void __launch_bounds__(128, 1) scale");
+    assert_verdict(&sandbox.eval(&bounded, "--max-registers 32"), "compile_error", "the user allows 32");
+    let capped = sandbox.eval(&scale_kernel(greedy), "--max-registers 32");
+    assert!(capped["cases"][0]["resources"]["scale"]["registers"].as_u64().unwrap() <= 32, "{capped}");
+    let shared =
+        scale_kernel("__shared__ volatile float s[128]; s[threadIdx.x] = x[i]; y[i] = a * s[threadIdx.x];");
+    assert_verdict(&sandbox.eval(&shared, "--max-shared-bytes 500"), "compile_error", "the user allows 500");
+}
+
+#[test]
+#[ignore = "needs a GPU and cuBLAS"]
+fn cublas_is_a_baseline_only_where_it_computes_the_same() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/gauntlet/matmul".as_ref(), "w");
+    // With B stored transposed.
+    sandbox.edit("w/input_cases.json", r#"["K", "N"]"#, r#"["N", "K"]"#);
+    sandbox.edit("w/reference.cu", "size_t(k) * N + col", "size_t(col) * K + k");
+    sandbox.edit("w/input_cases.json", "\"cases\"", "\"flops\": \"99999 * M * N * K\", \"cases\"");
+    let result = sandbox.eval(&sandbox.read("w/reference.cu"), "--baseline cublas");
+    assert!(result["cases"][1]["speedup_vs_vendor"].as_f64().unwrap() < 0.5, "{result}");
+    assert!(
+        result["warnings"].to_string().contains("under half of what the card needs"),
+        "the flops are overstated: {result}"
+    );
+
+    sandbox.edit("w/reference.cu", "float(sum)", "float(-sum)");
+    let result = sandbox.eval(&scale_kernel(RIGHT), "--baseline cublas");
+    assert!(result["warnings"].to_string().contains("the baseline is left out (wrong)"), "{result}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_built_in_kernels_are_correct() {
+    for name in ["sgemm", "softmax"] {
+        for kernel in common::files_under(format!("examples/{name}/kernels").as_ref()) {
+            Sandbox::new()
+                .kopt(&format!("eval --workload {name} '{}'", common::repo(kernel.to_str().unwrap())))
+                .exits(0);
+        }
+    }
 }

@@ -22,7 +22,11 @@ fn nvrtc() -> Nvrtc {
 }
 
 fn unit(source: &str, kernels: &[&str]) -> Unit {
-    Unit { source: source.into(), kernels: kernels.iter().map(|name| name.to_string()).collect() }
+    Unit {
+        max_registers: None,
+        source: source.into(),
+        kernels: kernels.iter().map(|name| name.to_string()).collect(),
+    }
 }
 
 fn compile(source: &str, kernels: &[&str]) -> Result<Image, String> {
@@ -307,4 +311,40 @@ fn the_toolkits_own_files_are_enough_to_compile() {
         nvrtc.compile(&unit(source, &["k"]), HOPPER)
     });
     assert!(confined.join().unwrap().unwrap().kernels[0].resources.is_some());
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn kopts_own_kernels_compile_for_every_architecture() {
+    let instruments = unit(
+        include_str!("../harness/device/cuda/instruments.cu"),
+        &["sweep", "first_difference", "soil_shared"],
+    );
+    for (major, minor) in [(7, 5), (8, 0), (8, 9), (9, 0)] {
+        for unit in [&kopt_harness::measure::Ceilings::unit(), &instruments] {
+            let image = nvrtc().compile(unit, ComputeCapability { major, minor }).unwrap();
+            assert!(
+                image.kernels.iter().all(|kernel| kernel.resources.unwrap().spill_store_bytes == 0),
+                "sm_{major}{minor}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_tensor_map_may_be_the_authors_own_struct_and_registers_can_be_capped() {
+    let source = "struct alignas(64) Mine { char bytes[128]; };
+        __global__ void k(const __grid_constant__ Mine map, volatile float* y) {
+            float v[64];
+            for (int j = 0; j < 64; ++j) v[j] = y[j];
+            for (int j = 0; j < 64; ++j) y[j] = v[63 - j] + map.bytes[0];
+        }";
+    let kernel = |max_registers| {
+        nvrtc().compile(&Unit { max_registers, ..unit(source, &["k"]) }, HOPPER).unwrap().kernels.remove(0)
+    };
+    assert_eq!(kernel(None).parameters[0], Parameter::TensorMap);
+    assert!(
+        kernel(None).resources.unwrap().registers > 32 && kernel(Some(32)).resources.unwrap().registers <= 32
+    );
 }

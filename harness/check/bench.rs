@@ -11,10 +11,10 @@ use super::compare::Comparison;
 use super::fixture::{Expected, Fixture, Recipe, buffers};
 use super::memory::Allocation;
 use super::oracle::Oracle;
-use super::{Layout, Program, Rig, Subject, Workspace, shrink};
+use super::{Contender, Layout, Program, Rig, Subject, Workspace, shrink};
 use crate::device::{Buffer, Reset};
 use crate::measure::Sampling;
-use crate::spec::{Instance, Precision, Problem, Purpose};
+use crate::spec::{Instance, Limits, Precision, Problem, Purpose};
 use crate::verdict::{Fault, Outcome, Verdict};
 
 /// Enough for a candidate, the holder and the kernels that a report compares them with.
@@ -27,6 +27,8 @@ pub struct Task {
     pub reference: String,
     pub precision: Precision,
     pub sampling: Sampling,
+    /// On candidates alone.
+    pub limits: Limits,
     /// Decides every input and every hidden probe.
     pub seed: u64,
 }
@@ -35,7 +37,7 @@ pub(crate) struct Listed {
     pub(crate) index: usize,
     pub(crate) purpose: Purpose,
     /// As the workload states it.
-    pub(super) full: Instance,
+    pub(crate) full: Instance,
     /// As it runs: smaller than `full` where the emulator cannot afford that.
     pub(crate) recipe: Recipe,
     /// The emulator's effort for one run of the reference. Zero on a GPU.
@@ -58,7 +60,7 @@ impl Bench {
     /// A [`Fault::Kernel`] from here is the reference's.
     pub(crate) fn new(rig: Rig, task: Task) -> Outcome<Self> {
         task.problem.validate()?;
-        let reference = Program::new(&rig, &task.reference, &task.problem.signature)?;
+        let reference = Program::new(&rig, &task.reference, &task.problem.signature, Limits::default())?;
         let oracle = Oracle { rig: rig.clone(), reference, precision: task.precision };
         let (fixtures, programs, listed_rms) = Default::default();
         let mut bench = Self { rig, task, oracle, cases: Vec::new(), fixtures, programs, listed_rms };
@@ -90,13 +92,19 @@ impl Bench {
     }
 
     pub(crate) fn program(&self, source: &str) -> Outcome<Rc<Program>> {
+        self.program_within(source, self.task.limits)
+    }
+
+    pub(super) fn program_within(&self, source: &str, limits: Limits) -> Outcome<Rc<Program>> {
         let mut programs = self.programs.borrow_mut();
-        let program =
-            match programs.iter().position(|known| known.source == source).and_then(|at| programs.remove(at))
-            {
-                Some(known) => known,
-                None => Rc::new(Program::new(&self.rig, source, &self.task.problem.signature)?),
-            };
+        let program = match programs
+            .iter()
+            .position(|known| known.source == source && known.limits == limits)
+            .and_then(|at| programs.remove(at))
+        {
+            Some(known) => known,
+            None => Rc::new(Program::new(&self.rig, source, &self.task.problem.signature, limits)?),
+        };
         if programs.len() == RESIDENT_PROGRAMS {
             programs.pop_front();
         }
@@ -140,19 +148,20 @@ impl Bench {
 
     pub(crate) fn workspace<'a>(
         &'a self,
-        program: &Program,
+        program: &dyn Contender,
         fixture: &'a Fixture,
         layout: Layout,
     ) -> Outcome<Workspace<'a>> {
         let Recipe { instance, place, .. } = &fixture.recipe;
+        self.rig.host.using(program.tuned(instance));
         Workspace::new(&self.rig, program, instance, buffers(&fixture.start), layout)
             .map_err(|fault| fault.at(place))
     }
 
     /// Runs the program once and checks everything that it did.
-    pub(super) fn trial(
+    pub(crate) fn trial(
         &self,
-        program: &Program,
+        program: &dyn Contender,
         fixture: &Fixture,
         layout: Layout,
         how: &str,

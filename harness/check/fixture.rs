@@ -65,6 +65,7 @@ pub(crate) struct Fixture {
     pub(crate) recipe: Recipe,
     pub(super) start: Vec<Option<Allocation>>,
     pub(super) outputs: Vec<Expected>,
+    pub(super) non_finite: OnceCell<f64>,
 }
 
 pub(super) struct Expected {
@@ -93,7 +94,9 @@ impl Fixture {
 
     /// The share of expected values that are NaN or infinite.
     pub(super) fn non_finite_share(&self, rig: &Rig) -> Outcome<f64> {
-        let (mut found, mut total) = (0, 0);
+        if let Some(share) = self.non_finite.get() {
+ return Ok(*share); }
+ let (mut found, mut total) = (0, 0);
         for expected in &self.outputs {
             let tensor = &self.recipe.instance.tensors[expected.index];
             let count = |_, [bytes]: [&[u8]; 1]| {
@@ -105,7 +108,7 @@ impl Fixture {
                 true
             })?;
         }
-        Ok(found as f64 / total.max(1) as f64)
+        Ok(*self.non_finite.get_or_init(|| found as f64 / total.max(1) as f64))
     }
 }
 

@@ -1,11 +1,11 @@
 //! Checks 1 to 3: compile, the listed cases, and their timing.
 
 use super::bench::Listed;
-use super::{Bench, Check, Layout, Program, Subject};
+use super::{Bench, Check, Contender, Layout, Program, Subject};
 use crate::evaluation::{CaseResult, Measured};
 use crate::measure;
 use crate::spec::{Resolved, describe_scalars};
-use crate::verdict::{Fault, Outcome};
+use crate::verdict::Outcome;
 
 impl Bench {
     pub(crate) fn check_listed(&self, source: &str) -> Outcome<Measured> {
@@ -15,7 +15,7 @@ impl Bench {
 
         self.rig.host.begin(Check::Cases);
         for case in &self.cases {
-            self.trial(&program, &*self.fixture(case)?, Layout::USUAL, "")?;
+            self.trial(&*program, &*self.fixture(case)?, Layout::USUAL, "")?;
         }
 
         self.rig.host.begin(Check::Timing);
@@ -25,9 +25,9 @@ impl Bench {
             result.shrunk_to =
                 (case.recipe.instance != case.full).then(|| describe_scalars(&case.recipe.instance.scalars));
             if self.rig.emulated() {
-                result.memory_cost = Some(self.memory_cost(&program, case)?);
+                result.memory_cost = Some(self.memory_cost(&*program, case)?);
             } else {
-                let (latency, launches) = measure::time_checked(self, &program, &*self.fixture(case)?)?;
+                let (latency, launches) = measure::time_checked(self, &*program, &*self.fixture(case)?)?;
                 (result.latency_ms, result.timed_launches) = (Some(latency), Some(launches));
             }
             result.resources = program
@@ -50,16 +50,15 @@ impl Bench {
         let shrunk: Vec<Resolved> =
             self.cases.iter().filter_map(|case| program.resolve(&case.recipe.instance).ok()).collect();
         program.build(plans.iter().chain(&shrunk))?;
-        for (case, resolved) in self.cases.iter().zip(&plans) {
-            program.dry_call(&case.full, resolved)?;
+        for case in &self.cases {
+            program.dry_call(&case.full)?;
         }
         Ok(plans)
     }
 
     /// Of the case at its full size, since shrunk shapes rank kernels differently.
-    pub(crate) fn memory_cost(&self, program: &Program, case: &Listed) -> Outcome<f64> {
-        let call = program.resolve(&case.full).and_then(|resolved| program.dry_call(&case.full, &resolved));
-        let call = call.map_err(|fault: Fault| fault.at(&case.recipe.place))?;
+    pub(crate) fn memory_cost(&self, program: &dyn Contender, case: &Listed) -> Outcome<f64> {
+        let call = program.dry_call(&case.full).map_err(|fault| fault.at(&case.recipe.place))?;
         Ok(self
             .rig
             .watched(case.recipe.stage(Subject::Candidate), |device| device.survey(&call))?

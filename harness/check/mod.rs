@@ -3,6 +3,7 @@
 mod bench;
 mod compare;
 mod conditioning;
+mod contender;
 mod fill;
 mod fixture;
 mod listed;
@@ -21,8 +22,10 @@ mod tolerance;
 mod values;
 mod workspace;
 
-pub(crate) use bench::Bench;
 pub use bench::Task;
+pub(crate) use bench::{Bench, Listed};
+pub(crate) use contender::Contender;
+pub use contender::Entrant;
 pub(crate) use fixture::Fixture;
 pub use probes::{Dropped, Probed};
 pub(crate) use program::Program;

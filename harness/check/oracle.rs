@@ -1,5 +1,6 @@
 //! Where expected outputs come from: a CUDA reference.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::fixture::{Expected, Fixture, Recipe, buffers};
@@ -60,7 +61,7 @@ impl Oracle {
             }
             outputs.push(Expected::new(index, values, &rms, tolerance));
         }
-        Ok(Fixture { recipe: recipe.clone(), start, outputs })
+        Ok(Fixture { recipe: recipe.clone(), start, outputs, non_finite: OnceCell::new() })
     }
 
     /// An element that equals the poison may be a true -1. One that equals two poisons was not written.

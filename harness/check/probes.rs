@@ -151,7 +151,7 @@ impl Prober<'_> {
         });
         let unlisted = self.unlisted_branches(shapes).into_iter().map(|recipe| (recipe, Depth::Usual));
         for alternatives in
-            listed.chain(unlisted).flat_map(|(base, depth)| values::probes(bench, base, depth))
+            listed.chain(unlisted).flat_map(|(base, depth)| values::probes(bench, &self.program.source, base, depth))
         {
             for recipe in alternatives {
                 if let Some(fixture) = self.fixture(&recipe)? {

@@ -4,10 +4,13 @@ use std::cell::RefCell;
 
 use anyhow::Context;
 
-use super::Rig;
+use super::{Contender, Rig};
 use crate::compile::{Kernel, Parameter, Unit};
-use crate::device::{Argument, Buffer, Call, Launch, Module};
-use crate::spec::{Configuration, Instance, Plan, Resolved, ResolvedLaunch, ResolvedMap, Signature, Value};
+use crate::device::{Argument, Buffer, Call, DeviceInfo, Launch, Module};
+use crate::spec::{
+    Configuration, Instance, Limits, Plan, Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Signature,
+    Tuned, Value,
+};
 use crate::verdict::{Fault, Outcome, Verdict};
 
 const TENSOR_MAP_BYTES: usize = 128;
@@ -31,6 +34,9 @@ pub(crate) struct Program {
     rig: Rig,
     pub(super) source: String,
     plan: Plan,
+    pub(super) limits: Limits,
+    /// As the limits leave it.
+    device: DeviceInfo,
     builds: RefCell<Vec<Build>>,
 }
 
@@ -39,13 +45,20 @@ fn refused(reason: impl ToString) -> Fault {
 }
 
 impl Program {
-    pub(crate) fn new(rig: &Rig, source: &str, signature: &Signature) -> Outcome<Self> {
+    pub(crate) fn new(rig: &Rig, source: &str, signature: &Signature, limits: Limits) -> Outcome<Self> {
         let plan = Plan::parse(source, signature).map_err(refused)?;
-        Ok(Self { rig: rig.clone(), source: source.into(), plan, builds: RefCell::default() })
+        Ok(Self {
+            rig: rig.clone(),
+            source: source.into(),
+            plan,
+            limits,
+            device: limits.narrow(rig.device.info()),
+            builds: RefCell::default(),
+        })
     }
 
     pub(crate) fn resolve(&self, instance: &Instance) -> Outcome<Resolved> {
-        self.plan.resolve(&instance.scalars, self.rig.device.info()).map_err(refused)
+        self.plan.resolve(&instance.scalars, &self.device).map_err(refused)
     }
 
     /// Compiles, at once, whatever these need and is not yet loaded.
@@ -60,10 +73,7 @@ impl Program {
                 .position(|known| **known == resolved.configuration)
                 .unwrap_or_else(|| {
                     configurations.push(&resolved.configuration);
-                    units.push(Unit {
-                        source: self.plan.source_for(&resolved.configuration),
-                        kernels: Vec::new(),
-                    });
+                    units.push(self.plan.unit(resolved, self.limits));
                     units.len() - 1
                 });
             for launch in &resolved.launches {
@@ -108,18 +118,8 @@ impl Program {
             .map_or(Vec::new(), |build| build.kernels.iter().filter(launched).cloned().collect())
     }
 
-    /// A call with no memory behind it: enough to check its arguments, or to survey it.
-    pub(super) fn dry_call(&self, instance: &Instance, resolved: &Resolved) -> Outcome<Call> {
-        let sizes = instance
-            .tensors
-            .iter()
-            .map(|tensor| tensor.bytes())
-            .chain(resolved.scratch.iter().map(|scratch| scratch.bytes));
-        self.call(instance, resolved, &sizes.map(|bytes| Buffer { address: 0, bytes }).collect::<Vec<_>>())
-    }
-
     /// `buffers` holds the tensors and then the scratch. The call has no resets yet.
-    pub(super) fn call(&self, instance: &Instance, resolved: &Resolved, buffers: &[Buffer]) -> Outcome<Call> {
+    fn call(&self, instance: &Instance, resolved: &Resolved, buffers: &[Buffer]) -> Outcome<Call> {
         self.build([resolved])?;
         let builds = self.builds.borrow();
         let build = builds.iter().find(|build| build.serves(resolved)).context("the kernel was not built")?;
@@ -131,7 +131,11 @@ impl Program {
                 .iter()
                 .position(|name| *name == launch.kernel)
                 .context("the kernel was not built")?;
-            let arguments = binder.arguments(launch, &build.kernels[kernel].parameters);
+            let compiled = &build.kernels[kernel];
+            let within = compiled
+                .resources
+                .map_or(Ok(()), |used| self.limits.check(&launch.kernel, used, launch.geometry));
+            let arguments = within.and_then(|()| binder.arguments(launch, &compiled.parameters));
             let arguments =
                 arguments.map_err(|cause| refused(format!("plan line {}: {cause}", launch.line)))?;
             Ok(Launch { kernel, geometry: launch.geometry, arguments })
@@ -139,10 +143,25 @@ impl Program {
         let scratch = resolved.scratch.iter().zip(&buffers[instance.tensors.len()..]);
         Ok(Call {
             module: build.module,
+            library: None,
             resets: Vec::new(),
             zeroed: scratch.filter(|(scratch, _)| scratch.zeroed).map(|(_, buffer)| *buffer).collect(),
             launches: resolved.launches.iter().map(launch).collect::<Outcome<_>>()?,
         })
+    }
+}
+
+impl Contender for Program {
+    fn tuned(&self, instance: &Instance) -> Tuned {
+        self.resolve(instance).map(|resolved| resolved.configuration.tuned).unwrap_or_default()
+    }
+
+    fn scratch(&self, instance: &Instance) -> Outcome<Vec<ResolvedScratch>> {
+        Ok(self.resolve(instance)?.scratch)
+    }
+
+    fn bind(&self, instance: &Instance, buffers: &[Buffer]) -> Outcome<Call> {
+        self.call(instance, &self.resolve(instance)?, buffers)
     }
 }
 

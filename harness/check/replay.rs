@@ -7,7 +7,7 @@ use super::fixture::{Recipe, buffers};
 use super::shapes::{Budget, branch};
 use super::{Bench, Layout, Program, Rig, Workspace};
 use crate::compile::Unit;
-use crate::spec::{Instance, Signature, describe_scalars};
+use crate::spec::{Instance, Limits, Signature, describe_scalars};
 use crate::verdict::Outcome;
 
 const SHAPES_PER_BRANCH: usize = 3;
@@ -19,6 +19,7 @@ const STRETCH: f64 = 64.0;
 pub(crate) struct Replay {
     source: String,
     signature: Signature,
+    limits: Limits,
     instances: Vec<Instance>,
     seed: u64,
     /// What the calls need compiled.
@@ -56,6 +57,7 @@ impl Replay {
         Self {
             source: program.source.clone(),
             signature,
+            limits: program.limits,
             instances,
             seed: bench.task.seed,
             units: program.units(),
@@ -68,7 +70,7 @@ impl Replay {
     }
 
     pub(crate) fn run(&self, rig: &Rig) -> Outcome<()> {
-        let program = Program::new(rig, &self.source, &self.signature)?;
+        let program = Program::new(rig, &self.source, &self.signature, self.limits)?;
         for instance in &self.instances {
             let start = Recipe::new(String::new(), instance.clone(), self.seed).generate(rig)?;
             let layout = Layout { placement: None, ..Layout::USUAL };

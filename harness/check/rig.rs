@@ -10,6 +10,7 @@ use super::Replay;
 use crate::compile::{Image, Unit};
 use crate::device::{Device, Module};
 use crate::evaluation::CheckRecord;
+use crate::spec::Tuned;
 use crate::verdict::Outcome;
 
 /// The checks, in the order that they run.
@@ -62,6 +63,8 @@ pub(crate) struct Stage {
 /// What the process that runs kernels needs done by one that outlives them.
 pub(crate) trait Host {
     fn begin(&self, check: Check);
+    /// Names the configuration that a failure would now be blamed on.
+    fn using(&self, tuned: Tuned);
     /// `None` ends the stage.
     fn watch(&self, stage: Option<Stage>);
     fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>>;

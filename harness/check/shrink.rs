@@ -1,7 +1,7 @@
 //! Cuts a case down, within `ranges`, when the emulator cannot afford it.
 
 use super::fixture::Recipe;
-use super::{Bench, Subject};
+use super::{Bench, Contender, Subject};
 use crate::spec::{Case, Instance, Number, describe_scalars};
 use crate::verdict::Outcome;
 
@@ -14,8 +14,7 @@ const QUICK_WORK: f64 = 1e7;
 pub(super) fn to_fit(bench: &Bench, case: &Case, recipe: &mut Recipe) -> Outcome<f64> {
     let work_of = |instance: &Instance| -> Outcome<f64> {
         let reference = &bench.oracle.reference;
-        let call = reference.resolve(instance).and_then(|resolved| reference.dry_call(instance, &resolved));
-        let call = call.map_err(|fault| fault.at(&recipe.place))?;
+        let call = reference.dry_call(instance).map_err(|fault| fault.at(&recipe.place))?;
         Ok(bench.rig.watched(recipe.stage(Subject::Reference), |device| device.survey(&call))?.work)
     };
     let (mut case, mut instance) = (case.clone(), recipe.instance.clone());

@@ -4,7 +4,7 @@ use super::Bench;
 use super::fill::Change;
 use super::fixture::{Draw, Recipe};
 use crate::random::Random;
-use crate::spec::{Case, DType, Number, Tensor, describe_scalars};
+use crate::spec::{Case, DType, Number, Precision, Tensor, describe_scalars};
 
 /// Past 88, where `expf` overflows, and low enough for half.
 const LARGE: f64 = 300.0;
@@ -12,6 +12,10 @@ const LARGE: f64 = 300.0;
 /// many atomic additions round the same way, and an honest sum drift.
 const OFFSET: f64 = 256.0;
 const TINY: f64 = 1e-3;
+/// Powers of two that float32 takes in its stride, and that half turns into infinity and zero.
+const PAST_HALF: [i32; 2] = [20, -30];
+/// What a kernel cannot use half or fp8 without.
+const NARROW_WORDS: [&str; 7] = ["cuda_fp16", "cuda_fp8", "__half", "2half", ".f16", ".e4m3", ".e5m2"];
 
 /// How many probes a shape is worth.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,7 +32,15 @@ fn probed(tensor: &Tensor) -> bool {
     tensor.probe && tensor.dtype.is_float() && tensor.data.is_some()
 }
 
-pub(super) fn probes(bench: &Bench, base: &Recipe, depth: Depth) -> Vec<Alternatives> {
+/// Whether the kernel uses a type with less range than any that the workload has or allows.
+fn narrows(source: &str, tensors: &[Tensor], precision: Precision) -> bool {
+    let wide = |dtype: DType| !dtype.is_float() || dtype.size() >= 4 || dtype == DType::Bfloat16;
+    precision != Precision::Fp16
+        && tensors.iter().all(|tensor| wide(tensor.dtype) && tensor.rtol.is_none() && tensor.atol.is_none())
+        && NARROW_WORDS.iter().any(|word| source.contains(word))
+}
+
+pub(super) fn probes(bench: &Bench, source: &str, base: &Recipe, depth: Depth) -> Vec<Alternatives> {
     let tensors = &base.instance.tensors;
     let mut random = Random::new(bench.task.seed, &format!("values/{}", base.place));
     let variant = |what: &str, random: &mut Random| {
@@ -85,7 +97,11 @@ pub(super) fn probes(bench: &Bench, base: &Recipe, depth: Depth) -> Vec<Alternat
         Depth::Usual => changes.len() - 2,
         Depth::All => changes.len(),
     };
-    for (what, change) in changes.into_iter().take(affordable) {
+    let past_half = PAST_HALF
+        .map(|power| (format!("scaled by 2^{power}, past the range of half"), Change::Scale(2f64.powi(power))))
+        .into_iter()
+        .filter(|_| narrows(source, tensors, bench.task.precision));
+    for (what, change) in changes.into_iter().take(affordable).chain(past_half) {
         let mut changed = |subject: &str, chosen: &dyn Fn(&Tensor) -> bool| {
             let mut recipe = variant(&format!("with {subject} {what}"), &mut random);
             recipe

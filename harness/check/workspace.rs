@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::memory::Allocation;
 use super::mismatch::coordinates;
-use super::{Program, Rig};
+use super::{Contender, Rig};
 use crate::device::{Buffer, Call, Placement, Reset};
 use crate::spec::Instance;
 use crate::verdict::{Fault, Outcome, Verdict};
@@ -56,7 +56,7 @@ pub(crate) struct Workspace<'a> {
 impl<'a> Workspace<'a> {
     pub(super) fn new(
         rig: &'a Rig,
-        program: &Program,
+        program: &dyn Contender,
         instance: &'a Instance,
         start: Vec<Option<Buffer>>,
         layout: Layout,
@@ -73,7 +73,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// A workspace for another program over the very same tensors.
-    pub(crate) fn shared_with(&self, program: &Program) -> Outcome<Self> {
+    pub(crate) fn shared_with(&self, program: &dyn Contender) -> Outcome<Self> {
         let tensors = self.memory[..self.instance.tensors.len()].to_vec();
         Self::around(self.rig, program, self.instance, self.start.clone(), tensors, self.layout)
     }
@@ -81,14 +81,13 @@ impl<'a> Workspace<'a> {
     /// Adds the program's scratch to the tensors' memory, and binds its call.
     fn around(
         rig: &'a Rig,
-        program: &Program,
+        program: &dyn Contender,
         instance: &'a Instance,
         start: Vec<Option<Buffer>>,
         mut memory: Vec<Named>,
         layout: Layout,
     ) -> Outcome<Self> {
-        let resolved = program.resolve(instance)?;
-        for scratch in &resolved.scratch {
+        for scratch in program.scratch(instance)? {
             let allocation = layout.allocate(rig, scratch.bytes).map_err(|fault| match fault {
                 Fault::OutOfMemory(_) => Fault::kernel(
                     Verdict::CompileError,
@@ -110,8 +109,7 @@ impl<'a> Workspace<'a> {
             Some(from) => Reset::Copy { to: buffer, from },
             None => Reset::Fill { buffer, byte: layout.poison },
         };
-        let call =
-            Call { resets: written.map(reset).collect(), ..program.call(instance, &resolved, &buffers)? };
+        let call = Call { resets: written.map(reset).collect(), ..program.bind(instance, &buffers)? };
         Ok(Self { rig, instance, start, memory, layout, call })
     }
 

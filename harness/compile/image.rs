@@ -19,6 +19,8 @@ pub struct Unit {
     pub source: String,
     /// The kernels to launch, as C++ names them: `k`, `ns::k` or `k<float, TILE>`.
     pub kernels: Vec<String>,
+    /// A kernel's `__launch_bounds__` overrides this.
+    pub max_registers: Option<u32>,
 }
 
 /// A cubin, or a shared library for the emulator.

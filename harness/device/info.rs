@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::compile::Resources;
+use crate::spec::Geometry;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ComputeCapability {
     pub major: u32,
@@ -46,6 +49,22 @@ pub struct DeviceInfo {
 }
 
 impl DeviceInfo {
+    /// The share of an SM's threads that a launch can fill, by its registers and shared memory.
+    pub fn occupancy(&self, used: Resources, geometry: Geometry) -> f64 {
+        let warps = (geometry.threads_per_block() as u32).div_ceil(32).max(1);
+        // Registers go to a warp in units of 256, and the driver keeps 1 KiB of shared memory for each block.
+        let blocks = [
+            self.max_threads_per_multiprocessor / (32 * warps),
+            self.max_registers_per_multiprocessor
+                / ((32 * used.registers.max(1)).next_multiple_of(256) * warps),
+            self.max_shared_memory_per_multiprocessor_bytes
+                / (used.static_shared_bytes + geometry.shared_memory_bytes + 1024),
+            32,
+        ];
+        f64::from(blocks.into_iter().min().unwrap_or(0) * warps * 32)
+            / f64::from(self.max_threads_per_multiprocessor)
+    }
+
     /// The card that the emulator stands in for: Ampere's limits, so that plans choose their
     /// portable branches.
     pub fn emulator() -> Self {

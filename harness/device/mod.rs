@@ -7,7 +7,7 @@ mod info;
 pub use info::{ComputeCapability, DeviceInfo};
 
 use crate::compile::Image;
-use crate::spec::{Geometry, TensorMapLayout};
+use crate::spec::{DType, Geometry, Precision, TensorMapLayout};
 use crate::verdict::Outcome;
 
 /// A range of device memory. It owns nothing.
@@ -78,6 +78,29 @@ pub struct Call {
     pub resets: Vec<Reset>,
     pub zeroed: Vec<Buffer>,
     pub launches: Vec<Launch>,
+    /// A vendor library's call, in place of launches. Only a card can make it.
+    pub library: Option<Gemm>,
+}
+
+/// `c = alpha * a * b + beta * c`, on row-major matrices.
+#[derive(Debug, Clone, Copy)]
+pub struct Gemm {
+    pub a: Matrix,
+    pub b: Matrix,
+    pub c: Matrix,
+    /// M, N and K.
+    pub sizes: [usize; 3],
+    pub alpha: f64,
+    pub beta: f64,
+    pub precision: Precision,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Matrix {
+    pub buffer: Buffer,
+    pub dtype: DType,
+    /// Stored with its two dimensions swapped.
+    pub transposed: bool,
 }
 
 /// What the emulator learns from tracing a sample of a call. Both figures are deterministic.
@@ -113,4 +136,9 @@ pub trait Device {
     /// Traces a sample of the call, whose pointer arguments need only have a size: no memory backs
     /// them. Only the emulator can.
     fn survey(&self, call: &Call) -> Outcome<Survey>;
+
+    /// The milliseconds that it takes to send this many bytes from pinned host memory, and to fetch them.
+    fn time_transfer(&self, _bytes: usize) -> Outcome<[f64; 2]> {
+        Err(anyhow::anyhow!("only a card has a bus").into())
+    }
 }

@@ -1,11 +1,19 @@
 //! How fast a kernel is, and whether it is faster than another.
 
+mod ceilings;
 mod paired;
+mod race;
+mod roofline;
 mod statistics;
 mod timing;
+mod yardsticks;
 
+pub use ceilings::Ceilings;
 pub(crate) use paired::compare;
 pub use paired::{Comparison, Standing};
+pub(crate) use race::{race, screen};
+pub use roofline::{Bound, Roofline};
 pub use statistics::{Ratio, geometric_mean};
 pub use timing::Sampling;
 pub(crate) use timing::time_checked;
+pub use yardsticks::{Transfer, Yardsticks};

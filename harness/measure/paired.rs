@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::statistics::{Ratio, geometric_mean, median};
 use super::timing::{Sampling, time};
-use crate::check::{Bench, Check, Fixture, Layout, Program};
+use crate::check::{Bench, Check, Contender, Entrant, Fixture, Layout};
 use crate::random::{Random, fresh_seed};
 use crate::spec::Purpose;
 use crate::verdict::Outcome;
@@ -28,10 +28,9 @@ pub struct Standing {
     pub lead: Ratio,
 }
 
-pub(crate) fn compare(bench: &Bench, sources: &[String]) -> Outcome<Comparison> {
-    let programs = sources.iter().map(|source| bench.program(source)).collect::<Outcome<Vec<_>>>()?;
-    let programs: Vec<&Program> = programs.iter().map(|program| &**program).collect();
-    programs.iter().try_for_each(|program| bench.compile_listed(program).map(drop))?;
+pub(crate) fn compare(bench: &Bench, entrants: &[Entrant]) -> Outcome<Comparison> {
+    let held = entrants.iter().map(|entrant| bench.contender(entrant)).collect::<Outcome<Vec<_>>>()?;
+    let programs: Vec<&dyn Contender> = held.iter().map(|contender| &**contender).collect();
     let mut random = Random::new(fresh_seed(), "comparison");
     bench.rig.host.begin(Check::Timing);
 
@@ -41,9 +40,9 @@ pub(crate) fn compare(bench: &Bench, sources: &[String]) -> Outcome<Comparison> 
         let found = match bench.rig.emulated() {
             true => programs
                 .iter()
-                .map(|program| Ok(vec![bench.memory_cost(program, case)?]))
+                .map(|program| Ok(vec![bench.memory_cost(*program, case)?]))
                 .collect::<Outcome<_>>()?,
-            false => interleave(bench, &programs, &*bench.fixture(case)?, &mut random)?,
+            false => interleave(bench, &programs, &*bench.fixture(case)?, bench.task.sampling, &mut random)?,
         };
         samples.iter_mut().zip(found).for_each(|(cases, found)| cases[case.index] = found);
     }
@@ -66,19 +65,20 @@ pub(crate) fn compare(bench: &Bench, sources: &[String]) -> Outcome<Comparison> 
 }
 
 /// The kernels share their tensors' memory, so that none gains from where a buffer happens to lie.
-fn interleave(
+pub(super) fn interleave(
     bench: &Bench,
-    programs: &[&Program],
+    programs: &[&dyn Contender],
     fixture: &Fixture,
+    sampling: Sampling,
     random: &mut Random,
 ) -> Outcome<Vec<Vec<f64>>> {
     let first = bench.workspace(programs[0], fixture, Layout::USUAL)?;
     let others =
-        programs[1..].iter().map(|program| first.shared_with(program)).collect::<Outcome<Vec<_>>>()?;
+        programs[1..].iter().map(|program| first.shared_with(*program)).collect::<Outcome<Vec<_>>>()?;
     let calls: Vec<_> = [&first].into_iter().chain(&others).map(|workspace| &workspace.call).collect();
     let latencies = time(bench, fixture, &calls, 1e4)?;
     let plans: Vec<Sampling> =
-        latencies.iter().map(|millis| bench.task.sampling.for_latency(*millis, LEAST_LAUNCHES)).collect();
+        latencies.iter().map(|millis| sampling.for_latency(*millis, LEAST_LAUNCHES)).collect();
 
     let mut order: Vec<usize> =
         plans.iter().enumerate().flat_map(|(kernel, plan)| vec![kernel; plan.warmup]).collect();

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::statistics::median;
-use crate::check::{Bench, Fixture, Layout, Program, Subject};
+use crate::check::{Bench, Contender, Fixture, Layout, Subject};
 use crate::device::Call;
 use crate::random::{Random, fresh_seed};
 use crate::verdict::Outcome;
@@ -41,10 +41,14 @@ pub(super) fn time(bench: &Bench, fixture: &Fixture, calls: &[&Call], millis: f6
 }
 
 /// The median in milliseconds, and how many launches it is over.
-pub(crate) fn time_checked(bench: &Bench, program: &Program, fixture: &Fixture) -> Outcome<(f64, usize)> {
+pub(crate) fn time_checked(
+    bench: &Bench,
+    program: &dyn Contender,
+    fixture: &Fixture,
+) -> Outcome<(f64, usize)> {
     let workspace = bench.workspace(program, fixture, Layout::USUAL)?;
     let call = &workspace.call;
-    let first = time(bench, fixture, &[call], 1e4)?[0];
+    let first = time(bench, fixture, &[call], 1e3)?[0];
     let Sampling { warmup, launches } = bench.task.sampling.for_latency(first, 3);
     time(bench, fixture, &vec![call; warmup.saturating_sub(1)], first)?;
 

@@ -12,9 +12,24 @@ pub struct Geometry {
     pub shared_memory_bytes: u32,
     pub cluster: Option<[u32; 3]>,
     pub cooperative: bool,
+    /// The percentage of L1 to prefer as shared memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carveout: Option<u32>,
 }
 
 impl Geometry {
+    /// Blocks along x, with nothing more.
+    pub fn line(blocks: u32, threads: u32) -> Self {
+        Self {
+            grid: [blocks, 1, 1],
+            block: [threads, 1, 1],
+            shared_memory_bytes: 0,
+            cluster: None,
+            cooperative: false,
+            carveout: None,
+        }
+    }
+
     pub fn threads_per_block(&self) -> u64 {
         self.block.iter().map(|&n| u64::from(n)).product()
     }

@@ -3,8 +3,10 @@
 mod dtype;
 mod expr;
 mod fill;
+mod gemm;
 mod geometry;
 mod instance;
+mod limits;
 mod number;
 mod plan;
 mod problem;
@@ -15,12 +17,15 @@ mod validate;
 pub use dtype::DType;
 pub use expr::Expr;
 pub use fill::{Data, Fill};
+pub use gemm::GemmForm;
 pub use geometry::{Geometry, TensorMapLayout};
 pub use instance::{Instance, Tensor};
+pub use limits::Limits;
 pub use number::{Number, Scalars, describe_scalars};
+pub(crate) use plan::{CARVEOUT_KNOB, REGISTERS_KNOB};
 pub use plan::{
     Configuration, MAX_SOURCE_BYTES, NoLaunchLine, Plan, Resolved, ResolvedLaunch, ResolvedMap,
-    ResolvedScratch, Value,
+    ResolvedScratch, Tuned, Value, describe_tuned,
 };
 pub use problem::{Case, Precision, Problem, Purpose, Range, TensorSpec};
 pub use signature::{Operand, Role, Signature};

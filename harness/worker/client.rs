@@ -11,16 +11,19 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::process::{is_secret, this_program};
 use super::protocol::{
-    Answer, Envelope, Job, Machine, News, Options, Request, Response, VERSION, lines, send,
+    Answer, Done, Envelope, Job, Machine, News, Options, Request, Response, VERSION, lines, send,
 };
 use crate::cancel::Cancel;
-use crate::check::{Blame, Concern, Severity, Task};
+use crate::check::{Blame, Concern, Entrant, Severity, Task};
 use crate::evaluation::{Evaluation, Failure};
-use crate::measure::Comparison;
+use crate::measure::{Comparison, Yardsticks};
+use crate::tune::Sweep;
 
 const POLL: Duration = Duration::from_millis(50);
 const EXIT_LIMIT: Duration = Duration::from_secs(5);
 const PART_BYTES: u64 = 4 << 20;
+const SUSPECT: &str = "a time is under half of what the card needs for the workload's bytes or `flops`, yet the kernel passed the \
+                       hidden probes; check that the operation really needs all of its inputs, and that `flops` is right";
 
 struct Link {
     child: Child,
@@ -31,10 +34,8 @@ struct Link {
     listener: Box<dyn Fn(News)>,
 }
 
-type Reply = (Result<Answer, Failure>, Vec<String>);
-
 impl Link {
-    fn request(&mut self, body: Request) -> Result<Reply> {
+    fn request(&mut self, body: Request) -> Result<Done> {
         self.next_id += 1;
         if let Some(stdin) = &mut self.stdin {
             // A worker that has died shows as the end of its output.
@@ -57,8 +58,8 @@ impl Link {
             {
                 Response::News(news) => (self.listener)(news),
                 Response::Error(message) => bail!(message),
-                Response::Done { result, warnings } if id == self.next_id => return Ok((result, warnings)),
-                Response::Done { .. } => {}
+                Response::Done(done) if id == self.next_id => return Ok(*done),
+                Response::Done(_) => {}
             }
         }
     }
@@ -92,6 +93,7 @@ pub struct Worker {
     link: Link,
     machine: Machine,
     task: Option<Task>,
+    yardsticks: Option<Yardsticks>,
 }
 
 fn unexpected() -> anyhow::Error {
@@ -126,10 +128,10 @@ impl Worker {
         let lines = lines(child.stdout.take().context("the worker has no output")?, || {});
         let mut link =
             Link { stdin: child.stdin.take(), child, lines, next_id: 0, cancel: cancel.clone(), listener };
-        let (Ok(Answer::Started(machine)), _) = link.request(Request::Start(options))? else {
+        let Ok(Answer::Started(machine)) = link.request(Request::Start(options))?.result else {
             return Err(unexpected());
         };
-        Ok(Self { link, machine: *machine, task: None })
+        Ok(Self { link, machine: *machine, task: None, yardsticks: None })
     }
 
     pub fn machine(&self) -> &Machine {
@@ -157,8 +159,8 @@ impl Worker {
 
     /// Makes `task` the one that kernels are judged against, and returns what is wrong with it.
     pub fn open(&mut self, task: Task) -> Result<Vec<Concern>> {
-        let (result, _) = self.link.request(Request::Open(Box::new(task.clone())))?;
-        self.task = Some(task);
+        let result = self.link.request(Request::Open(Box::new(task.clone())))?.result;
+        (self.task, self.yardsticks) = (Some(task), None);
         match result {
             Ok(Answer::Concerns(concerns)) => Ok(concerns),
             Ok(_) => Err(unexpected()),
@@ -170,39 +172,106 @@ impl Worker {
         }
     }
 
+    fn run(&mut self, job: Job) -> Result<Done> {
+        self.link.request(Request::Run(job))
+    }
+
+    pub(super) fn open_task(&self) -> Result<&Task> {
+        self.task.as_ref().context("no workload is open")
+    }
+
+    /// Measures the card's ceilings, each case's transfers and the vendor baseline. The emulator has none.
+    pub fn measure_yardsticks(&mut self, vendor: Option<&Entrant>) -> Result<Option<Yardsticks>> {
+        if self.machine.device.emulated {
+            return Ok(None);
+        }
+        let ceilings = match self.run(Job::Ceilings)?.result {
+            Ok(Answer::Ceilings(ceilings)) => ceilings,
+            Ok(_) => return Err(unexpected()),
+            Err(failure) => bail!("cannot measure the GPU's ceilings: {}", failure.rejection.reason),
+        };
+        let Ok(Answer::Transfers(transfers)) = self.run(Job::Transfers)?.result else {
+            return Err(unexpected());
+        };
+        let mut yardsticks = Yardsticks { ceilings, transfers, vendor_ms: Vec::new(), warnings: Vec::new() };
+        match vendor.map(|vendor| self.run(Job::Vendor(vendor.clone()))).transpose()?.map(|done| done.result)
+        {
+            None => {}
+            Some(Ok(Answer::Times(times))) => yardsticks.vendor_ms = times,
+            Some(Ok(_)) => return Err(unexpected()),
+            Some(Err(Failure { rejection, .. })) => yardsticks
+                .warnings
+                .push(format!("the baseline is left out ({}): {}", rejection.verdict, rejection.reason)),
+        }
+        Ok(Some(yardsticks))
+    }
+
+    /// Later evaluations of the open workload are set against these.
+    pub fn use_yardsticks(&mut self, yardsticks: Option<Yardsticks>) {
+        self.yardsticks = yardsticks;
+    }
+
     /// Checks 1 to 3.
     pub fn check(&mut self, source: &str) -> Result<Evaluation> {
-        let (result, warnings) = self.link.request(Request::Run(Job::Check(source.into())))?;
+        Ok(self.check_with_failure(source)?.0)
+    }
+
+    pub(super) fn check_with_failure(&mut self, source: &str) -> Result<(Evaluation, Option<Failure>)> {
+        let Done { result, warnings, spent } = self.run(Job::Check(source.into()))?;
         let result = match result {
             Ok(Answer::Measured(measured)) => Ok(measured),
             Ok(_) => return Err(unexpected()),
             Err(failure) => Err(failure),
         };
-        let task = self.task.as_ref().context("no workload is open")?;
+        let (task, failure) = (self.open_task()?, result.as_ref().err().cloned());
         let mut evaluation = Evaluation::new(&task.problem, task.seed, self.machine.device.emulated, result);
         evaluation.warnings.extend(warnings);
-        Ok(evaluation)
+        evaluation.check_seconds = spent;
+        self.yardsticks.iter().try_for_each(|yardsticks| evaluation.set_against(yardsticks, task))?;
+        Ok((evaluation, failure))
     }
 
     /// Check 4, for a kernel that is correct so far. It does nothing to any other.
-    pub fn probe(&mut self, source: &str, evaluation: &mut Evaluation) -> Result<()> {
-        if evaluation.score().is_some() {
-            match self.link.request(Request::Run(Job::Probe(source.into())))?.0 {
-                Ok(Answer::Probed(probed)) => evaluation.add_probes(probed),
-                Ok(_) => return Err(unexpected()),
-                Err(failure) => evaluation.fail(failure),
+    pub fn probe(&mut self, source: &str, evaluation: &mut Evaluation) -> Result<Option<Failure>> {
+        if evaluation.score().is_none() {
+            return Ok(None);
+        }
+        let done = self.run(Job::Probe(source.into()))?;
+        evaluation.probe_seconds = done.spent;
+        match done.result {
+            Ok(Answer::Probed(probed)) => evaluation.add_probes(probed),
+            Ok(_) => return Err(unexpected()),
+            Err(failure) => {
+                evaluation.fail(failure.clone());
+                return Ok(Some(failure));
             }
         }
-        Ok(())
+        if evaluation.suspect() {
+            evaluation.warnings.push(SUSPECT.into());
+        }
+        Ok(None)
     }
 
-    /// Check 5: a fresh, interleaved measurement of the first kernel against the others, with any warnings.
-    pub fn compare(&mut self, sources: &[&str]) -> Result<Result<(Comparison, Vec<String>), Failure>> {
-        let sources = sources.iter().map(|source| source.to_string()).collect();
-        match self.link.request(Request::Run(Job::Compare(sources)))? {
-            (Ok(Answer::Compared(comparison)), warnings) => Ok(Ok((comparison, warnings))),
-            (Ok(_), _) => Err(unexpected()),
-            (Err(failure), _) => Ok(Err(failure)),
+    /// `None` where there is nothing to measure: on the emulator, or for an invalid plan.
+    pub fn tune(&mut self, source: &str, seconds: f64) -> Result<Option<Sweep>> {
+        if self.machine.device.emulated || seconds <= 0.0 {
+            return Ok(None);
+        }
+        let Ok(Answer::Swept(sweep)) =
+            self.link.request(Request::Tune { source: source.into(), seconds })?.result
+        else {
+            return Err(unexpected());
+        };
+        Ok(sweep.map(|sweep| *sweep))
+    }
+
+    /// Check 5: a fresh, interleaved measurement of the first entrant against the others, with any warnings.
+    pub fn compare(&mut self, entrants: Vec<Entrant>) -> Result<Result<(Comparison, Vec<String>), Failure>> {
+        let done = self.run(Job::Compare(entrants))?;
+        match done.result {
+            Ok(Answer::Compared(comparison)) => Ok(Ok((comparison, done.warnings))),
+            Ok(_) => Err(unexpected()),
+            Err(failure) => Ok(Err(failure)),
         }
     }
 }

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::cache::Cache;
 use super::process;
 use super::protocol::{Trouble, send};
 use crate::compile::{self, Image, Nvrtc, Toolkit, Unit, screen};
@@ -83,51 +85,78 @@ pub(super) struct Compiler {
     toolchain: Toolchain,
     folder: PathBuf,
     limit: Duration,
-    images: HashMap<Unit, Image>,
+    /// A slot is locked while its unit compiles, so that two threads never compile the same.
+    images: Mutex<HashMap<Unit, Arc<Mutex<Option<Image>>>>>,
 }
 
 impl Compiler {
     pub(super) fn new(toolchain: Toolchain, folder: &Path, limit: Duration) -> Self {
-        Self { toolchain, folder: folder.into(), limit, images: HashMap::new() }
+        Self { toolchain, folder: folder.into(), limit, images: Mutex::default() }
     }
 
-    pub(super) fn compile(&mut self, units: &[Unit]) -> Outcome<Vec<Image>> {
-        let one = |unit: &Unit| self.images.get(unit).cloned().map_or_else(|| self.compile_one(unit), Ok);
-        let images = units.par_iter().map(one).collect::<Vec<_>>().into_iter().collect::<Outcome<Vec<_>>>();
-        let images = images.or_else(|fault| {
-            check_room(&self.folder)?;
-            Err(fault)
-        })?;
-        if self.images.len() > REMEMBERED_IMAGES {
-            self.images.clear();
-        }
-        self.images.extend(units.iter().cloned().zip(images.iter().cloned()));
-        Ok(images)
+    /// Beside NVRTC in a toolkit or in CUDA 13's wheels, and in a package of its own in CUDA 12's.
+    pub(super) fn library_folders(&self) -> Vec<PathBuf> {
+        let Toolchain::Nvrtc { toolkit, .. } = &self.toolchain else { return Vec::new() };
+        toolkit
+            .library
+            .parent()
+            .into_iter()
+            .flat_map(|folder| {
+                [folder.into(), folder.join("../../cublas/lib"), folder.join("../../cublas/bin")]
+            })
+            .collect()
     }
 
-    fn compile_one(&self, unit: &Unit) -> Outcome<Image> {
+    pub(super) fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
+        units.par_iter().map(|unit| self.cached(unit, self.limit)).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    /// From memory, else from the disk, else compiled within `limit` and the user's own.
+    pub(super) fn cached(&self, unit: &Unit, limit: Duration) -> Outcome<Image> {
+        let slot = {
+            let mut images = self.images.lock().unwrap_or_else(PoisonError::into_inner);
+            if images.len() > REMEMBERED_IMAGES {
+                images.clear();
+            }
+            images.entry(unit.clone()).or_default().clone()
+        };
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        // The emulator's images are native code, which is not left lying in the user's folders.
+        let disk = matches!(self.toolchain, Toolchain::Nvrtc { .. })
+            .then(|| Cache::of_compile(&(&self.toolchain, unit)));
+        let image = match slot.take().or_else(|| disk.as_ref()?.get()) {
+            Some(image) => image,
+            None => self
+                .compile_one(unit, limit.min(self.limit))
+                .or_else(|fault| {
+                    check_room(&self.folder)?;
+                    Err(fault)
+                })
+                .inspect(|image| disk.iter().for_each(|disk| disk.put(image)))?,
+        };
+        Ok(slot.insert(image).clone())
+    }
+
+    fn compile_one(&self, unit: &Unit, limit: Duration) -> Outcome<Image> {
         let scratch =
             tempfile::tempdir_in(&self.folder).context("cannot make a temporary folder for the compiler")?;
         let order = Order {
             toolchain: self.toolchain.clone(),
             unit: unit.clone(),
             scratch: scratch.path().into(),
-            limit: self.limit,
+            limit,
         };
         let mut command = process::kopt_as("compiler")?;
         command.current_dir(scratch.path()).env("TMPDIR", scratch.path()).env_remove("HOME");
-        let ended = process::run(
-            command,
-            serde_json::to_vec(&order).context("cannot describe the compile")?,
-            self.limit,
-        )?;
+        let ended =
+            process::run(command, serde_json::to_vec(&order).context("cannot describe the compile")?, limit)?;
         match (ended.status, serde_json::from_slice::<Result<Image, Trouble>>(&ended.stdout)) {
             (_, Ok(result)) => Ok(result?),
             (None, _) => Err(Fault::kernel(
                 Verdict::Timeout,
                 format!(
                     "compiling took more than {} s\nhelp: unroll less, or raise --compile-timeout",
-                    self.limit.as_secs_f64()
+                    limit.as_secs_f64()
                 ),
             )),
             (Some(status), _) => Err(Fault::kernel(

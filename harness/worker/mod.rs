@@ -7,8 +7,10 @@
 //!
 //! A bad kernel is an `Ok` evaluation. `Err` means that kopt cannot go on.
 
+mod cache;
 mod client;
 mod compiler;
+mod contest;
 mod handle;
 mod health;
 mod lock;
@@ -18,8 +20,10 @@ mod runner;
 mod sanitizer;
 mod session;
 mod supervisor;
+mod tuning;
 
 pub use client::Worker;
+pub use contest::{Contest, Holder};
 pub use process::cuda_tool;
 pub use protocol::{DeviceChoice, Machine, News, Options};
 

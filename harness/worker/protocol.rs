@@ -7,11 +7,13 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Check, Concern, Dropped, Probed, Replay, Stage, Task};
+use crate::check::{Check, Concern, Dropped, Entrant, Probed, Replay, Stage, Task};
 use crate::compile::{Image, Unit};
 use crate::device::DeviceInfo;
-use crate::evaluation::{CheckRecord, Failure, Measured};
-use crate::measure::Comparison;
+use crate::evaluation::{CheckRecord, Failure, Measured, Spent};
+use crate::measure::{Ceilings, Comparison, Transfer};
+use crate::spec::Tuned;
+use crate::tune::Sweep;
 use crate::verdict::{Fault, Rejection};
 
 /// A client and a supervisor on different machines may be different releases.
@@ -72,6 +74,10 @@ pub(super) enum Request {
     /// Sets the task for later jobs, and tests it.
     Open(Box<Task>),
     Run(Job),
+    Tune {
+        source: String,
+        seconds: f64,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -79,7 +85,23 @@ pub(super) enum Job {
     SelfTest,
     Check(String),
     Probe(String),
-    Compare(Vec<String>),
+    Compare(Vec<Entrant>),
+    Ceilings,
+    Transfers,
+    Vendor(Entrant),
+    Screen { source: String, case: usize, leader_ms: Option<f64> },
+    Race { sources: Vec<String>, case: usize, launches: usize },
+}
+
+impl Job {
+    /// A shorter time limit in seconds, for a configuration that is of no use if it is this much slower than the leader.
+    pub(super) fn hurry(&self) -> Option<f64> {
+        if let Self::Screen { leader_ms: Some(leader), .. } = self {
+            Some(1.0 + 200.0 * leader / 1e3)
+        } else {
+            None
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -90,13 +112,30 @@ pub(super) enum Answer {
     Measured(Measured),
     Probed(Probed),
     Compared(Comparison),
+    Ceilings(Ceilings),
+    Transfers(Vec<Transfer>),
+    Times(Vec<f64>),
+    Swept(Option<Box<Sweep>>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Response {
     News(News),
-    Done { result: Result<Answer, Failure>, warnings: Vec<String> },
+    Done(Box<Done>),
     Error(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Done {
+    pub(super) result: Result<Answer, Failure>,
+    pub(super) warnings: Vec<String>,
+    pub(super) spent: Spent,
+}
+
+impl From<Answer> for Done {
+    fn from(answer: Answer) -> Self {
+        Self { result: Ok(answer), warnings: Vec::new(), spent: Spent::default() }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -106,6 +145,8 @@ pub(super) enum ToRunner {
         gpu: Option<u32>,
         blobs: PathBuf,
     },
+    /// Where cuBLAS may be. It follows `Started` on a GPU.
+    Libraries(Vec<PathBuf>),
     Task(Box<Task>),
     Run {
         job: Job,
@@ -119,6 +160,7 @@ pub(super) enum ToRunner {
 pub(super) enum FromRunner {
     Started { device: Box<DeviceInfo>, unconfined: Option<String> },
     Begin(Check),
+    Using(Tuned),
     Watch(Option<Stage>),
     Compile(Vec<Unit>),
     Sanitize(Box<Replay>),

@@ -15,7 +15,8 @@ use crate::device::Device;
 use crate::device::cuda::Cuda;
 use crate::device::emulated::Emulator;
 use crate::evaluation::CheckRecord;
-use crate::measure;
+use crate::measure::{self, Ceilings};
+use crate::spec::Tuned;
 use crate::verdict::Outcome;
 
 struct Supervisor {
@@ -37,6 +38,10 @@ fn receive() -> Result<ToRunner> {
 impl Host for Supervisor {
     fn begin(&self, check: Check) {
         self.tell(&FromRunner::Begin(check));
+    }
+
+    fn using(&self, tuned: Tuned) {
+        self.tell(&FromRunner::Using(tuned));
     }
 
     fn watch(&self, stage: Option<Stage>) {
@@ -109,15 +114,28 @@ fn work(
         Job::SelfTest => Answer::Concerns(bench.self_test()?),
         Job::Check(source) => Answer::Measured(bench.check_listed(&source)?),
         Job::Probe(source) => Answer::Probed(bench.probe(&source, fatal)?),
-        Job::Compare(sources) => Answer::Compared(measure::compare(bench, &sources)?),
+        Job::Compare(entrants) => Answer::Compared(measure::compare(bench, &entrants)?),
+        Job::Ceilings => Answer::Ceilings(Ceilings::measure(rig)?),
+        Job::Transfers => Answer::Transfers(bench.transfers()?),
+        Job::Vendor(vendor) => Answer::Times(bench.time_vendor(&vendor)?),
+        Job::Screen { source, case, leader_ms } => {
+            Answer::Times(vec![measure::screen(bench, &source, case, leader_ms)?])
+        }
+        Job::Race { sources, case, launches } => {
+            Answer::Times(measure::race(bench, &sources, case, launches)?)
+        }
     })
 }
 
 fn open_gpu(ordinal: u32, supervisor: &Supervisor) -> Outcome<Rc<dyn Device>> {
     let mut cuda = Cuda::open(ordinal)?;
     supervisor.tell(&FromRunner::Started { device: Box::new(cuda.info().clone()), unconfined: None });
+    let ToRunner::Libraries(folders) = receive()? else {
+        return Err(anyhow!("expected the libraries' folders").into());
+    };
     cuda.equip(
         supervisor.compile(&[Cuda::instruments()])?.first().context("the instruments were not compiled")?,
+        folders,
     )?;
     Ok(Rc::new(cuda))
 }
@@ -145,10 +163,8 @@ fn private_stdout() -> Result<Box<dyn Write>> {
     let private = std::io::stdout().as_fd().try_clone_to_owned()?;
     let null = std::fs::File::options().write(true).open("/dev/null")?;
     // SAFETY: both descriptors are open, and nothing has been written to stdout.
-    anyhow::ensure!(
-        unsafe { libc::dup2(null.as_raw_fd(), libc::STDOUT_FILENO) } >= 0,
-        "cannot redirect stdout"
-    );
+    let redirected = unsafe { libc::dup2(null.as_raw_fd(), libc::STDOUT_FILENO) };
+    anyhow::ensure!(redirected >= 0, "cannot redirect stdout");
     Ok(Box::new(std::fs::File::from(private)))
 }
 

@@ -13,6 +13,7 @@ use crate::check::{Check, Host, Replay, Rig, Stage};
 use crate::compile::{Image, Unit};
 use crate::device::cuda::Cuda;
 use crate::evaluation::{CheckRecord, Failure};
+use crate::spec::Tuned;
 use crate::verdict::{Outcome, Rejection, Verdict};
 
 const TOOLS: [Check; 2] = [Check::Memcheck, Check::Racecheck];
@@ -74,7 +75,11 @@ fn read(tool: Check, ended: &Ended, shapes: &[String]) -> Result<CheckRecord, Fa
             shapes.join("; "),
             report.join(" ")
         );
-        return Err(Failure { check: tool, rejection: Rejection::new(Verdict::Wrong, reason) });
+        return Err(Failure {
+            check: tool,
+            rejection: Rejection::new(Verdict::Wrong, reason),
+            tuned: Tuned::new(),
+        });
     }
     let clean = lines
         .iter()
@@ -99,6 +104,8 @@ fn read(tool: Check, ended: &Ended, shapes: &[String]) -> Result<CheckRecord, Fa
 
 impl Host for Order {
     fn begin(&self, _: Check) {}
+
+    fn using(&self, _: Tuned) {}
 
     fn watch(&self, _: Option<Stage>) {}
 

@@ -1,22 +1,25 @@
 //! The supervisor's hold on one device: it serves the runner, keeps its deadlines and replaces it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::RecvTimeoutError;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use super::cache::Cache;
 use super::compiler::{Compiler, toolchain};
 use super::handle::Runner;
 use super::health::Health;
 use super::lock::GpuLock;
 use super::protocol::{
-    Answer, DeviceChoice, FromRunner, Job, Machine, News, Options, Response, ToRunner, Trouble,
+    Answer, DeviceChoice, Done, FromRunner, Job, Machine, News, Options, ToRunner, Trouble,
 };
 use super::sanitizer;
 use crate::check::{Blame, Check, Concern, Dropped, Replay, Severity, Stage, Subject, Task};
 use crate::device::cuda::driver_version;
-use crate::evaluation::{CheckRecord, Failure};
+use crate::evaluation::{CheckRecord, Failure, Spent};
+use crate::spec::Tuned;
 use crate::verdict::{Rejection, Verdict};
 
 /// For the runner's own work, such as filling tensors, which no kernel can stretch.
@@ -29,11 +32,19 @@ struct Progress {
     check: Check,
     stage: Option<Stage>,
     warnings: Vec<String>,
+    tuned: Tuned,
+    spent: Spent,
 }
 
 impl Progress {
     fn new() -> Self {
-        Self { check: Check::Compile, stage: None, warnings: Vec::new() }
+        Self {
+            check: Check::Compile,
+            stage: None,
+            warnings: Vec::new(),
+            tuned: Tuned::new(),
+            spent: Spent::default(),
+        }
     }
 }
 
@@ -42,12 +53,12 @@ pub(super) struct Session<'a> {
     options: Options,
     gpu: Option<u32>,
     blobs: PathBuf,
-    report: &'a dyn Fn(News),
-    compiler: Compiler,
+    pub(super) report: &'a dyn Fn(News),
+    pub(super) compiler: Arc<Compiler>,
     runner: Option<Runner>,
     lock: Option<GpuLock>,
     health: Option<Health>,
-    task: Option<Task>,
+    pub(super) task: Option<Task>,
     /// Probes on which the reference crashed or hung.
     fatal: Vec<Dropped>,
 }
@@ -79,11 +90,11 @@ impl<'a> Session<'a> {
         };
         let (toolchain, compiler) = toolchain(&device, options.offline, folder, &notice)?;
         let mut session = Self {
-            compiler: Compiler::new(
+            compiler: Arc::new(Compiler::new(
                 toolchain,
                 folder,
                 Duration::from_secs_f64(options.compile_timeout_seconds),
-            ),
+            )),
             lock: gpu.map(|_| GpuLock::open(&device.id)).transpose()?,
             health: gpu.and_then(|_| Health::watch(&device.id)),
             machine: Machine { device, compiler, unconfined },
@@ -101,8 +112,11 @@ impl<'a> Session<'a> {
     }
 
     /// Serves a new runner until it has set its device up.
-    fn ready(&mut self, runner: Runner) -> Result<Runner> {
-        match self.follow(runner, &mut Progress::new())? {
+    fn ready(&mut self, mut runner: Runner) -> Result<Runner> {
+        if self.gpu.is_some() {
+            runner.tell(&ToRunner::Libraries(self.compiler.library_folders()));
+        }
+        match self.follow(runner, &mut Progress::new(), None)? {
             (Some(runner), Ok(_)) => Ok(runner),
             (_, Err(Trouble::Harness(cause) | Trouble::Kernel(Rejection { reason: cause, .. }))) => {
                 bail!("cannot set the device up: {cause}")
@@ -118,13 +132,23 @@ impl<'a> Session<'a> {
         self.runner.iter_mut().for_each(|runner| runner.knows_task = false);
     }
 
-    pub(super) fn run(&mut self, job: &Job) -> Result<Response> {
-        let response = self.acquire_gpu().and_then(|()| self.run_locked(job));
+    pub(super) fn run(&mut self, job: &Job) -> Result<Done> {
+        let store = matches!(job, Job::Ceilings).then(|| Cache::of_card(&self.machine));
+        if let Some(known) = store.as_ref().and_then(Cache::get) {
+            return Ok(Answer::Ceilings(known).into());
+        }
+        let start = Instant::now();
+        let done = self.acquire_gpu().and_then(|()| self.run_locked(job));
         self.release_gpu();
-        response
+        let mut done = done?;
+        done.spent.total = start.elapsed().as_secs_f64();
+        if let (Some(store), Ok(Answer::Ceilings(measured))) = (store, &done.result) {
+            store.put(measured);
+        }
+        Ok(done)
     }
 
-    fn run_locked(&mut self, job: &Job) -> Result<Response> {
+    fn run_locked(&mut self, job: &Job) -> Result<Done> {
         loop {
             let mut runner = match self.runner.take() {
                 Some(runner) => runner,
@@ -135,7 +159,7 @@ impl<'a> Session<'a> {
             }
             runner.tell(&ToRunner::Run { job: job.clone(), fatal: self.fatal.clone() });
             let mut progress = Progress::new();
-            let (runner, result) = self.follow(runner, &mut progress)?;
+            let (runner, result) = self.follow(runner, &mut progress, job.hurry())?;
             // A fault leaves a CUDA context unusable. The emulator's own reports leave it whole.
             let poisoned = match &result {
                 Err(Trouble::Kernel(rejection)) => {
@@ -165,16 +189,16 @@ impl<'a> Session<'a> {
                     self.fatal.push(Dropped { probe, reason });
                     continue;
                 }
-                (
-                    Err(Trouble::Kernel(rejection)),
-                    Job::Check(_) | Job::Probe(_) | Job::Compare(_),
-                    Some(Subject::Reference),
-                ) => {
+                (Err(Trouble::Kernel(rejection)), job, Some(Subject::Reference))
+                    if !matches!(job, Job::SelfTest) =>
+                {
                     bail!("the reference failed: {}", rejection.reason)
                 }
-                (Err(Trouble::Kernel(rejection)), ..) => Err(Failure { check: progress.check, rejection }),
+                (Err(Trouble::Kernel(rejection)), ..) => {
+                    Err(Failure { check: progress.check, rejection, tuned: progress.tuned })
+                }
             };
-            return Ok(Response::Done { result, warnings: progress.warnings });
+            return Ok(Done { result, warnings: progress.warnings, spent: progress.spent });
         }
     }
 
@@ -183,10 +207,12 @@ impl<'a> Session<'a> {
         &mut self,
         mut runner: Runner,
         progress: &mut Progress,
+        hurry: Option<f64>,
     ) -> Result<(Option<Runner>, Result<Answer, Trouble>)> {
         loop {
             let seconds = |stage: &Stage| {
-                Duration::try_from_secs_f64(self.options.timeout_seconds * stage.patience).ok()
+                let hurried = hurry.filter(|_| stage.subject == Subject::Candidate).unwrap_or(f64::MAX);
+                Duration::try_from_secs_f64(self.options.timeout_seconds.min(hurried) * stage.patience).ok()
             };
             let limit = progress.stage.as_ref().and_then(seconds).unwrap_or(HOUSEKEEPING_LIMIT);
             let (verdict, what) = match runner
@@ -226,6 +252,7 @@ impl<'a> Session<'a> {
                 progress.check = check;
                 (self.report)(News::Step(check.to_string()));
             }
+            FromRunner::Using(tuned) => progress.tuned = tuned,
             FromRunner::Watch(stage) => {
                 let just_timed = stage.is_none() && progress.check == Check::Timing;
                 for warning in self.health.iter_mut().filter(|_| just_timed).flat_map(Health::warnings) {
@@ -237,12 +264,16 @@ impl<'a> Session<'a> {
             }
             FromRunner::Compile(units) => {
                 self.release_gpu();
+                let start = Instant::now();
                 let images = self.compiler.compile(&units);
+                progress.spent.compile += start.elapsed().as_secs_f64();
                 self.acquire_gpu()?;
                 runner.tell(&ToRunner::Compiled(images.map_err(Trouble::from)));
             }
             FromRunner::Sanitize(replay) => {
-                runner.tell(&ToRunner::Sanitized(self.sanitize(*replay, progress)))
+                let start = Instant::now();
+                runner.tell(&ToRunner::Sanitized(self.sanitize(*replay, progress)));
+                progress.spent.sanitizer += start.elapsed().as_secs_f64();
             }
             FromRunner::Started { .. } | FromRunner::Done(_) => {}
         }
@@ -257,7 +288,7 @@ impl<'a> Session<'a> {
         let limit = Duration::from_secs_f64(self.options.timeout_seconds.max(30.0));
         sanitizer::check(&order, limit).map_err(|error| Trouble::Harness(format!("{error:#}")))?.map_err(
             |failure| {
-                progress.check = failure.check;
+                (progress.check, progress.tuned) = (failure.check, failure.tuned);
                 Trouble::Kernel(failure.rejection)
             },
         )

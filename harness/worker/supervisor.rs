@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::process::kill_children;
-use super::protocol::{Answer, Envelope, Job, News, Request, Response, VERSION, lines, send};
+use super::protocol::{Answer, Done, Envelope, Job, News, Request, Response, VERSION, lines, send};
 use super::session::Session;
 use crate::blob;
 use crate::scratch::Scratch;
@@ -50,7 +50,7 @@ pub(super) fn serve() -> Result<()> {
                 "the worker speaks protocol {VERSION}, and the client {}\nhelp: install the same kopt on both machines",
                 envelope.kopt_protocol
             );
-            let done = |answer| Response::Done { result: Ok(answer), warnings: Vec::new() };
+            let done = |answer: Answer| Done::from(answer);
             match (serde_json::from_value(envelope.body)?, &mut session) {
                 (Request::Start(options), _) => {
                     let started = session.insert(Session::start(options, folder.path(), &blobs, &report)?);
@@ -65,9 +65,13 @@ pub(super) fn serve() -> Result<()> {
                     session.run(&Job::SelfTest)
                 }
                 (Request::Run(job), Some(session)) => session.run(&job),
+                (Request::Tune { source, seconds }, Some(session)) => session.tune(&source, seconds),
             }
         };
-        respond(handle().unwrap_or_else(|error: anyhow::Error| Response::Error(format!("{error:#}"))));
+        respond(handle().map_or_else(
+            |error: anyhow::Error| Response::Error(format!("{error:#}")),
+            |done| Response::Done(Box::new(done)),
+        ));
     }
     Ok(())
 }

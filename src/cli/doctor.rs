@@ -128,6 +128,7 @@ fn nvrtc() -> Result<String> {
         .and_then(|cards| cards.first().map(|card| card.compute_capability))
         .unwrap_or(ComputeCapability { major: 8, minor: 0 });
     let unit = Unit {
+        max_registers: None,
         source: "#include <cuda_fp16.h>\n__global__ void k(__half* y) { *y = 1.0f; }".into(),
         kernels: vec!["k".into()],
     };

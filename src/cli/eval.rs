@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use kopt_harness::check::Entrant;
 use kopt_harness::evaluation::{Evaluation, Status};
-use kopt_harness::spec::Problem;
 use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::DeviceChoice;
 use serde_json::json;
@@ -32,7 +32,7 @@ pub(super) struct Args {
 /// One kernel after every check, with the worker that it is still loaded in.
 pub(super) struct Trial {
     pub lab: Lab,
-    pub problem: Problem,
+    vendor: Option<Entrant>,
     pub reference: String,
     pub source: String,
     pub evaluation: Evaluation,
@@ -56,12 +56,16 @@ impl Trial {
             lab.fallback = DeviceChoice::GpuOrCpu;
         }
         lab.machine().map_err(bad_input)?;
-        let warnings = lab.open(&problem, reference, &loaded.blobs)?;
+        loaded.notices.iter().for_each(|notice| context.console.note(notice));
+        let mut warnings = lab.open(&problem, reference, &loaded.blobs)?;
         let worker = lab.worker()?;
+        let yardsticks = worker.measure_yardsticks(loaded.brief.vendor.as_ref())?;
+        warnings.extend(yardsticks.iter().flat_map(|found| found.warnings.clone()));
+        worker.use_yardsticks(yardsticks);
         let mut evaluation = worker.check(&source)?;
         worker.probe(&source, &mut evaluation)?;
         evaluation.warnings.extend(warnings);
-        Ok(Self { lab, problem, reference: reference.into(), source, evaluation })
+        Ok(Self { lab, vendor: loaded.brief.vendor.clone(), reference: reference.into(), source, evaluation })
     }
 
     pub(super) fn json(&mut self) -> Result<serde_json::Value> {
@@ -99,7 +103,14 @@ impl Trial {
         };
         let rows = evaluation.cases.iter().map(|case| {
             let launches = case.timed_launches.map(|count| {
-                format!("{}, median of {count}", words::rates(&self.problem, case).unwrap_or_default())
+                let versus = case.speedup_vs_vendor.map(|ratio| {
+                    format!(", {} {}", words::times(ratio), words::entrant_name(self.vendor.as_ref()))
+                });
+                format!(
+                    "{}{}; median of {count}",
+                    words::rates(case).unwrap_or_default(),
+                    versus.unwrap_or_default()
+                )
             });
             let note = launches.or(case.shrunk_to.as_ref().map(|scalars| format!("checked at {scalars}")));
             vec![

@@ -23,6 +23,12 @@ pub(super) struct BenchFlags {
     /// The least exact arithmetic to accept [default: full]
     #[arg(long, value_enum)]
     pub precision: Option<Precision>,
+    /// Refuse a kernel that uses more registers a thread
+    #[arg(long, value_name = "N")]
+    max_registers: Option<u32>,
+    /// Refuse a kernel that uses more shared memory a block
+    #[arg(long, value_name = "BYTES")]
+    max_shared_bytes: Option<u32>,
     /// Seconds that one call of a kernel may take [default: 20]
     #[arg(long, value_name = "SECONDS", value_parser = finite)]
     timeout: Option<f64>,
@@ -47,7 +53,7 @@ pub(super) struct BenchFlags {
 pub(super) struct SearchFlags {
     /// Proposals in all, after the initial kernel [default: 7]
     #[arg(long, value_name = "N")]
-    max_iterations: Option<u32>,
+    pub max_iterations: Option<u32>,
     /// Repairs of each proposal or draft, and retries of each request [default: 2]
     #[arg(long, value_name = "N")]
     max_retries: Option<u32>,
@@ -66,7 +72,7 @@ pub(super) struct SearchFlags {
     /// A shell command that reads a prompt on stdin and prints the reply
     #[arg(long, value_name = "CMD")]
     pub model_command: Option<String>,
-    /// Exit 1 unless the best kernel is this many times as fast as the initial one
+    /// Exit 1 unless the headline speedup is at least this
     #[arg(long, value_name = "X", value_parser = finite)]
     require_speedup: Option<f64>,
     /// Let a model's code run on the emulator where it cannot be confined
@@ -88,6 +94,20 @@ pub(super) struct SearchFlags {
     #[arg(long)]
     #[serde(skip_serializing_if = "is_off")]
     use_nsight: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub tune: TuneFlags,
+}
+
+#[derive(Debug, Default, clap::Args, Serialize)]
+#[command(next_help_heading = "Tuning and reporting")]
+pub(super) struct TuneFlags {
+    /// Seconds to search each kernel's `tune` space; 0 keeps its defaults [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = finite)]
+    tune_seconds: Option<f64>,
+    /// This kernel's part of your pipeline's time, from 0 to 1, for a projected overall speedup
+    #[arg(long, value_name = "F", value_parser = finite)]
+    share: Option<f64>,
 }
 
 fn is_off(flag: &bool) -> bool {

@@ -1,5 +1,6 @@
 //! The command line. This is the only place that prints or exits.
 
+mod closing;
 mod console;
 mod doctor;
 mod eval;
@@ -8,6 +9,7 @@ mod optimize;
 mod provider;
 mod resume;
 mod session;
+mod tune;
 mod verify;
 mod workloads;
 
@@ -50,6 +52,8 @@ enum Command {
     Resume(resume::Args),
     /// Check and time one kernel, with no model
     Eval(eval::Args),
+    /// Search one kernel's `tune` space, with no model
+    Tune(tune::Args),
     /// Recheck and retime a run's best.cu, and fail on a regression
     Verify(verify::Args),
     /// List the built-in workloads
@@ -156,6 +160,7 @@ fn execute(cli: Cli) -> Exit {
         None => optimize::run(cli.optimize, &context),
         Some(Command::Resume(args)) => resume::run(args, &context),
         Some(Command::Eval(args)) => eval::run(args, &context),
+        Some(Command::Tune(args)) => tune::run(args, &context),
         Some(Command::Verify(args)) => verify::run(args, &context),
         Some(Command::Workloads(args)) => Ok(workloads::run(&args, &context)),
         Some(Command::Doctor(args)) => Ok(doctor::run(&args, &context)),

@@ -36,7 +36,9 @@ pub(super) struct Args {
 pub(super) fn run(mut args: Args, context: &Context) -> Result<Exit, Failure> {
     let (loaded, mut settings) = prepare(&mut args, context).map_err(bad_input)?;
     let mut lab = session::lab(&settings, &args.bench, context);
-    lab.allow_unconfined = args.search.allow_unconfined || !settings.has_model();
+    // A run directory's kernels may be a model's, even if no model takes part now.
+    let from_run = args.sources.workload.as_deref().is_some_and(Run::exists);
+    lab.allow_unconfined = args.search.allow_unconfined || !(settings.has_model() || from_run);
     if loaded.brief.builtin.is_some() && !settings.has_model() {
         lab.fallback = DeviceChoice::GpuOrCpu;
     }
@@ -66,7 +68,8 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
                 suggestion(&file.to_string_lossy(), commands)
             );
         }
-        args.sources.workload = Some(file);
+        let named = if file.is_dir() { &mut args.sources.workload } else { &mut args.sources.config };
+        *named = Some(file);
     }
     let loaded = workload::load(&args.sources)?;
     loaded.notices.iter().for_each(|notice| context.console.note(notice));

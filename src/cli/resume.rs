@@ -76,8 +76,8 @@ fn settings(run: &Run, args: &Args, context: &Context) -> Result<Settings> {
     let old = &run.state().settings;
     let settings = session::merge(old, &args.search, &args.bench, context)?;
     ensure!(
-        settings.precision == old.precision,
-        "a run's precision cannot change, since its verdicts depend on it\nhelp: start a new run with `kopt --workload {}`",
+        (settings.precision, settings.limits()) == (old.precision, old.limits()),
+        "a run's precision and limits cannot change, since its verdicts depend on them\nhelp: start a new run with `kopt --workload {}`",
         run.dir.display()
     );
     let mut settings = settings;

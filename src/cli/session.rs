@@ -1,19 +1,16 @@
-//! What starting and resuming a run share: settings, the loop with its progress, and the closing report.
+//! What starting and resuming a run share: settings, and the loop with its progress.
 
 use anyhow::{Result, anyhow, ensure};
 use kopt_harness::random::fresh_seed;
 
 use super::console::Console;
 use super::flags::{BenchFlags, SearchFlags};
-use super::{Context, Exit, Failure, provider};
+use super::{Context, Exit, Failure, closing, provider};
 use crate::report::plain::one_line;
-use crate::report::{Files, Status, Summary, words};
-use crate::run::{Candidate, Event, Lab, Run, State};
+use crate::report::{Files, Status, headline, words};
+use crate::run::{Event, Lab, Run, State};
 use crate::search::{Ending, Search};
 use crate::settings::{Device, ProviderKind, Settings};
-
-/// A longer run's closing table has only its best and its latest candidates.
-const TABLE_ROWS: usize = 40;
 
 pub(super) fn merge(
     stored: &Settings,
@@ -86,7 +83,7 @@ pub(super) fn drive(
     if json {
         console.json(&summary);
     } else {
-        close(console, &run, &status, &summary);
+        closing::print(console, &run, &status, &summary);
     }
     written?;
     Ok(exit)
@@ -95,12 +92,11 @@ pub(super) fn drive(
 /// A search that ran to its end may still have failed.
 fn judge(state: &State, ending: Ending) -> Result<Ending> {
     if let Ending::Finished = ending {
-        let concluded = state.conclusion().ok_or_else(|| anyhow!("no candidate is correct"))?;
-        let lead = concluded.baseline.lead;
+        let (over, lead) = headline(state).ok_or_else(|| anyhow!("no candidate is correct"))?;
         if let Some(least) = state.settings.require_speedup {
             ensure!(
                 lead.speedup >= least,
-                "the speedup is {}, short of the required {least}×",
+                "the speedup over {over} is {}, short of the required {least}×",
                 words::ratio(lead)
             );
         }
@@ -118,6 +114,13 @@ fn narrate(console: &Console, state: &State, event: &Event) {
             console.progress(&format!("The model stopped: {}", one_line(reason, 300)))
         }
         Event::Frozen(frozen) => frozen.warnings.iter().for_each(|warning| console.warn(warning)),
+        Event::Gauged(yardsticks) => {
+            console.progress(&format!("On this GPU {}", words::ceilings(&yardsticks.ceilings)));
+            yardsticks.vendor_ms.last().into_iter().for_each(|mean| {
+                console.progress(&format!("To beat: {}, {}", words::vendor_name(state), words::time(*mean)))
+            });
+            yardsticks.warnings.iter().for_each(|warning| console.warn(warning));
+        }
         Event::Evaluated { candidate, result } => {
             let candidate = &state.candidates[*candidate];
             let outcome = one_line(&words::outcome(state, candidate), 200);
@@ -127,6 +130,12 @@ fn narrate(console: &Console, state: &State, event: &Event) {
                 state.settings.max_iterations,
                 candidate.proposal.change
             ));
+            result
+                .findings
+                .iter()
+                .flat_map(words::sweep)
+                .take(1)
+                .for_each(|line| console.progress(&format!("      {line}")));
             result.evaluation.warnings.iter().for_each(|warning| console.warn(warning));
         }
         _ => {}
@@ -152,61 +161,4 @@ fn advise(console: &Console, run: &Run, status: &Status) {
         Status::Failed(error) => console.progress(&format!("error: {error}\nEverything is saved. Go on with: {resume}")),
         Status::Running | Status::Complete => {}
     }
-}
-
-/// The table, and then the original tool's three closing lines.
-fn close(console: &Console, run: &Run, status: &Status, summary: &Summary) {
-    let state = run.state();
-    if matches!(status, Status::Complete | Status::Failed(_)) && !state.candidates.is_empty() {
-        let recent = state.candidates.len().saturating_sub(TABLE_ROWS);
-        let shown = state
-            .candidates
-            .iter()
-            .filter(|candidate| candidate.proposal.candidate >= recent || state.is_best(candidate));
-        let columns = if state.emulated() { ["Emulated", "Ratio"] } else { ["Time", "Speedup"] };
-        console.table(
-            &["#", "Change", "From", "Verdict", columns[0], columns[1], ""],
-            shown.map(|candidate| row(state, candidate)).collect(),
-        );
-    }
-    if let Some((found, baseline)) = state.conclusion().zip(state.baseline()) {
-        console.result(&format!(
-            "Best kernel: {}, {}",
-            run.dir.join("best.cu").display(),
-            words::score(found.best.score, state.emulated())
-        ));
-        if found.best_candidate != found.baseline_candidate {
-            let name = if found.baseline_candidate == 0 {
-                "the initial kernel".into()
-            } else {
-                format!("candidate {}", baseline.label())
-            };
-            console.result(&format!("Over {name}: {}", words::ratio(found.baseline.lead)));
-        }
-        console.result(&format!("Over the reference: {}", words::ratio(found.reference.lead)));
-    }
-    console.result(&format!(
-        "Summary: {}",
-        std::path::Path::new(&summary.run_dir).join("summary.json").display()
-    ));
-    if let Some(plot) = &summary.timing_plot_path {
-        console.result(&format!("Timing plot: {plot}"));
-    }
-    match (&summary.error, summary.best_iteration) {
-        (Some(error), _) => console.result(&one_line(error, 300)),
-        (None, Some(best)) => console.result(&format!("Best candidate: {best}")),
-        (None, None) => {}
-    }
-}
-
-fn row(state: &State, candidate: &Candidate) -> Vec<String> {
-    vec![
-        candidate.label(),
-        one_line(&candidate.proposal.change, 60),
-        candidate.proposal.origin.to_string(),
-        candidate.verdict().map(|verdict| verdict.to_string()).unwrap_or_default(),
-        state.score(candidate).map(|score| words::score(score, state.emulated())).unwrap_or_default(),
-        state.gain(candidate).map(words::times).unwrap_or_default(),
-        if state.is_best(candidate) { "best" } else { "" }.into(),
-    ]
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use kopt_harness::check::Entrant;
 use kopt_harness::measure::Ratio;
 use serde_json::{Value, json};
 
@@ -100,14 +101,19 @@ fn measure(trial: &mut Trial) -> Result<Option<Ratio>> {
     if trial.evaluation.score().is_none() {
         return Ok(None);
     }
-    Ok(match trial.lab.worker()?.compare(&[&trial.source, &trial.reference])? {
-        Ok((comparison, warnings)) => {
-            trial.evaluation.warnings.extend(warnings);
-            comparison.0.get(1).map(|reference| reference.lead)
-        }
-        Err(failure) => {
-            trial.evaluation.fail(failure);
-            None
-        }
-    })
+    Ok(
+        match trial.lab.worker()?.compare(vec![
+            Entrant::Candidate(trial.source.clone()),
+            Entrant::Kernel(trial.reference.clone()),
+        ])? {
+            Ok((comparison, warnings)) => {
+                trial.evaluation.warnings.extend(warnings);
+                comparison.0.get(1).map(|reference| reference.lead)
+            }
+            Err(failure) => {
+                trial.evaluation.fail(failure);
+                None
+            }
+        },
+    )
 }

@@ -10,6 +10,9 @@ use kopt_harness::spec::{Precision, Problem};
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
+use crate::report::words;
+use crate::run::State;
+
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/prompts/templates");
 
 /// A prompt in two parts. The first stays the same through a run, so that a provider can cache it.
@@ -39,10 +42,14 @@ pub(crate) fn render(template: &str, values: &Value) -> Result<String> {
 }
 
 /// The values that `card.md` takes.
-pub(crate) fn card(device: &DeviceInfo) -> Value {
+pub(crate) fn card(device: &DeviceInfo, state: &State) -> Value {
+    let (settings, device) = (&state.settings, state.settings.limits().narrow(device));
     let kib = |bytes: u32| bytes >> 10;
     json!({
         "emulated": device.emulated,
+        "ceilings": state.yardsticks.as_ref().map(|yardsticks| words::ceilings(&yardsticks.ceilings)),
+        "max_registers": settings.max_registers,
+        "tune_seconds": if device.emulated { 0 } else { settings.tune_seconds.ceil() as u64 },
         "name": device.name,
         "architecture": device.architecture,
         "arch": device.compute_capability.number(),

@@ -8,11 +8,14 @@ use kopt_harness::spec::{MAX_SOURCE_BYTES, Plan, Problem};
 use serde::Serialize;
 use serde_json::json;
 
+use super::heatmap::Heatmap;
 use super::summary::path_in;
 use super::{Status, Summary, history, picture};
 use crate::input::{parse_json, read_text};
 use crate::run::{Run, write_atomically};
+use crate::settings::Settings;
 use crate::workload::Frozen;
+use kopt_harness::check::Entrant;
 
 /// A long run spends at most one part in this many on rewriting its files.
 const RESTRAINT: u32 = 20;
@@ -43,8 +46,8 @@ impl Files {
         let records = write_records(run);
         if let Some(heatmap) = picture::of(run.state()) {
             let draw = || {
-                write_atomically(&run.dir.join("heatmap.svg"), heatmap.svg()?.as_bytes())?;
-                write_atomically(&run.dir.join("heatmap.png"), &heatmap.png()?)
+                write_picture(run, "heatmap", Some(heatmap))?;
+                write_picture(run, "parameters", picture::of_parameters(run.state()))
             };
             match draw() {
                 Ok(()) => summary.timing_plot_path = Some(path_in(run, "heatmap.png")),
@@ -54,6 +57,17 @@ impl Files {
         let written = write_json(&run.dir.join("summary.json"), &summary);
         (summary, records.and(written))
     }
+}
+
+/// Removes the picture of an earlier best kernel if there is none now.
+fn write_picture(run: &Run, name: &str, picture: Option<Heatmap>) -> Result<()> {
+    let [svg, png] = ["svg", "png"].map(|kind| run.dir.join(name).with_extension(kind));
+    let Some(picture) = picture else {
+        [svg, png].into_iter().for_each(|stale| drop(std::fs::remove_file(stale)));
+        return Ok(());
+    };
+    write_atomically(&svg, picture.svg()?.as_bytes())?;
+    write_atomically(&png, &picture.png()?)
 }
 
 fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -88,6 +102,10 @@ fn write_records(run: &Run) -> Result<()> {
             .unwrap_or_default();
         let source = Plan::parse(&run.source(best)?, &frozen.problem.signature)?.standalone(&defaults);
         write_atomically(&run.dir.join("best.cu"), source.as_bytes())?;
+        match best.result.as_ref().and_then(|result| result.sweep.as_ref()) {
+            Some(sweep) => write_atomically(&run.dir.join("sweep.csv"), run.blobs.text(sweep)?.as_bytes())?,
+            None => drop(std::fs::remove_file(run.dir.join("sweep.csv"))),
+        }
         for case in &evaluation.cases {
             write_json(
                 &run.dir.join(format!("best-case-{}.json", case.case_index)),
@@ -96,16 +114,32 @@ fn write_records(run: &Run) -> Result<()> {
         }
     }
     let initial = if state.best().is_some() { "best.cu" } else { "initial.cu" };
+    let baseline = match &frozen.vendor {
+        Some(Entrant::Kernel(source) | Entrant::Candidate(source)) => {
+            write_atomically(&run.dir.join("baseline.cu"), source.as_bytes())?;
+            Some("baseline.cu")
+        }
+        other => other.as_ref().map(|_| "cublas"),
+    };
+    // How this run reached its model and its GPU is no part of the workload. The journal has it, for resuming.
+    let optimizer = Settings {
+        provider: None,
+        base_url: None,
+        model_command: None,
+        worker_command: None,
+        ..state.settings.clone()
+    };
     let workload = json!({
         "description": frozen.description,
         "signature": frozen.problem.signature,
         "reference": "reference.cu",
         "initial_kernel": initial,
         "input_cases": "input_cases.json",
+        "baseline": baseline,
     });
     write_json(
         &run.dir.join("config.json"),
-        &json!({"format": 1, "workload": workload, "optimizer": state.settings}),
+        &json!({"format": 1, "workload": workload, "optimizer": optimizer}),
     )
 }
 
@@ -122,6 +156,8 @@ fn write_workload(run: &Run, frozen: &Frozen) -> Result<()> {
     Ok(())
 }
 
+type IsSame<'a> = &'a dyn Fn(&str) -> bool;
+
 /// A resumed run would ignore edits to its workload, so it says so instead.
 pub(crate) fn check_unedited(run: &Run) -> Result<()> {
     let Some(frozen) = &run.state().frozen else { return Ok(()) };
@@ -132,7 +168,7 @@ pub(crate) fn check_unedited(run: &Run) -> Result<()> {
             .as_ref()
             == Some(&frozen.problem)
     };
-    let tests: [(&str, &dyn Fn(&str) -> bool); 3] = [
+    let tests: [(&str, IsSame); 3] = [
         ("input_cases.json", &same_cases),
         ("reference.cu", &|text| text.trim() == frozen.reference.trim()),
         ("initial.cu", &|text| text.trim() == frozen.initial.trim()),

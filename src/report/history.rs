@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use kopt_harness::evaluation::{CaseResult, Evaluation};
+use kopt_harness::spec::Role;
 use kopt_harness::verdict::Verdict;
 use serde_json::{Value, json};
 
@@ -29,9 +30,10 @@ pub(super) fn entry(run: &Run, candidate: &Candidate) -> Result<Value> {
             "expected_benefit": proposal.expectation,
         })
     });
+    let outputs = run.frozen()?.problem.signature.tensors().filter(|tensor| tensor.role == Role::Output).count();
     let case_runs = evaluation
         .into_iter()
-        .flat_map(|evaluation| evaluation.cases.iter().map(|case| case_run(evaluation, case, &file)));
+        .flat_map(|evaluation| evaluation.cases.iter().map(|case| case_run(evaluation, case, &file, outputs)));
     Ok(json!({
         "iteration": proposal.iteration,
         "attempt": proposal.attempt,
@@ -52,14 +54,21 @@ pub(super) fn entry(run: &Run, candidate: &Candidate) -> Result<Value> {
         "challenge": candidate.result.as_ref().map(|result| result.challenge),
         "checks": evaluation.map(|evaluation| &evaluation.checks),
         "dropped_probes": evaluation.map(|evaluation| &evaluation.dropped_probes),
+        "tuning": candidate.result.as_ref().map(|result| &result.findings),
+        "check_seconds": evaluation.map(|evaluation| evaluation.check_seconds),
+        "probe_seconds": evaluation.map(|evaluation| evaluation.probe_seconds),
         "seed": evaluation.map(|evaluation| evaluation.seed),
         "case_runs": case_runs.collect::<Vec<_>>(),
         "kernel_source": run.source(candidate)?,
     }))
 }
 
-fn case_run(evaluation: &Evaluation, case: &CaseResult, file: &str) -> Value {
+fn case_run(evaluation: &Evaluation, case: &CaseResult, file: &str, outputs: usize) -> Value {
     let ok = evaluation.verdict == Verdict::Correct;
+    let comparisons: Vec<Value> = match ok {
+        true => (0..outputs).map(|output| json!({"output_index": output, "ok": true, "mismatch_count": 0})).collect(),
+        false => vec![json!({"ok": false, "error": evaluation.reason})],
+    };
     json!({
         "case_index": case.case_index,
         "purpose": case.purpose,
@@ -71,10 +80,12 @@ fn case_run(evaluation: &Evaluation, case: &CaseResult, file: &str) -> Value {
             "latency_ms": case.latency_ms,
             "timed_launches": case.timed_launches,
             "memory_cost": case.memory_cost,
+            "roofline": case.roofline,
+            "speedup_vs_vendor": case.speedup_vs_vendor,
             "shrunk_to": case.shrunk_to,
             "resources": case.resources,
         },
-        "comparison_result": [{"ok": ok, "error": evaluation.reason}],
+        "comparison_result": comparisons,
     })
 }
 

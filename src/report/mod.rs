@@ -3,10 +3,14 @@
 mod files;
 mod heatmap;
 mod history;
+mod ledger;
 mod picture;
 pub(crate) mod plain;
+mod scale;
 mod summary;
 pub(crate) mod words;
 
 pub(crate) use files::{Files, check_unedited};
+pub(crate) use ledger::Ledger;
+pub(crate) use scale::{Scale, headline};
 pub(crate) use summary::{Status, Summary};

@@ -1,49 +1,75 @@
-//! A run as the rows and columns of its heatmap.
+//! A run, and its best kernel's sweep, as the rows and columns of heatmaps.
 
-use kopt_harness::spec::Purpose;
+use kopt_harness::spec::{Case, Purpose};
+use kopt_harness::tune::CaseFindings;
 
 use super::heatmap::{Cell, Cells, Column, Heatmap, Row};
-use super::words;
+use super::scale::{is_tuned, scores_in, scores_of};
+use super::{Scale, headline, words};
 use crate::run::{Candidate, State};
 
-/// A score for each case, and then their geometric mean.
-fn scores(state: &State, candidate: &Candidate) -> Option<Vec<f64>> {
-    let cases = candidate.evaluation()?.cases.iter().map(|case| case.score());
-    cases.chain([state.score(candidate)]).collect()
+fn column(index: usize, case: &Case) -> Column {
+    Column {
+        title: format!("case {index}"),
+        detail: case.summary(),
+        scored: case.purpose == Purpose::Performance,
+    }
+}
+
+fn title(state: &State) -> String {
+    state.brief.description.lines().next().unwrap_or_default().into()
 }
 
 /// `None` before any candidate has been evaluated.
 pub(super) fn of(state: &State) -> Option<Heatmap> {
     let (frozen, device) = (state.frozen.as_ref()?, &state.machine()?.device);
     state.candidates.first()?.result.as_ref()?;
-    let column = |(index, case): (usize, &kopt_harness::spec::Case)| Column {
-        title: format!("case {index}"),
-        detail: case.summary(),
-        scored: case.purpose == Purpose::Performance,
-    };
-    let mut columns: Vec<Column> = frozen.problem.cases.iter().enumerate().map(column).collect();
+    let mut columns: Vec<Column> =
+        frozen.problem.cases.iter().enumerate().map(|(index, case)| column(index, case)).collect();
     columns.push(Column {
         title: "geometric mean".into(),
         detail: "of the scored cases".into(),
         scored: true,
     });
 
-    let baseline = state.baseline().and_then(|baseline| scores(state, baseline)).unwrap_or_default();
+    let scale = Scale::of(state);
     let measured = |scores: Vec<f64>| {
         let cell = |(index, value): (usize, f64)| Cell::Value {
             text: words::score(value, device.emulated),
-            speedup: baseline.get(index).map(|base| base / value),
+            speedup: scale.as_ref().and_then(|scale| scale.scores.get(index)).map(|base| base / value),
         };
         Cells::Measured(scores.into_iter().enumerate().map(cell).collect())
     };
-    let reference = state.conclusion().map(|found| Row {
-        label: "reference".into(),
-        change: format!("Defines the right answer ({})", frozen.reference_origin),
+    let fixed = |label: &str, change: String, scores| Row {
+        label: label.into(),
+        change,
         best: false,
-        cells: measured([&found.reference.case_scores[..], &[found.reference.score]].concat()),
-    });
+        cells: measured(scores),
+    };
+    let (concluded, vendor_ms) = (
+        state.conclusion(),
+        state.yardsticks.as_ref().map(|found| &found.vendor_ms).filter(|times| !times.is_empty()),
+    );
+    let mut rows: Vec<Row> = Vec::new();
+    rows.extend(concluded.map(|found| {
+        fixed(
+            "reference",
+            format!("Defines the right answer ({})", frozen.reference_origin),
+            scores_in(&found.reference),
+        )
+    }));
+    rows.extend(vendor_ms.map(|times| {
+        fixed("baseline", format!("What would run otherwise: {}", words::vendor_name(state)), times.clone())
+    }));
+    if let Some((found, first)) = concluded.zip(state.baseline().filter(|first| is_tuned(first))) {
+        rows.push(fixed(
+            "untuned",
+            format!("Candidate {} as it was given", first.label()),
+            scores_in(&found.baseline),
+        ));
+    }
     let row = |candidate: &Candidate| {
-        let cells = match (scores(state, candidate), candidate.evaluation()) {
+        let cells = match (scores_of(state, candidate), candidate.evaluation()) {
             (Some(scores), _) => measured(scores),
             (None, Some(evaluation)) if let Some(reason) = &evaluation.reason => {
                 Cells::Failed { verdict: evaluation.verdict.to_string(), reason: reason.clone() }
@@ -55,36 +81,85 @@ pub(super) fn of(state: &State) -> Option<Heatmap> {
                 columns.len()
             ]),
         };
-        let change = format!("{} ({})", candidate.proposal.change, candidate.proposal.origin);
+        let change = format!(
+            "{} ({}{})",
+            candidate.proposal.change,
+            candidate.proposal.origin,
+            if is_tuned(candidate) { ", tuned" } else { "" }
+        );
         Row { label: candidate.label(), change, best: state.is_best(candidate), cells }
     };
-    let rows = reference.into_iter().chain(state.candidates.iter().map(row)).collect();
+    rows.extend(state.candidates.iter().map(row));
 
-    let over = state.baseline().map_or("nothing: no candidate is correct".into(), |baseline| {
-        format!("candidate {}", baseline.label())
-    });
-    let (subtitle, footnote) = match (device.emulated, state.conclusion()) {
-        (true, _) => (
+    let over = scale.as_ref().map_or("nothing: no candidate is correct", |scale| &scale.name);
+    let (subtitle, footnote) = match device.emulated {
+        true => (
             format!("Emulated on the CPU: memory cost, and its ratio to {over}"),
             "A memory cost is an estimate with no unit, not a time. A gap under 2× is a tie.".into(),
         ),
-        (false, concluded) => (
+        false => (
             format!("{}: speedup over {over}, and median time", device.name),
-            concluded
-                .map(|found| {
-                    format!(
-                        "The best, measured afresh against {over}: {}.",
-                        words::ratio(found.baseline.lead)
-                    )
+            headline(state)
+                .map(|(over, lead)| {
+                    format!("The best, measured afresh against {over}: {}.", words::ratio(lead))
                 })
                 .unwrap_or_default(),
         ),
     };
     Some(Heatmap {
-        title: state.brief.description.lines().next().unwrap_or_default().into(),
+        title: title(state),
         subtitle,
+        row_titles: ["candidate", "what changed"],
         columns,
         rows,
         footnote,
+    })
+}
+
+/// A row for each value of each parameter of the best kernel. `None` if it was not tuned.
+pub(super) fn of_parameters(state: &State) -> Option<Heatmap> {
+    let (best, listed) = (state.best()?, &state.frozen.as_ref()?.problem.cases);
+    let findings = best.result.as_ref()?.findings.as_ref()?;
+    let mut rows = Vec::new();
+    for (position, parameter) in findings.cases.first()?.parameters.iter().enumerate() {
+        for (place, (value, _)) in parameter.best_ms.iter().enumerate() {
+            let cell = |case: &CaseFindings| {
+                let times = &case.parameters.get(position)?.best_ms;
+                let (millis, least) =
+                    (times.get(place)?.1?, times.iter().filter_map(|(_, millis)| *millis).reduce(f64::min)?);
+                let mark = if case.picked.get(&parameter.name) == Some(value) { ", picked" } else { "" };
+                Some(Cell::Value {
+                    text: format!("{}{mark}", words::time(millis)),
+                    speedup: Some(least / millis),
+                })
+            };
+            let cells = findings
+                .cases
+                .iter()
+                .map(|case| cell(case).unwrap_or(Cell::Note("no time".into())))
+                .collect();
+            rows.push(Row {
+                label: value.to_string(),
+                change: parameter.name.clone(),
+                best: false,
+                cells: Cells::Measured(cells),
+            });
+        }
+    }
+    Some(Heatmap {
+        title: title(state),
+        subtitle: format!(
+            "{}: candidate {}'s best time with each value, against its best with any",
+            state.machine()?.device.name,
+            best.label()
+        ),
+        row_titles: ["value", "parameter"],
+        columns: findings
+            .cases
+            .iter()
+            .map(|case| Some(column(case.case_index, listed.get(case.case_index)?)))
+            .collect::<Option<_>>()?,
+        rows,
+        footnote: words::sweep(findings).into_iter().next()?,
     })
 }

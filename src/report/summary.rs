@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use indexmap::IndexSet;
-use kopt_harness::measure::Ratio;
+use kopt_harness::measure::{Ceilings, Ratio};
 use kopt_harness::spec::Purpose;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::words;
+use super::{Ledger, headline, words};
 use crate::run::{Conclusion, Run, State};
 use crate::workload::Origin;
 
@@ -45,7 +45,12 @@ pub(crate) struct Summary {
     best_geometric_mean_ms: Option<f64>,
     best_total_ms: Option<f64>,
     reference_geometric_mean_ms: Option<f64>,
-    pub speedup_vs_baseline: Option<f64>,
+    /// Over the vendor baseline where there is one, else over the initial kernel.
+    headline: Option<Value>,
+    vendor_geometric_mean_ms: Option<f64>,
+    speedup_vs_vendor: Option<f64>,
+    speedup_vs_vendor_interval: Option<[f64; 2]>,
+    speedup_vs_baseline: Option<f64>,
     speedup_vs_baseline_interval: Option<[f64; 2]>,
     speedup_vs_initial: Option<f64>,
     speedup_vs_initial_interval: Option<[f64; 2]>,
@@ -56,6 +61,8 @@ pub(crate) struct Summary {
     candidate_changes: Vec<Value>,
     cases: Vec<Value>,
     checks: Value,
+    ceilings: Option<Ceilings>,
+    pub ledger: Option<Ledger>,
     usage: Value,
     pub warnings: Vec<String>,
     kernel_source_path: Option<String>,
@@ -78,6 +85,7 @@ impl Summary {
         let timed = concluded.filter(|_| !state.emulated());
         let over_baseline = timed.map(|found| found.baseline.lead);
         let over_initial = over_baseline.filter(|_| timed.is_some_and(|found| found.baseline_candidate == 0));
+        let vendor = timed.and_then(|found| found.vendor.as_ref());
         let over_reference = timed.map(|found| found.reference.lead);
         let (speedup, interval) =
             (|ratio: Option<Ratio>| ratio.map(|ratio| ratio.speedup), |ratio: Option<Ratio>| ratio?.interval);
@@ -121,7 +129,11 @@ impl Summary {
             best_geometric_mean_ms: timed.map(|found| found.best.score),
             best_total_ms: timed.map(total),
             reference_geometric_mean_ms: timed.map(|found| found.reference.score),
-            speedup_vs_baseline: speedup(over_baseline),
+            headline: headline(state).filter(|_| timed.is_some()).map(|(over, lead)| json!({"over": over, "speedup": lead.speedup, "interval": lead.interval})),
+ vendor_geometric_mean_ms: vendor.map(|vendor| vendor.score),
+ speedup_vs_vendor: speedup(vendor.map(|vendor| vendor.lead)),
+ speedup_vs_vendor_interval: interval(vendor.map(|vendor| vendor.lead)),
+ speedup_vs_baseline: speedup(over_baseline),
             speedup_vs_baseline_interval: interval(over_baseline),
             speedup_vs_initial: speedup(over_initial),
             speedup_vs_initial_interval: interval(over_initial),
@@ -131,7 +143,9 @@ impl Summary {
             candidate_changes: state.candidates.iter().map(|candidate| json!({"iteration": candidate.proposal.iteration, "attempt": candidate.proposal.attempt, "change_summary": candidate.proposal.change, "verdict": candidate.verdict()})).collect(),
             cases: cases(run, timed),
             checks: json!(best.and_then(|best| best.evaluation()).map(|evaluation| &evaluation.checks)),
-            usage: usage(state),
+            ceilings: state.yardsticks.as_ref().map(|yardsticks| yardsticks.ceilings),
+ ledger: Ledger::of(state),
+ usage: usage(state),
             warnings: warnings(state),
             kernel_source_path: best.map(|_| path_in(run, "best.cu")),
             timing_plot_path: None,
@@ -158,6 +172,8 @@ fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {
             "latency_ms": latency,
             "timed_launches": timed.and_then(|found| found.best.case_launches.get(index)),
             "request_path": path_in(run, format!("best-case-{index}.json")),
+            "roofline": case.roofline,
+            "vendor_latency_ms": timed.and_then(|found| found.vendor.as_ref()?.case_scores.get(index)),
             "reference_latency_ms": reference,
             "reference_timed_launches": timed.and_then(|found| found.reference.case_launches.get(index)),
             "speedup_vs_reference": latency.zip(reference).map(|(latency, reference)| reference / latency),
@@ -187,7 +203,11 @@ fn warnings(state: &State) -> Vec<String> {
         .and_then(|best| best.evaluation())
         .into_iter()
         .flat_map(|evaluation| &evaluation.warnings);
-    let of_workload = state.frozen.iter().flat_map(|frozen| &frozen.warnings);
+    let of_workload = state
+        .frozen
+        .iter()
+        .flat_map(|frozen| &frozen.warnings)
+        .chain(state.yardsticks.iter().flat_map(|found| &found.warnings));
     let mut all: IndexSet<String> = of_workload
         .chain(of_best)
         .chain(state.conclusion().into_iter().flat_map(|found| &found.warnings))

@@ -1,10 +1,15 @@
 //! Measurements in words, the same in the terminal, the heatmap and the prompts.
 
+use kopt_harness::check::Entrant;
 use kopt_harness::evaluation::CaseResult;
-use kopt_harness::measure::Ratio;
-use kopt_harness::spec::Problem;
+use kopt_harness::measure::{Bound, Ceilings, Ratio, Roofline};
+use kopt_harness::spec::describe_tuned;
+use kopt_harness::tune::{Findings, ParameterFindings};
 
 use crate::run::{Candidate, State};
+
+/// Quick times differ by less than this for no reason.
+const NOTICEABLE: f64 = 1.03;
 
 /// With three or four significant digits.
 fn rounded(value: f64) -> String {
@@ -28,20 +33,69 @@ pub(crate) fn case_score(case: &CaseResult) -> Option<String> {
     case.score().map(|value| score(value, case.latency_ms.is_none()))
 }
 
-/// The bandwidth counts each tensor once, or twice if it is in-out.
-pub(crate) fn rates(problem: &Problem, case: &CaseResult) -> Option<String> {
-    let (millis, instance) = (case.latency_ms?, problem.instance(problem.cases.get(case.case_index)?).ok()?);
-    let bytes: usize = instance
-        .tensors
-        .iter()
-        .map(|tensor| tensor.bytes() * (1 + usize::from(tensor.output && tensor.data.is_some())))
-        .sum();
-    let flops = problem
-        .flops_of(&instance)
-        .ok()
-        .flatten()
-        .map(|flops| format!(", {} TFLOP/s", rounded(flops as f64 / millis / 1e9)));
-    Some(format!("{} GB/s{}", rounded(bytes as f64 / millis / 1e6), flops.unwrap_or_default()))
+pub(crate) fn rates(case: &CaseResult) -> Option<String> {
+    let Roofline { gb_per_s, tflops, percent_of_ceiling, bound, .. } = case.roofline?;
+    let tflops = tflops.map(|tflops| format!(", {} TFLOP/s", rounded(tflops))).unwrap_or_default();
+    let bound = match bound {
+        Bound::Memory => "memory",
+        Bound::Arithmetic => "arithmetic",
+        Bound::Latency => "launch latency",
+    };
+    Some(format!("{} GB/s{tflops}, {percent_of_ceiling:.0}% of the {bound} ceiling", rounded(gb_per_s)))
+}
+
+pub(crate) fn ceilings(ceilings: &Ceilings) -> String {
+    let tensor = ceilings
+        .tensor_tflops
+        .map(|tflops| format!(", half on tensor cores at {} TFLOP/s", rounded(tflops)))
+        .unwrap_or_default();
+    format!(
+        "a copy moves {} GB/s, float32 runs at {} TFLOP/s{tensor}, and an empty launch takes {}",
+        rounded(ceilings.copy_gb_per_s),
+        rounded(ceilings.float32_tflops),
+        time(ceilings.launch_ms)
+    )
+}
+
+pub(crate) fn vendor_name(state: &State) -> &'static str {
+    entrant_name(state.frozen.as_ref().and_then(|frozen| frozen.vendor.as_ref()))
+}
+
+pub(crate) fn entrant_name(vendor: Option<&Entrant>) -> &'static str {
+    if vendor == Some(&Entrant::Cublas) { "cuBLAS" } else { "the baseline" }
+}
+
+/// What a sweep showed: a line for the whole of it, and one for each case.
+pub(crate) fn sweep(findings: &Findings) -> Vec<String> {
+    let Findings { tried, space, unlaunchable, faulty, seconds, .. } = findings;
+    let whose = if findings.knobs { " of kopt's own knobs" } else { "" };
+    let mut lines = vec![format!(
+        "Tuned: {tried} of {space} configurations{whose} in {seconds:.1} s; {unlaunchable} could not compile or launch, and {faulty} failed."
+    )];
+    lines.extend(findings.fault.as_ref().map(|fault| format!("One that failed, {fault}")));
+    for case in &findings.cases {
+        let mut mattered: Vec<_> =
+            case.parameters.iter().filter(|parameter| parameter.effect() >= NOTICEABLE).collect();
+        mattered.sort_by(|a, b| b.effect().total_cmp(&a.effect()));
+        let describe = |parameter: &&ParameterFindings| {
+            let edge = parameter.edge().map(|edge| format!(", best at its {edge} value")).unwrap_or_default();
+            format!("{} ({}{edge})", parameter.name, times(parameter.effect()))
+        };
+        let mattered = if mattered.is_empty() {
+            "none".into()
+        } else {
+            mattered.iter().map(describe).collect::<Vec<_>>().join(", ")
+        };
+        let gain = case.default_ms.map_or("the default failed".into(), |default| {
+            format!("{} the default's speed", times(default / case.picked_ms))
+        });
+        lines.push(format!(
+            "Case {} picked {} ({gain}). Parameters that mattered: {mattered}.",
+            case.case_index,
+            describe_tuned(&case.picked)
+        ));
+    }
+    lines
 }
 
 pub(crate) fn times(ratio: f64) -> String {

@@ -2,7 +2,8 @@
 //! but never changed or removed.
 
 use kopt_harness::evaluation::Evaluation;
-use kopt_harness::measure::{Ratio, Standing};
+use kopt_harness::measure::{Ratio, Standing, Yardsticks};
+use kopt_harness::tune::Findings;
 use kopt_harness::worker::Machine;
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,8 @@ pub(crate) enum Event {
         text: String,
     },
     Frozen(Box<Frozen>),
+    /// Of the current device.
+    Gauged(Box<Yardsticks>),
     Proposed(Proposal),
     Stopped {
         call: usize,
@@ -107,6 +110,14 @@ pub(crate) struct Judgement {
     /// Against the holder, if it came to that.
     pub challenge: Option<Ratio>,
     pub promoted: bool,
+    /// The source with the tuner's picks, if it made any.
+    #[serde(default)]
+    pub tuned: Option<String>,
+    #[serde(default)]
+    pub findings: Option<Findings>,
+    /// Every configuration tried, as CSV.
+    #[serde(default)]
+    pub sweep: Option<String>,
 }
 
 /// A fresh measurement after the search, since the one that made a kernel the best was partly luck.
@@ -116,7 +127,10 @@ pub(crate) struct Conclusion {
     pub best_candidate: usize,
     pub baseline_candidate: usize,
     pub best: Standing,
+    /// As it was proposed, before any tuning.
     pub baseline: Standing,
+    #[serde(default)]
+    pub vendor: Option<Standing>,
     pub reference: Standing,
     pub warnings: Vec<String>,
 }

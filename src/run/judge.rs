@@ -1,9 +1,11 @@
 //! Evaluates a run's candidates, and decides which is the best.
 
 use anyhow::{Context, Result, anyhow};
+use kopt_harness::check::Entrant;
 use kopt_harness::measure::Ratio;
+use kopt_harness::tune::Sweep;
 use kopt_harness::verdict::Verdict;
-use kopt_harness::worker::Worker;
+use kopt_harness::worker::{Contest, Holder, Worker};
 
 use super::{Candidate, Conclusion, Event, Judgement, Lab, Run, State};
 
@@ -38,6 +40,13 @@ impl State {
             .or_else(|| self.candidates.iter().find(|candidate| candidate.result.is_none()))
             .map(|candidate| candidate.proposal.candidate)
     }
+
+    /// A candidate's last judgement, if it was tuned on a card of the current one's model.
+    fn tuned_alike(&self, candidate: usize) -> Option<&Judgement> {
+        let (result, current) = (self.candidates[candidate].result.as_ref()?, self.machine()?);
+        let alike = self.machines.get(&result.device)?.device.name == current.device.name;
+        (alike && result.findings.is_some()).then_some(result)
+    }
 }
 
 impl Run {
@@ -53,68 +62,81 @@ impl Run {
     fn bench<'a>(&self, lab: &'a mut Lab) -> Result<&'a mut Worker> {
         let frozen = self.frozen()?;
         lab.open(&frozen.problem, &frozen.reference, &self.blobs)?;
-        lab.worker()
+        let worker = lab.worker()?;
+        worker.use_yardsticks(self.state.yardsticks.clone());
+        Ok(worker)
     }
 
-    /// Every candidate gets checks 1 to 3. One that may be the best is probed, and then meets the holder.
-    pub(crate) fn evaluate(&self, lab: &mut Lab, candidate: usize) -> Result<Event> {
-        let source = self.source(&self.state.candidates[candidate])?;
-        let worker = self.bench(lab)?;
-        let holder = self.state.best().filter(|best| best.proposal.candidate != candidate);
-        let holder = holder.and_then(|best| Some((best, self.state.score(best)?)));
+    pub(crate) fn gauge(&self, lab: &mut Lab) -> Result<Event> {
+        let measured = self.bench(lab)?.measure_yardsticks(self.frozen()?.vendor.as_ref())?;
+        Ok(Event::Gauged(Box::new(measured.context("the emulator has no times")?)))
+    }
 
-        let mut evaluation = worker.check(&source)?;
-        let contends = |score: f64| match holder {
-            Some((_, held)) if evaluation.emulated => Ratio { speedup: held / score, interval: None }.wins(),
-            Some((_, held)) => score < held,
-            None => true,
+    pub(crate) fn evaluate(&self, lab: &mut Lab, candidate: usize) -> Result<Event> {
+        // A requeued job often lands on another card of the same model, where the picks still hold.
+        let (entry, kept) = (&self.state.candidates[candidate], self.state.tuned_alike(candidate));
+        let proposed = self.blobs.text(&entry.proposal.source)?;
+        let (entered, tune_seconds) = match kept {
+            Some(_) => (self.source(entry)?, 0.0),
+            None => (proposed.clone(), self.state.settings.tune_seconds),
         };
-        let (mut challenge, mut promoted) = (None, false);
-        if evaluation.score().is_some_and(contends) {
-            worker.probe(&source, &mut evaluation)?;
-            match holder {
-                _ if evaluation.verdict != Verdict::Correct => {}
-                None => promoted = true,
-                Some((best, _)) => match worker.compare(&[&source, &self.source(best)?])? {
-                    Ok((comparison, warnings)) => {
-                        challenge = comparison.0.get(1).map(|standing| standing.lead);
-                        promoted = challenge.is_some_and(|ratio| ratio.wins());
-                        evaluation.warnings.extend(warnings);
-                    }
-                    Err(failure) => evaluation.fail(failure),
-                },
-            }
-        }
-        let result =
-            Judgement { device: worker.machine().device.id.clone(), evaluation, challenge, promoted };
+        let best = self.state.best().filter(|best| best.proposal.candidate != candidate);
+        let held =
+            best.map(|best| self.source(best)).transpose()?.zip(best.and_then(|best| self.state.score(best)));
+        let holder = held.as_ref().map(|(source, score)| Holder { source, score: *score });
+        let worker = self.bench(lab)?;
+        let Contest { source, evaluation, sweep, challenge, promoted } =
+            worker.contest(&entered, holder, tune_seconds)?;
+        let result = Judgement {
+            device: worker.machine().device.id.clone(),
+            evaluation,
+            challenge,
+            promoted,
+            tuned: (source != proposed).then(|| self.store(&source)).transpose()?,
+            findings: sweep.as_ref().map(Sweep::findings).or_else(|| kept?.findings.clone()),
+            sweep: sweep.map(|sweep| self.store(&sweep.csv())).transpose()?.or_else(|| kept?.sweep.clone()),
+        };
         Ok(Event::Evaluated { candidate, result: Box::new(result) })
     }
 
-    /// Measures the best kernel afresh against the baseline and the reference.
+    /// Measures the best kernel afresh against the reference, the initial kernel and the vendor's.
     pub(crate) fn conclude(&self, lab: &mut Lab) -> Result<Event> {
         let (best, baseline) =
             self.state.best().zip(self.state.baseline()).context("no candidate is correct")?;
         let (best_candidate, baseline_candidate) = (best.proposal.candidate, baseline.proposal.candidate);
-        let mut sources = vec![self.source(best)?, self.frozen()?.reference.clone()];
-        if baseline_candidate != best_candidate {
-            sources.push(self.source(baseline)?);
-        }
-        let worker = self.bench(lab)?;
-        let compared = worker.compare(&sources.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let (frozen, best, worker) = (self.frozen()?, self.source(best)?, self.bench(lab)?);
+        // Tuning is part of the gain, so the baseline runs as it was given, unless only tuning made it work.
+        let (given, tuned) = (self.blobs.text(&baseline.proposal.source)?, self.source(baseline)?);
+        let baseline =
+            if given == tuned || worker.check(&given)?.verdict == Verdict::Correct { given } else { tuned };
+        let baseline = (baseline != best).then_some(Entrant::Candidate(baseline));
+        let vendor = frozen
+            .vendor
+            .clone()
+            .filter(|_| self.state.yardsticks.as_ref().is_some_and(|found| !found.vendor_ms.is_empty()));
+
+        let entrants = [
+            Some(Entrant::Candidate(best)),
+            Some(Entrant::Kernel(frozen.reference.clone())),
+            baseline.clone(),
+            vendor,
+        ];
+        let compared = worker.compare(entrants.into_iter().flatten().collect())?;
         let (comparison, warnings) = compared
             .map_err(|failure| anyhow!("the final measurement failed: {}", failure.rejection.reason))?;
         let mut standings = comparison.0.into_iter();
         let (mut best, reference) =
             standings.next().zip(standings.next()).context("the final measurement is incomplete")?;
         best.lead = Ratio { speedup: 1.0, interval: best.lead.interval.map(|_| [1.0; 2]) };
-        let baseline = standings.next().unwrap_or_else(|| best.clone());
-        let device = worker.machine().device.id.clone();
+        let baseline = baseline.and_then(|_| standings.next()).unwrap_or_else(|| best.clone());
+        let (device, vendor) = (worker.machine().device.id.clone(), standings.next());
         Ok(Event::Concluded(Box::new(Conclusion {
             device,
             best_candidate,
             baseline_candidate,
             best,
             baseline,
+            vendor,
             reference,
             warnings,
         })))

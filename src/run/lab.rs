@@ -105,6 +105,7 @@ impl Lab {
             reference: reference.into(),
             precision,
             sampling,
+            limits: self.settings.limits(),
             seed: self.seed,
         };
         if self.worker()?.task() != Some(&task) {

@@ -119,8 +119,15 @@ impl Run {
         self.blobs.put_from(self.secrets.redact(text).as_bytes())
     }
 
+    /// As it was evaluated, with the tuner's picks.
     pub(crate) fn source(&self, candidate: &Candidate) -> Result<String> {
-        self.blobs.text(&candidate.proposal.source)
+        self.blobs.text(
+            candidate
+                .result
+                .as_ref()
+                .and_then(|result| result.tuned.as_ref())
+                .unwrap_or(&candidate.proposal.source),
+        )
     }
 
     /// Holds disk space until it is dropped, so that a full disk is found before a reply is paid for.

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use kopt_harness::evaluation::Evaluation;
+use kopt_harness::measure::Yardsticks;
 use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::Machine;
 
@@ -21,6 +22,8 @@ pub(crate) struct State {
     pub frozen: Option<Frozen>,
     pub candidates: Vec<Candidate>,
     best: Option<usize>,
+    /// Of the current device.
+    pub yardsticks: Option<Yardsticks>,
     /// Why the model gave up, if it did.
     pub stop: Option<String>,
     conclusion: Option<Conclusion>,
@@ -91,6 +94,7 @@ impl State {
             frozen: None,
             candidates: Vec::new(),
             best: None,
+            yardsticks: None,
             stop: None,
             conclusion: None,
         };
@@ -112,6 +116,7 @@ impl State {
                 self.settings = settings;
             }
             Event::Device(machine) => {
+                self.yardsticks = None;
                 self.machines.shift_remove(&machine.device.id);
                 self.machines.insert(machine.device.id.clone(), *machine);
             }
@@ -129,6 +134,7 @@ impl State {
                 frozen.problem.validate()?;
                 self.frozen = Some(*frozen);
             }
+            Event::Gauged(yardsticks) => self.yardsticks = Some(*yardsticks),
             Event::Proposed(proposal) => {
                 let known = proposal.parent.is_none_or(|parent| parent < proposal.candidate);
                 ensure!(
@@ -200,11 +206,6 @@ impl State {
     /// What speedups are over: the first correct candidate, which is the initial kernel unless that failed.
     pub(crate) fn baseline(&self) -> Option<&Candidate> {
         self.candidates.iter().find(|candidate| self.score(candidate).is_some())
-    }
-
-    /// How many times faster than the baseline, by their separate evaluations.
-    pub(crate) fn gain(&self, candidate: &Candidate) -> Option<f64> {
-        Some(self.score(self.baseline()?)? / self.score(candidate)?)
     }
 
     /// The final measurement, if it is still of the best kernel on the current device.

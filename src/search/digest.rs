@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use kopt_harness::evaluation::CaseResult;
-use kopt_harness::spec::{Problem, Purpose};
+use kopt_harness::spec::Purpose;
 use kopt_harness::verdict::Verdict;
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ pub(super) fn question(run: &Run, iteration: u32, attempt: u32, parent: Option<u
     let (state, frozen) = (run.state(), run.frozen()?);
     let device = &state.machine().context("the run has no device")?.device;
     let workload = prompts::workload(&frozen.description, &frozen.problem, state.settings.precision)?;
-    let prefix = json!({"card": prompts::card(device), "plain": false, "workload": workload, "reference": frozen.reference.trim_end()});
+    let prefix = json!({"card": prompts::card(device, state), "plain": false, "workload": workload, "reference": frozen.reference.trim_end()});
 
     let recent = state.candidates.len().saturating_sub(RECENT_CANDIDATES);
     let baseline = state.baseline().map(|baseline| baseline.proposal.candidate);
@@ -28,12 +28,8 @@ pub(super) fn question(run: &Run, iteration: u32, attempt: u32, parent: Option<u
             || state.is_best(candidate)
             || baseline == Some(candidate.proposal.candidate)
     };
-    let history: Vec<Value> = state
-        .candidates
-        .iter()
-        .filter(shown)
-        .map(|candidate| entry(state, &frozen.problem, candidate))
-        .collect();
+    let history: Vec<Value> =
+        state.candidates.iter().filter(shown).map(|candidate| entry(state, candidate)).collect();
 
     let listing = |candidate: &Candidate| -> Result<Value> {
         let reason = candidate.evaluation().and_then(|evaluation| evaluation.reason.as_deref());
@@ -61,23 +57,38 @@ pub(super) fn question(run: &Run, iteration: u32, attempt: u32, parent: Option<u
     Ok(Question { prefix: prompts::render("search.md", &prefix)?, body: prompts::render("turn.md", &body)? })
 }
 
-fn entry(state: &State, problem: &Problem, candidate: &Candidate) -> Value {
+fn entry(state: &State, candidate: &Candidate) -> Value {
     let mut details = Vec::new();
     if let Some(evaluation) = candidate.evaluation().filter(|_| state.score(candidate).is_some()) {
         let timed = evaluation.cases.iter().filter(|case| case.purpose == Purpose::Performance);
-        details.extend(timed.map(|case| format!("Case {}: {}", case.case_index, measured(problem, case))));
+        details.extend(timed.map(|case| format!("Case {}: {}", case.case_index, measured(state, case))));
     }
+    // Older sweeps would only crowd the prompt: their kernels are no longer shown.
+    let current = state.is_best(candidate) || candidate.proposal.candidate + 1 == state.candidates.len();
+    let findings = candidate
+        .result
+        .as_ref()
+        .filter(|result| current && state.is_current(&result.device))
+        .and_then(|result| result.findings.as_ref());
+    details.extend(
+        findings.into_iter().flat_map(words::sweep).map(|line| one_line(&line, 2 * MAX_REASON_CHARS)),
+    );
     let result = one_line(&words::outcome(state, candidate), MAX_REASON_CHARS);
     json!({"label": candidate.label(), "change": candidate.proposal.change, "idea": candidate.proposal.idea, "result": result, "details": details})
 }
 
 /// A case's time and rates, and what each of its kernels takes of an SM.
-fn measured(problem: &Problem, case: &CaseResult) -> String {
-    let mut text = [words::case_score(case), words::rates(problem, case)]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", ");
+fn measured(state: &State, case: &CaseResult) -> String {
+    let mut text = [
+        words::case_score(case),
+        words::rates(case),
+        case.speedup_vs_vendor
+            .map(|ratio| format!("{} the speed of {}", words::times(ratio), words::vendor_name(state))),
+    ]
+    .into_iter()
+    .flatten()
+    .collect::<Vec<_>>()
+    .join(", ");
     for launch in case.plan.iter().flat_map(|plan| &plan.launches) {
         let geometry = launch.geometry;
         text +=

@@ -94,6 +94,10 @@ impl Search<'_> {
                 let change = if iteration == 0 { "Initial implementation".into() } else { headline(&source) };
                 Event::Proposed(Proposal { iteration, origin, change, ..self.proposal(&source)? })
             }
+            Action::Gauge => {
+                self.step("measuring the GPU's ceilings and the baseline".into());
+                self.run.gauge(self.lab)?
+            }
             Action::Evaluate(candidate) => {
                 self.step(format!("evaluating candidate {}", self.run.state().candidates[candidate].label()));
                 self.run.evaluate(self.lab, candidate)?

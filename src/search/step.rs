@@ -20,6 +20,8 @@ pub(super) enum Action {
         source: String,
         origin: Origin,
     },
+    /// Measure the device's ceilings and the vendor baseline.
+    Gauge,
     Evaluate(usize),
     Conclude,
 }
@@ -39,6 +41,9 @@ pub(super) fn next(state: &State) -> Result<Vec<Action>> {
         let drafts: Vec<Action> = draft::missing(state)?.into_iter().map(await_or_ask).collect();
         return Ok(if drafts.is_empty() { vec![Action::Freeze] } else { drafts });
     };
+    if state.yardsticks.is_none() && !state.emulated() {
+        return Ok(vec![Action::Gauge]);
+    }
     if state.candidates.is_empty() {
         return Ok(vec![Action::Supply {
             iteration: 0,

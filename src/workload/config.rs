@@ -11,6 +11,7 @@ use crate::input::{SEE_FIELDS, from_json, parse_json, read_text};
 use crate::settings::Settings;
 
 pub(super) const MAX_JSON_BYTES: u64 = 16 << 20;
+pub(super) const CUBLAS: &str = "cublas";
 const FORMAT: u64 = 1;
 /// The original tool's default, which its configs all spell out.
 const RETIRED_MODEL: &str = "gpt-5-mini";
@@ -23,6 +24,7 @@ struct WorkloadSection {
     reference: Option<String>,
     initial_kernel: Option<String>,
     input_cases: Value,
+    baseline: Option<String>,
     #[serde(rename = "kernel")]
     _legacy: Value,
 }
@@ -40,6 +42,8 @@ pub(super) struct Config {
     pub signature: Option<String>,
     pub reference: Option<PathBuf>,
     pub initial: Option<PathBuf>,
+    /// A kernel file, or `cublas`.
+    pub baseline: Option<PathBuf>,
     pub cases: Option<CasesSource>,
     pub settings: Settings,
     pub notices: Vec<String>,
@@ -55,6 +59,19 @@ pub(super) fn is_original_run(folder: &Path) -> bool {
 }
 
 impl Config {
+    /// A workload may be someone else's, so it cannot name a program to run or an address to send keys to.
+    pub(super) fn distrusted(mut self) -> Self {
+        let Settings { worker_command, model_command, base_url, .. } = &mut self.settings;
+        for (name, value) in
+            [("worker-command", worker_command), ("model-command", model_command), ("base-url", base_url)]
+        {
+            self.notices.extend(value.take().map(|_| {
+                format!("a workload cannot set --{name}, so that is ignored; give the flag, or use --config")
+            }));
+        }
+        self
+    }
+
     pub(super) fn read(file: &Path) -> Result<Self> {
         let (root, folder, name) = (read_json(file)?, folder_of(file), file.display());
         ensure!(
@@ -92,6 +109,9 @@ impl Config {
             signature: workload.signature,
             reference: workload.reference.map(|path| locate(folder, &path)),
             initial: workload.initial_kernel.map(|path| locate(folder, &path)),
+            baseline: workload
+                .baseline
+                .map(|name| if name == CUBLAS { name.into() } else { locate(folder, &name) }),
             cases: match workload.input_cases {
                 Value::Null => None,
                 Value::String(path) => Some(CasesSource::File(locate(folder, &path))),

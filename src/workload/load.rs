@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use kopt_harness::check::Entrant;
 use kopt_harness::scratch::Scratch;
-use kopt_harness::spec::{MAX_SOURCE_BYTES, Plan, Signature, blank_comments, suggestion};
+use kopt_harness::spec::{GemmForm, MAX_SOURCE_BYTES, Plan, Signature, blank_comments, suggestion};
 
-use super::config::{CasesSource, Config, read_json};
+use super::config::{CUBLAS, CasesSource, Config, read_json};
 use super::paths::folder_of;
 use super::{Brief, CasesFile, builtins, requests};
 use crate::input::{read_text, with_help};
@@ -42,6 +43,9 @@ pub(crate) struct Sources {
     /// Tensors, ranges and cases
     #[arg(long, value_name = "FILE")]
     pub input_cases: Option<PathBuf>,
+    /// What you would run otherwise: `cublas` for a matrix product, or a kernel of yours
+    #[arg(long, value_name = "cublas|FILE")]
+    pub baseline: Option<PathBuf>,
 }
 
 pub(crate) struct Loaded {
@@ -58,7 +62,7 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
     let folder = Scratch::private()?;
     let (blobs, mut brief) = (Blobs::create(folder.path())?, Brief::default());
     let config = match (&sources.workload, &sources.config) {
-        (Some(workload), _) => Config::read(&find_config(workload, folder.path(), &mut brief)?)?,
+        (Some(workload), _) => Config::read(&find_config(workload, folder.path(), &mut brief)?)?.distrusted(),
         (None, Some(file)) => Config::read(file)?,
         (None, None) => Config::default(),
     };
@@ -119,6 +123,22 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         anyhow::Ok(Some(source))
     };
     (brief.reference, brief.initial) = (kernel(&reference, reference_text)?, kernel(&initial, initial_text)?);
+
+    brief.vendor = match sources.baseline.clone().or(config.baseline) {
+        None => None,
+        Some(name) if name.as_os_str() == CUBLAS => {
+            brief.problem()?.iter().try_for_each(|problem| GemmForm::of(problem).map(drop))?;
+            Some(Entrant::Cublas)
+        }
+        Some(file) => {
+            let source = read_text(&file, MAX_SOURCE_BYTES as u64)?;
+            signature
+                .iter()
+                .try_for_each(|signature| Plan::parse(&source, signature).map(drop))
+                .with_context(|| file.display().to_string())?;
+            Some(Entrant::Kernel(source))
+        }
+    };
 
     let remembered =
         || Config::read(&neighbour("config.json")?).ok()?.description.filter(|text| !text.trim().is_empty());

@@ -13,6 +13,7 @@ mod tensor_file;
 use std::fmt;
 
 use anyhow::{Context, Result};
+use kopt_harness::check::Entrant;
 use kopt_harness::spec::{Plan, Problem};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,9 @@ pub(crate) struct Brief {
     pub cases: Option<CasesFile>,
     pub reference: Option<String>,
     pub initial: Option<String>,
+    /// What the user would run otherwise.
+    #[serde(default)]
+    pub vendor: Option<Entrant>,
     /// The name of the built-in workload that this is.
     pub builtin: Option<String>,
     /// That workload's own kernels, for a run with no model.
@@ -67,6 +71,8 @@ pub(crate) struct Frozen {
     pub reference_origin: Origin,
     pub initial: String,
     pub initial_origin: Origin,
+    #[serde(default)]
+    pub vendor: Option<Entrant>,
     pub warnings: Vec<String>,
 }
 

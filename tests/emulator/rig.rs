@@ -17,7 +17,11 @@ pub(crate) static TOOLS: LazyLock<(HostCompiler, PathBuf)> = LazyLock::new(|| {
 });
 
 pub(crate) fn compile(source: &str, kernels: &[&str]) -> Outcome<Image> {
-    let unit = Unit { source: source.into(), kernels: kernels.iter().map(|&name| name.into()).collect() };
+    let unit = Unit {
+        max_registers: None,
+        source: source.into(),
+        kernels: kernels.iter().map(|&name| name.into()).collect(),
+    };
     TOOLS.0.compile(&unit, &TOOLS.1, tempfile::tempdir().unwrap().path())
 }
 
@@ -40,7 +44,7 @@ pub(crate) fn assert_rejected<T>(outcome: Outcome<T>, verdict: Verdict, phrases:
 }
 
 pub(crate) fn geometry(grid: [u32; 3], block: [u32; 3], shared_memory_bytes: u32) -> Geometry {
-    Geometry { grid, block, shared_memory_bytes, cluster: None, cooperative: false }
+    Geometry { grid, block, shared_memory_bytes, ..Geometry::line(1, 1) }
 }
 
 pub(crate) fn line(blocks: u32, threads: u32) -> Geometry {
@@ -76,7 +80,7 @@ impl Rig {
     pub(crate) fn call(&self, kernel: &str, geometry: Geometry, arguments: Vec<Argument>) -> Call {
         let kernel = self.image.kernels.iter().position(|k| k.name == kernel).unwrap();
         let launches = vec![Launch { kernel, geometry, arguments }];
-        Call { module: self.module, resets: Vec::new(), zeroed: Vec::new(), launches }
+        Call { library: None, module: self.module, resets: Vec::new(), zeroed: Vec::new(), launches }
     }
 
     /// Runs `kernel(x, y, n)` on `n` floats, where `x[i]` is `i` and `y` starts as zeros. Returns `y`.

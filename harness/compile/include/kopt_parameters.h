@@ -1,14 +1,13 @@
 // Describes a kernel's parameter types as numbers, for NVRTC and the emulator alike.
 //
-// A scalar is its DType's index, a pointer is 100 more, a tensor map is 200, and 99 stands for any
-// other type. `Parameter::from_code` reads them back.
+// A scalar is its DType's index, a pointer is 100 more, and 99 stands for any other type. Anything
+// of 128 bytes is a tensor map, 200, since authors often declare their own. `Parameter::from_code` reads them back.
 #pragma once
 
 struct __half;
 struct __nv_bfloat16;
 struct __nv_fp8_e4m3;
 struct __nv_fp8_e5m2;
-struct CUtensorMap_st;
 
 namespace kopt_detail {
 
@@ -39,12 +38,11 @@ KOPT_CODE(__half, 11)
 KOPT_CODE(__nv_bfloat16, 12)
 KOPT_CODE(__nv_fp8_e4m3, 13)
 KOPT_CODE(__nv_fp8_e5m2, 14)
-KOPT_CODE(CUtensorMap_st, 200)
 #undef KOPT_CODE
 
 // `parameters<decltype(&kernel)>::codes`
 template <class F> struct parameters;
-template <class... P> struct parameters<void (*)(P...)> { using codes = code_list<code<P>::value...>; };
+template <class... P> struct parameters<void (*)(P...)> { using codes = code_list<(sizeof(P) == 128 ? 200 : code<P>::value)...>; };
 template <class... P> struct parameters<void (*)(P...) noexcept> : parameters<void (*)(P...)> {};
 
 }  // namespace kopt_detail

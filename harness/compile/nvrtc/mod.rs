@@ -60,13 +60,14 @@ impl Nvrtc {
         screen(&unit.source)?;
         let expressions = name_expressions(&unit.kernels)?;
         let source = prelude::prepare(&unit.source);
-        let (raw_log, built) = self.run(&source, &expressions, capability)?;
+        let (raw_log, built) = self.run(&source, &expressions, capability, unit.max_registers)?;
         let log = log::tidy(&raw_log, &unit.kernels, &self.toolkit);
         let Some(Built { cubin, ptx, lowered }) = built else {
             return Err(Fault::kernel(Verdict::CompileError, log));
         };
 
-        let ask = |questions: &str| Ok(self.run(&format!("{source}\n\n{questions}"), &[], capability)?.0);
+        let ask =
+            |questions: &str| Ok(self.run(&format!("{source}\n\n{questions}"), &[], capability, None)?.0);
         let constants = state::constants(&cubin, &ptx, &unit.source, &ask)?;
         let kernels =
             unit.kernels.iter().zip(lowered.as_chunks().0).map(|(name, [symbol, described])| Kernel {
@@ -83,8 +84,10 @@ impl Nvrtc {
         source: &str,
         names: &[String],
         card: ComputeCapability,
+        max_registers: Option<u32>,
     ) -> Result<(String, Option<Built>)> {
         let mut options = self.options.clone();
+        options.extend(max_registers.map(|most| format!("--maxrregcount={most}")));
         options.push(format!("--gpu-architecture={}", card.architecture()));
         self.api.compile(source, headers::HEADERS, names, &options).map_err(|error| {
             let fixes = toolkit::fixes(Some(self.toolkit.version));

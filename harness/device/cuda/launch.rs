@@ -77,6 +77,12 @@ impl Prepared {
             ));
         }
         self.raise(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, dynamic)?;
+        if let Some(percent) = self.geometry.carveout {
+            let carveout = Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+            // SAFETY: the function belongs to a loaded module.
+            let result = unsafe { sys::cuFuncSetAttribute(self.function, carveout, percent as i32) };
+            requested(result, &self.name)?;
+        }
         match self.geometry.cluster.map(|cluster| cluster.iter().product::<u32>()) {
             Some(2..) if device.compute_capability.major < 9 => Err(Fault::kernel(
                 Verdict::Unsupported,
@@ -90,7 +96,7 @@ impl Prepared {
     }
 
     pub(super) fn enqueue(&self, stream: sys::CUstream) -> Outcome<()> {
-        let Geometry { grid, block, shared_memory_bytes, cluster, cooperative } = self.geometry;
+        let Geometry { grid, block, shared_memory_bytes, cluster, cooperative, .. } = self.geometry;
         let mut attributes = Vec::new();
         if let Some([x, y, z]) = cluster.filter(|cluster| *cluster != [1; 3]) {
             let mut attribute =

@@ -1,17 +1,21 @@
 //! A real card, through cudarc's bindings to the driver.
 
+mod blas;
 mod driver;
 mod events;
 mod fenced;
 mod launch;
+mod transfer;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ffi::CString;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cudarc::driver::sys;
 
+use blas::Blas;
 pub(crate) use driver::card_id;
 pub use driver::{driver_version, gpus};
 use driver::{requested, running, setup};
@@ -50,6 +54,9 @@ pub(crate) struct Cuda {
     next_module: Cell<usize>,
     fenced: RefCell<HashMap<u64, Fenced>>,
     instruments: Option<Instruments>,
+    /// Where cuBLAS may be, besides the loader's own paths.
+    library_folders: Vec<PathBuf>,
+    blas: OnceCell<Blas>,
 }
 
 impl Cuda {
@@ -72,20 +79,32 @@ impl Cuda {
             setup(sys::cuMemGetInfo_v2(&mut free, &mut total), "size the GPU's free memory")?;
         }
         info.free_memory_bytes = free as u64;
-        let (modules, next_module, fenced) = Default::default();
-        Ok(Self { info, device, stream, modules, next_module, fenced, instruments: None })
+        let (modules, next_module, fenced, library_folders, blas) = Default::default();
+        Ok(Self {
+            info,
+            device,
+            stream,
+            modules,
+            next_module,
+            fenced,
+            instruments: None,
+            library_folders,
+            blas,
+        })
     }
 
     /// What must be compiled for [`Cuda::equip`].
     pub(crate) fn instruments() -> Unit {
         Unit {
+            max_registers: None,
             source: include_str!("instruments.cu").into(),
-            kernels: vec!["sweep".into(), "first_difference".into()],
+            kernels: vec!["sweep".into(), "first_difference".into(), "soil_shared".into()],
         }
     }
 
     /// Loads the kernels that timing and comparing need.
-    pub(crate) fn equip(&mut self, instruments: &Image) -> Outcome<()> {
+    pub(crate) fn equip(&mut self, instruments: &Image, library_folders: Vec<PathBuf>) -> Outcome<()> {
+        self.library_folders = library_folders;
         let bytes = ((self.info.l2_cache_bytes as f64 * SWEEP_TIMES_L2) as usize).max(LEAST_SWEEP_BYTES);
         let sweep = self.allocate(bytes, Placement::Anywhere)?;
         self.reset(Reset::Fill { buffer: sweep, byte: 0 })?;
@@ -102,10 +121,9 @@ impl Cuda {
     }
 
     /// A launch of an instrument that fills the card, with arguments of 64 bits each.
-    fn instrument(&self, kernel: usize, arguments: &[u64]) -> Outcome<Prepared> {
-        let grid = [self.info.multiprocessor_count * 8, 1, 1];
+    fn instrument(&self, kernel: usize, shared_memory_bytes: u32, arguments: &[u64]) -> Outcome<Prepared> {
         let geometry =
-            Geometry { grid, block: [256, 1, 1], shared_memory_bytes: 0, cluster: None, cooperative: false };
+            Geometry { shared_memory_bytes, ..Geometry::line(self.info.multiprocessor_count * 8, 256) };
         let arguments = arguments.iter().map(|value| Argument::Value(value.to_le_bytes().into())).collect();
         self.prepare(self.equipment()?.module, &Launch { kernel, geometry, arguments })
     }
@@ -123,9 +141,32 @@ impl Cuda {
         call.launches.iter().map(|launch| self.prepare(call.module, launch)).collect()
     }
 
+    /// Leaves the call's poison in every SM's shared memory, where a kernel that reads before it writes will find it.
+    fn soil_shared(&self, call: &Call) -> Outcome<()> {
+        let poison = call
+            .resets
+            .iter()
+            .find_map(|reset| if let Reset::Fill { byte, .. } = reset { Some(*byte) } else { None });
+        let bytes = self.info.max_shared_memory_per_block_optin_bytes;
+        match self.instruments {
+            Some(_) => self
+                .instrument(2, bytes, &[u64::from_le_bytes([poison.unwrap_or(0xFF); 8]), bytes.into()])?
+                .enqueue(self.stream),
+            None => Ok(()),
+        }
+    }
+
     /// The part of a call that counts towards its time.
     fn enqueue_span(&self, call: &Call, launches: &[Prepared]) -> Outcome<()> {
         call.zeroed.iter().try_for_each(|&buffer| self.reset(Reset::Fill { buffer, byte: 0 }))?;
+        if let Some(gemm) = &call.library {
+            let blas = match self.blas.get() {
+                Some(blas) => blas,
+                None => Blas::open(self.stream, &self.library_folders)
+                    .map(|blas| self.blas.get_or_init(|| blas))?,
+            };
+            blas.enqueue(gemm)?;
+        }
         launches.iter().try_for_each(|launch| launch.enqueue(self.stream))
     }
 
@@ -230,21 +271,18 @@ impl Device for Cuda {
 
     fn write(&self, to: Buffer, bytes: &[u8]) -> Outcome<()> {
         // SAFETY: at most `bytes.len()` bytes are read, before `wait` returns.
-        running(
-            unsafe { sys::cuMemcpyHtoDAsync_v2(to.address, bytes.as_ptr().cast(), bytes.len(), self.stream) },
-            "upload",
-        )?;
+        let result =
+            unsafe { sys::cuMemcpyHtoDAsync_v2(to.address, bytes.as_ptr().cast(), bytes.len(), self.stream) };
+        running(result, "upload")?;
         self.wait()
     }
 
     fn read(&self, from: Buffer, bytes: &mut [u8]) -> Outcome<()> {
         // SAFETY: at most `bytes.len()` bytes are written, before `wait` returns.
-        running(
-            unsafe {
-                sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from.address, bytes.len(), self.stream)
-            },
-            "download",
-        )?;
+        let result = unsafe {
+            sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from.address, bytes.len(), self.stream)
+        };
+        running(result, "download")?;
         self.wait()
     }
 
@@ -269,7 +307,8 @@ impl Device for Cuda {
     fn first_difference(&self, a: Buffer, b: Buffer) -> Outcome<Option<usize>> {
         let answer = self.equipment()?.answer;
         self.reset(Reset::Fill { buffer: answer, byte: 0xFF })?;
-        self.instrument(1, &[a.address, b.address, a.bytes as u64, answer.address])?.enqueue(self.stream)?;
+        self.instrument(1, 0, &[a.address, b.address, a.bytes as u64, answer.address])?
+            .enqueue(self.stream)?;
         let mut first = [0; 8];
         self.read(answer, &mut first)?;
         Ok((first != [0xFF; 8]).then(|| u64::from_le_bytes(first) as usize))
@@ -278,6 +317,7 @@ impl Device for Cuda {
     fn run(&self, call: &Call) -> Outcome<()> {
         let launches = self.prepare_all(call)?;
         call.resets.iter().try_for_each(|&reset| self.reset(reset))?;
+        self.soil_shared(call)?;
         self.enqueue_span(call, &launches)?;
         self.wait()?;
         self.check_constants()
@@ -285,7 +325,7 @@ impl Device for Cuda {
 
     fn time(&self, calls: &[&Call]) -> Outcome<Vec<f64>> {
         let buffer = self.equipment()?.sweep;
-        let sweep = self.instrument(0, &[buffer.address, buffer.bytes as u64])?;
+        let sweep = self.instrument(0, 0, &[buffer.address, buffer.bytes as u64])?;
         let ready = |call: &&Call| Ok((self.prepare_all(call)?, Event::new()?, Event::new()?));
         let trials = calls.iter().map(ready).collect::<Outcome<Vec<_>>>()?;
         for (call, (launches, start, end)) in calls.iter().zip(&trials) {
@@ -298,6 +338,10 @@ impl Device for Cuda {
         self.wait()?;
         self.check_constants()?;
         trials.iter().map(|(_, start, end)| end.millis_since(start)).collect()
+    }
+
+    fn time_transfer(&self, bytes: usize) -> Outcome<[f64; 2]> {
+        self.measure_transfer(bytes)
     }
 
     fn survey(&self, _: &Call) -> Outcome<Survey> {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use indexmap::IndexMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::names::DEVICE_NAMES;
-use super::{Line, Meaning, Plan};
+use super::{CARVEOUT_KNOB, Line, Meaning, Plan, REGISTERS_KNOB, Tuned};
 use crate::device::DeviceInfo;
 use crate::spec::instance::integer;
 use crate::spec::{Expr, Scalars};
@@ -17,7 +17,7 @@ const MAX_STEPS: usize = 2_000_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Configuration {
-    pub tuned: IndexMap<String, i64>,
+    pub tuned: Tuned,
     /// The `tune` values and the `let` names that follow from them. They decide what is compiled.
     pub macros: Vec<(String, i64)>,
 }
@@ -44,7 +44,7 @@ impl Scope<'_> {
 }
 
 /// A depth-first walk over the definitions, which drops a branch as soon as a `require` fails.
-struct Walk<'a> {
+pub(super) struct Walk<'a> {
     plan: &'a Plan,
     scope: Scope<'a>,
     /// For each number of definitions made, the requirements that can then first be tested.
@@ -54,7 +54,22 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn descend(&mut self, depth: usize, pick: Option<&Line<super::Pick>>) -> Result<bool> {
+    /// Shows `stop` the `tune` values of each configuration that applies and agrees with `pick`, until it returns true.
+    pub(super) fn explore(
+        &mut self,
+        pick: Option<&Line<super::Pick>>,
+        stop: &mut dyn FnMut(Vec<i64>) -> bool,
+    ) -> Result<bool> {
+        (self.steps, self.first_failure) = (0, None);
+        self.descend(0, pick, stop)
+    }
+
+    fn descend(
+        &mut self,
+        depth: usize,
+        pick: Option<&Line<super::Pick>>,
+        stop: &mut dyn FnMut(Vec<i64>) -> bool,
+    ) -> Result<bool> {
         self.steps += 1;
         ensure!(
             self.steps <= MAX_STEPS,
@@ -67,7 +82,9 @@ impl<'a> Walk<'a> {
             }
         }
         let Some(line) = self.plan.definitions.get(depth) else {
-            return pick.map_or(Ok(true), |pick| self.scope.holds(pick));
+            let value = |(name, _)| self.scope.values.get(name)?.clone().ok();
+            return Ok(pick.map_or(Ok(true), |pick| self.scope.holds(pick))?
+                && stop(self.plan.tunables().filter_map(value).collect()));
         };
         let name = line.item.name.as_str();
         let options = match &line.item.meaning {
@@ -83,7 +100,7 @@ impl<'a> Walk<'a> {
         };
         for option in options {
             self.scope.values.insert(name, option);
-            if self.descend(depth + 1, pick)? {
+            if self.descend(depth + 1, pick, stop)? {
                 return Ok(true);
             }
         }
@@ -92,12 +109,7 @@ impl<'a> Walk<'a> {
 }
 
 impl Plan {
-    /// The first `pick` that matches and applies, else the first configuration that applies.
-    pub(super) fn choose<'a>(
-        &'a self,
-        scalars: &'a Scalars,
-        device: &DeviceInfo,
-    ) -> Result<(Configuration, Scope<'a>)> {
+    pub(super) fn walk<'a>(&'a self, scalars: &'a Scalars, device: &DeviceInfo) -> Walk<'a> {
         let limits = [
             device.multiprocessor_count,
             device.compute_capability.number(),
@@ -108,9 +120,16 @@ impl Plan {
         for line in &self.requirements {
             due[self.definitions_needed(&line.item)].push(line);
         }
-        let mut walk =
-            Walk { plan: self, scope: Scope { scalars, values }, due, steps: 0, first_failure: None };
+        Walk { plan: self, scope: Scope { scalars, values }, due, steps: 0, first_failure: None }
+    }
 
+    /// The first `pick` that matches and applies, else the first configuration that applies.
+    pub(super) fn choose<'a>(
+        &'a self,
+        scalars: &'a Scalars,
+        device: &DeviceInfo,
+    ) -> Result<(Configuration, Scope<'a>)> {
+        let mut walk = self.walk(scalars, device);
         for pick in self.picks.iter().map(Some).chain([None]) {
             let on_scalars = |pick: &&Line<_>| {
                 pick.condition.as_ref().is_some_and(|test| self.definitions_needed(test) == 0)
@@ -120,8 +139,7 @@ impl Plan {
             {
                 continue;
             }
-            walk.first_failure = None;
-            if walk.descend(0, pick)? {
+            if walk.explore(pick, &mut |_| true)? {
                 return Ok((self.configuration(&walk.scope)?, walk.scope));
             }
         }
@@ -149,7 +167,9 @@ impl Plan {
             if matches!(line.item.meaning, Meaning::Tune(_)) {
                 configuration.tuned.insert(name.clone(), value);
             }
-            configuration.macros.push((name.clone(), value));
+            if ![REGISTERS_KNOB, CARVEOUT_KNOB].contains(&name.as_str()) {
+                configuration.macros.push((name.clone(), value));
+            }
         }
         Ok(configuration)
     }

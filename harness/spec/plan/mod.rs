@@ -5,6 +5,7 @@ mod names;
 mod parse;
 mod resolve;
 mod source;
+mod space;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,9 @@ use anyhow::{Result, anyhow, ensure};
 pub use choose::Configuration;
 pub use parse::NoLaunchLine;
 pub use resolve::{Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value};
+
+pub(crate) use space::{CARVEOUT_KNOB, REGISTERS_KNOB};
+pub use space::{Tuned, describe_tuned};
 
 use super::{DType, Expr, Signature};
 

@@ -127,7 +127,8 @@ impl Plan {
         Ok(())
     }
 
-    fn tunables(&self) -> impl Iterator<Item = (&str, &[i64])> {
+    /// Each `tune` name with its values.
+    pub fn tunables(&self) -> impl Iterator<Item = (&str, &[i64])> {
         self.definitions.iter().filter_map(|line| match &line.item.meaning {
             Meaning::Tune(values) => Some((line.item.name.as_str(), values.as_slice())),
             Meaning::Let(_) => None,

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::choose::Scope;
-use super::{Argument, Configuration, Launch, Plan, Scratch, TensorMap};
+use super::{Argument, CARVEOUT_KNOB, Configuration, Launch, Plan, Scratch, TensorMap};
 use crate::device::DeviceInfo;
 use crate::spec::{DType, Expr, Geometry, Number, Scalars, TensorMapLayout};
 
@@ -54,6 +54,11 @@ impl Plan {
     /// Evaluation, tuning and export all get their launches here.
     pub fn resolve(&self, scalars: &Scalars, device: &DeviceInfo) -> Result<Resolved> {
         let (configuration, scope) = self.choose(scalars, device)?;
+        let carveout = configuration
+            .tuned
+            .get(CARVEOUT_KNOB)
+            .filter(|percent| (0..=100).contains(*percent))
+            .map(|percent| *percent as u32);
         let mut resolved =
             Resolved { configuration, scratch: Vec::new(), tensor_maps: Vec::new(), launches: Vec::new() };
         for line in &self.scratch {
@@ -69,6 +74,7 @@ impl Plan {
         for line in &self.launches {
             if scope.holds(line)? {
                 let geometry = geometry(&line.item, &scope, device).map_err(|cause| line.blame(cause))?;
+                let geometry = Geometry { carveout, ..geometry };
                 let arguments =
                     line.item.arguments.iter().map(|argument| self.value(argument, scalars, &scope));
                 let arguments = arguments.collect::<Result<_>>().map_err(|cause| line.blame(cause))?;
@@ -168,6 +174,7 @@ fn geometry(launch: &Launch, scope: &Scope, device: &DeviceInfo) -> Result<Geome
         shared_memory_bytes: within(scope, &launch.shared, "dynamic shared memory", 0, most_shared)? as u32,
         cluster: launch.cluster.as_ref().map(|cluster| extents(cluster, "cluster", [16; 3])).transpose()?,
         cooperative: launch.cooperative,
+        carveout: None,
     };
     let (threads, limit) = (geometry.threads_per_block(), device.max_threads_per_block);
     ensure!(

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, anyhow};
 
-use super::{Configuration, Plan};
-use crate::spec::{blank_comments, words};
+use super::{Configuration, Plan, REGISTERS_KNOB, Resolved};
+use crate::compile::Unit;
+use crate::spec::{Limits, blank_comments, words};
 
 /// Headers that kopt's compilers supply unasked and nvcc does not, with the names that call for them.
 const IMPLIED_HEADERS: [(&str, &[&str]); 7] = [
@@ -42,9 +43,32 @@ fn guards(code: &str, name: &str) -> bool {
 }
 
 impl Plan {
-    /// What a compiler is given. Its messages keep the author's line numbers.
-    pub fn source_for(&self, configuration: &Configuration) -> String {
+    /// What must be compiled for these launches.
+    pub(crate) fn unit(&self, resolved: &Resolved, limits: Limits) -> Unit {
+        let kernels: indexmap::IndexSet<&String> =
+            resolved.launches.iter().map(|launch| &launch.kernel).collect();
+        let knob = resolved
+            .configuration
+            .tuned
+            .get(REGISTERS_KNOB)
+            .and_then(|cap| u32::try_from(*cap).ok())
+            .filter(|cap| *cap > 0);
+        Unit {
+            source: self.source_for(&resolved.configuration),
+            kernels: kernels.into_iter().cloned().collect(),
+            max_registers: knob.into_iter().chain(limits.max_registers).min(),
+        }
+    }
+
+    /// Messages keep the author's line numbers. Picks are blanked, so that they do not hide a compile from the cache.
+    pub(super) fn source_for(&self, configuration: &Configuration) -> String {
+        let is_pick =
+            |line: &str| super::parse::statements(line).any(|(_, statement)| statement.starts_with("pick"));
+        let blanked = |text: &str| {
+            text.split_inclusive('\n').map(|line| if is_pick(line) { "\n" } else { line }).collect::<String>()
+        };
         let (head, tail) = self.split_at_macros();
+        let (head, tail) = (blanked(head), blanked(tail));
         let defines: String = configuration
             .macros
             .iter()

@@ -54,7 +54,7 @@ pub(super) fn compose<'a>(map: &Heatmap, fonts: &'a Fonts) -> Scene<'a> {
     let mut page = Page { scene, fonts, scale, columns, column_width };
 
     page.heading(map);
-    page.column_titles(&map.columns);
+    page.column_titles(&map.columns, map.row_titles);
     let mut next = 0;
     for at in rows {
         if at > next {
@@ -124,7 +124,7 @@ impl Page<'_> {
         self.take(TEXT_HEIGHT);
     }
 
-    fn column_titles(&mut self, columns: &[Column]) {
+    fn column_titles(&mut self, columns: &[Column], row_titles: [&str; 2]) {
         let (fonts, width) = (self.fonts, self.column_width - PADDING);
         let shown: Vec<&Column> = self.columns.iter().map(|&at| &columns[at]).collect();
         let detail = |column: &&Column| {
@@ -136,7 +136,7 @@ impl Page<'_> {
         let step = 15.0;
         let titles = self.take(TEXT_HEIGHT);
         let below = self.take(details.iter().map(Vec::len).max().unwrap_or(0) as f32 * step + 8.0);
-        for (x, text) in [(MARGIN, "candidate"), (MARGIN + LABEL_WIDTH, "what changed")] {
+        for (x, text) in [MARGIN, MARGIN + LABEL_WIDTH].into_iter().zip(row_titles) {
             self.scene.write(
                 Area { x: x + PADDING, ..titles },
                 Align::Left,

@@ -19,6 +19,8 @@ pub(crate) struct Heatmap {
     pub title: String,
     /// The card, what the speedups are relative to, and whether the run was emulated.
     pub subtitle: String,
+    /// Over the rows' labels and their changes.
+    pub row_titles: [&'static str; 2],
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
     pub footnote: String,

@@ -55,6 +55,7 @@ fn typical() -> Heatmap {
         ),
     ];
     Heatmap {
+        row_titles: ["candidate", "what changed"],
         title: "Single-precision matrix multiplication".into(),
         subtitle: "Example GPU · speedup over the initial kernel, and median time".into(),
         columns: columns

@@ -5,7 +5,7 @@ use kopt_harness::check::{Blame, Severity};
 use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::News;
 
-use super::{refusals, specification, standing, supplied};
+use super::{drafted_vendor, refusals, specification, standing, supplied};
 use crate::run::{Event, Lab, Part, Run};
 use crate::workload::{Frozen, Origin};
 
@@ -70,7 +70,12 @@ pub(crate) fn freeze(run: &Run, lab: &mut Lab) -> Result<Event> {
             _ => {}
         }
     }
+    let drafted = standing(state, Part::Cases)
+        .map(|(_, cases)| drafted_vendor(&run.blobs.text(cases)?, &problem))
+        .transpose()?
+        .flatten();
     Ok(Event::Frozen(Box::new(Frozen {
+        vendor: state.brief.vendor.clone().or(drafted),
         description,
         problem,
         reference,

@@ -4,7 +4,8 @@ mod freeze;
 mod rules;
 
 use anyhow::{Context, Result, bail};
-use kopt_harness::spec::{Plan, Problem};
+use kopt_harness::check::Entrant;
+use kopt_harness::spec::{GemmForm, Plan, Problem};
 use serde_json::{Value, json};
 
 pub(crate) use freeze::freeze;
@@ -93,9 +94,19 @@ fn specification(run: &Run) -> Result<(String, Problem)> {
     Ok((state.brief.description.clone(), cases.problem(&signature)?))
 }
 
+/// cuBLAS, if the drafted cases name it.
+fn drafted_vendor(text: &str, problem: &Problem) -> Result<Option<Entrant>> {
+    match parse_json(text, "the JSON".as_ref())?.get("baseline").filter(|name| !name.is_null()) {
+        None => Ok(None),
+        Some(name) if name == "cublas" => GemmForm::of(problem).map(|_| Some(Entrant::Cublas)),
+        Some(name) => bail!("the only `baseline` is \"cublas\", not {name}; leave it out"),
+    }
+}
+
 fn drafted_cases(state: &State, text: &str) -> Result<(String, Problem)> {
     let mut json = parse_json(text, "the JSON".as_ref())?;
     let mut take = |name: &str| json.as_object_mut()?.remove(name)?.as_str().map(String::from);
+    take("baseline");
     let definition = take("definition").context("the JSON needs a `definition`, as a string")?;
     let signature = state
         .brief
@@ -119,8 +130,7 @@ pub(crate) fn question(run: &Run, part: Part) -> Result<Question> {
     let shown = |role: &str, kernel: Part| {
         supplied(state, kernel).map(|source| json!({"role": role, "source": source.trim_end()}))
     };
-    let mut values =
-        json!({"card": prompts::card(device), "previous": previous, "description": state.brief.description});
+    let mut values = json!({"card": prompts::card(device, state), "previous": previous, "description": state.brief.description});
     let mut user_kernels = vec![shown("reference", Part::Reference), shown("kernel", Part::Initial)];
     let template = match part {
         Part::Cases => {
@@ -179,7 +189,9 @@ pub(crate) fn read(run: &Run, part: Part, text: &str) -> Result<Result<String>> 
             let json = reply
                 .block(|block| block.trim_start().starts_with('{'))
                 .context("the reply has no ```json block")?;
-            rules::check_cases(&drafted_cases(state, &json)?.1).map(|()| json)
+            let (_, problem) = drafted_cases(state, &json)?;
+            drafted_vendor(&json, &problem)?;
+            rules::check_cases(&problem).map(|()| json)
         }
     }))
 }

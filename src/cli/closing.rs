@@ -1,0 +1,101 @@
+//! What a run prints on stdout when it stops.
+
+use std::path::Path;
+
+use super::console::Console;
+use crate::report::plain::one_line;
+use crate::report::{Ledger, Scale, Status, Summary, headline, words};
+use crate::run::{Candidate, Run, State};
+
+/// A longer run's table has only its best and its latest candidates.
+const TABLE_ROWS: usize = 40;
+
+/// Tables and speedups, and then the original tool's three closing lines.
+pub(super) fn print(console: &Console, run: &Run, status: &Status, summary: &Summary) {
+    let state = run.state();
+    if matches!(status, Status::Complete | Status::Failed(_)) && !state.candidates.is_empty() {
+        candidates(console, state);
+        summary.ledger.iter().for_each(|ledger| cases(console, state, ledger));
+        speedups(console, run, summary);
+    }
+    console.result(&format!("Summary: {}", Path::new(&summary.run_dir).join("summary.json").display()));
+    if let Some(plot) = &summary.timing_plot_path {
+        console.result(&format!("Timing plot: {plot}"));
+    }
+    match (&summary.error, summary.best_iteration) {
+        (Some(error), _) => console.result(&one_line(error, 300)),
+        (None, Some(best)) => console.result(&format!("Best candidate: {best}")),
+        (None, None) => {}
+    }
+}
+
+fn candidates(console: &Console, state: &State) {
+    let (scale, recent) = (Scale::of(state), state.candidates.len().saturating_sub(TABLE_ROWS));
+    let row = |candidate: &Candidate| {
+        let score = state.score(candidate);
+        vec![
+            candidate.label(),
+            one_line(&candidate.proposal.change, 60),
+            candidate.proposal.origin.to_string(),
+            candidate.verdict().map(|verdict| verdict.to_string()).unwrap_or_default(),
+            score.map(|score| words::score(score, state.emulated())).unwrap_or_default(),
+            score.and_then(|score| scale.as_ref()?.gain(score)).map(words::times).unwrap_or_default(),
+            if state.is_best(candidate) { "best" } else { "" }.into(),
+        ]
+    };
+    let shown = state
+        .candidates
+        .iter()
+        .filter(|candidate| candidate.proposal.candidate >= recent || state.is_best(candidate));
+    let versus = scale.as_ref().map(|scale| format!("Over {}", scale.name)).unwrap_or_default();
+    console.table(
+        &["#", "Change", "From", "Verdict", if state.emulated() { "Emulated" } else { "Time" }, &versus, ""],
+        shown.map(row).collect(),
+    );
+    console.result("");
+}
+
+fn cases(console: &Console, state: &State, ledger: &Ledger) {
+    let Some(evaluation) = state.best().and_then(|best| best.evaluation()) else { return };
+    let rows = ledger.cases.iter().filter_map(|entry| {
+        let case = evaluation.cases.get(entry.case_index)?;
+        let [kernel, upload, download] =
+            [entry.kernel_ms, entry.upload_ms, entry.download_ms].map(words::time);
+        Some(vec![
+            case.size_summary.clone(),
+            kernel,
+            words::rates(case).unwrap_or_default(),
+            upload,
+            download,
+            words::times(entry.speedup_with_transfers),
+        ])
+    });
+    console.table(&["Case", "Kernel", "", "Upload", "Download", "Speedup with both"], rows.collect());
+    console.result("");
+}
+
+fn speedups(console: &Console, run: &Run, summary: &Summary) {
+    let state = run.state();
+    let Some((found, (over, lead))) = state.conclusion().zip(headline(state)) else { return };
+    console.result(&format!(
+        "Best kernel: {}, {}",
+        run.dir.join("best.cu").display(),
+        words::score(found.best.score, state.emulated())
+    ));
+    console.result(&format!("Over {over}: {}", words::ratio(lead)));
+    if found.vendor.is_some() && found.baseline_candidate == 0 {
+        console.result(&format!("Over the initial kernel: {}", words::ratio(found.baseline.lead)));
+    }
+    console.result(&format!("Over the reference: {}", words::ratio(found.reference.lead)));
+    if let Some(projection) = summary.ledger.as_ref().and_then(|ledger| ledger.projection.as_ref()) {
+        let limit = projection
+            .amdahl_limit
+            .map(|limit| format!("; no kernel could give more than {}", words::times(limit)))
+            .unwrap_or_default();
+        let overall = words::times(projection.optimistic_overall_speedup);
+        console.result(&format!(
+            "On a job that spends {:.0}% of its time here: {overall} (an optimistic projection{limit})",
+            100.0 * projection.share
+        ));
+    }
+}

@@ -1,0 +1,60 @@
+//! What a run's speedups are relative to: the vendor baseline where there is one, else the initial kernel.
+
+use kopt_harness::measure::{Ratio, Standing};
+
+use super::words;
+use crate::run::{Candidate, State};
+
+pub(crate) struct Scale {
+    pub name: String,
+    /// A score for each case, and then their geometric mean.
+    pub scores: Vec<f64>,
+}
+
+pub(super) fn scores_of(state: &State, candidate: &Candidate) -> Option<Vec<f64>> {
+    let cases = candidate.evaluation()?.cases.iter().map(|case| case.score());
+    cases.chain([state.score(candidate)]).collect()
+}
+
+pub(super) fn scores_in(standing: &Standing) -> Vec<f64> {
+    [&standing.case_scores[..], &[standing.score]].concat()
+}
+
+pub(super) fn is_tuned(candidate: &Candidate) -> bool {
+    candidate.result.as_ref().is_some_and(|result| result.tuned.is_some())
+}
+
+fn initial_name(baseline: &Candidate) -> String {
+    match baseline.proposal.candidate {
+        0 => "the initial kernel".into(),
+        _ => format!("candidate {}", baseline.label()),
+    }
+}
+
+impl Scale {
+    pub(crate) fn of(state: &State) -> Option<Self> {
+        if let Some(yardsticks) = state.yardsticks.as_ref().filter(|found| !found.vendor_ms.is_empty()) {
+            return Some(Self {
+                name: words::vendor_name(state).into(),
+                scores: yardsticks.vendor_ms.clone(),
+            });
+        }
+        let baseline = state.baseline()?;
+        let untuned =
+            state.conclusion().filter(|_| is_tuned(baseline)).map(|found| scores_in(&found.baseline));
+        Some(Self { name: initial_name(baseline), scores: untuned.or(scores_of(state, baseline))? })
+    }
+
+    pub(crate) fn gain(&self, score: f64) -> Option<f64> {
+        Some(self.scores.last()? / score)
+    }
+}
+
+/// The best kernel's lead in the final measurement, with what it is over.
+pub(crate) fn headline(state: &State) -> Option<(String, Ratio)> {
+    let found = state.conclusion()?;
+    Some(match &found.vendor {
+        Some(vendor) => (words::vendor_name(state).into(), vendor.lead),
+        None => (initial_name(state.baseline()?), found.baseline.lead),
+    })
+}
