@@ -95,8 +95,9 @@ impl Fixture {
     /// The share of expected values that are NaN or infinite.
     pub(super) fn non_finite_share(&self, rig: &Rig) -> Outcome<f64> {
         if let Some(share) = self.non_finite.get() {
- return Ok(*share); }
- let (mut found, mut total) = (0, 0);
+            return Ok(*share);
+        }
+        let (mut found, mut total) = (0, 0);
         for expected in &self.outputs {
             let tensor = &self.recipe.instance.tensors[expected.index];
             let count = |_, [bytes]: [&[u8]; 1]| {

@@ -150,8 +150,9 @@ impl Prober<'_> {
             _ => (&case.recipe, Depth::Usual),
         });
         let unlisted = self.unlisted_branches(shapes).into_iter().map(|recipe| (recipe, Depth::Usual));
-        for alternatives in
-            listed.chain(unlisted).flat_map(|(base, depth)| values::probes(bench, &self.program.source, base, depth))
+        for alternatives in listed
+            .chain(unlisted)
+            .flat_map(|(base, depth)| values::probes(bench, &self.program.source, base, depth))
         {
             for recipe in alternatives {
                 if let Some(fixture) = self.fixture(&recipe)? {

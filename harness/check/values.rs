@@ -98,7 +98,9 @@ pub(super) fn probes(bench: &Bench, source: &str, base: &Recipe, depth: Depth) -
         Depth::All => changes.len(),
     };
     let past_half = PAST_HALF
-        .map(|power| (format!("scaled by 2^{power}, past the range of half"), Change::Scale(2f64.powi(power))))
+        .map(|power| {
+            (format!("scaled by 2^{power}, past the range of half"), Change::Scale(2f64.powi(power)))
+        })
         .into_iter()
         .filter(|_| narrows(source, tensors, bench.task.precision));
     for (what, change) in changes.into_iter().take(affordable).chain(past_half) {

@@ -25,6 +25,8 @@ const GIVE_UP_AFTER: usize = 16;
 const SCREENING_SHARE: f64 = 0.85;
 /// Each round of the race: how many run, how far behind the leader they may be, and their launches.
 const ROUNDS: [(usize, f64, usize); 2] = [(6, 1.10, 10), (3, 1.03, 30)];
+/// A round with time for fewer would tell no more than screening did.
+const LEAST_LAUNCHES: usize = 5;
 
 /// The device, as the tuner sees it. The inner error is the kernel's fault.
 pub(crate) trait Tester {
@@ -35,6 +37,8 @@ pub(crate) trait Tester {
         case: usize,
         launches: usize,
     ) -> Result<Result<Vec<f64>, Failure>>;
+    /// The time lost so far to other users of the device.
+    fn waited(&self) -> Duration;
     fn progress(&mut self, text: String);
 }
 
@@ -62,19 +66,23 @@ struct Search<'a> {
     taken: Vec<bool>,
     /// The trial that first had each compiled code and launches.
     codes: HashMap<String, usize>,
+    /// When the search began, and how long the tester had waited by then.
+    start: (Instant, Duration),
 }
 
 /// `None` if the plan is invalid, which checking the kernel will explain.
 pub(crate) fn sweep(source: &str, setup: &Setup, tester: &mut dyn Tester) -> Result<Option<Sweep>> {
-    let start = Instant::now();
     let Ok(mut search) = Search::new(source, setup, tester) else { return Ok(None) };
-    search.screen_all(start + setup.budget.mul_f64(SCREENING_SHARE))?;
-    (0..search.scalars.len()).try_for_each(|case| search.race(case))?;
-    Ok(Some(Sweep { seconds: start.elapsed().as_secs_f64(), ..search.sweep }))
+    let screening = setup.budget.mul_f64(SCREENING_SHARE);
+    search.screen_all(screening)?;
+    let (racing, cases) = (setup.budget - search.elapsed().min(screening), search.scalars.len());
+    (0..cases).try_for_each(|case| search.race(case, racing.as_secs_f64() * 1e3 / cases as f64))?;
+    Ok(Some(Sweep { seconds: search.elapsed().as_secs_f64(), ..search.sweep }))
 }
 
 impl<'a> Search<'a> {
     fn new(source: &str, setup: &'a Setup, tester: &'a mut dyn Tester) -> Result<Self> {
+        let start = (Instant::now(), tester.waited());
         let (problem, device) = (setup.problem, setup.limits.narrow(setup.device));
         let knobs = Plan::parse(source, &problem.signature)?.tunables().next().is_none();
         let source = if knobs { knobs::add(source, |_| true) } else { source.into() };
@@ -136,7 +144,13 @@ impl<'a> Search<'a> {
             points,
             strategies,
             codes: HashMap::new(),
+            start,
         })
+    }
+
+    /// Waiting for the device does not count, or a busy one would leave kernels untuned.
+    fn elapsed(&self) -> Duration {
+        self.start.0.elapsed().saturating_sub(self.tester.waited() - self.start.1)
     }
 
     fn pinned(&self, values: &[i64]) -> String {
@@ -175,7 +189,7 @@ impl<'a> Search<'a> {
     }
 
     /// The defaults are always tried, however short the time.
-    fn screen_all(&mut self, deadline: Instant) -> Result<()> {
+    fn screen_all(&mut self, deadline: Duration) -> Result<()> {
         let (mut pool, mut ready) =
             (Pool::new(self.setup.compile.clone(), self.setup.cores), VecDeque::<Compiled>::new());
         let default_points = std::mem::replace(&mut self.sweep.defaults, vec![None; self.scalars.len()]);
@@ -183,7 +197,7 @@ impl<'a> Search<'a> {
         self.taken[..defaults].fill(true);
         let (mut submitted, mut defaults_left) = (0, defaults);
         loop {
-            let left = deadline.saturating_duration_since(Instant::now());
+            let left = deadline.saturating_sub(self.elapsed());
             let failing = self.sweep.trials.len() >= GIVE_UP_AFTER
                 && self.sweep.trials.iter().all(|trial| trial.failure.is_some());
             let over = left.is_zero() || failing;
@@ -227,7 +241,7 @@ impl<'a> Search<'a> {
                     .zip(&mut self.sweep.defaults)
                     .filter(|(default, _)| **default == Some(point));
                 own.for_each(|(_, trial)| *trial = Some(self.sweep.trials.len()));
-            } else if Instant::now() >= deadline {
+            } else if self.elapsed() >= deadline {
                 continue;
             }
             self.record(point, images)?;
@@ -320,15 +334,19 @@ impl<'a> Search<'a> {
     }
 
     /// The default always runs, since a pick must be seen to beat it.
-    fn race(&mut self, case: usize) -> Result<()> {
+    fn race(&mut self, case: usize, mut left_ms: f64) -> Result<()> {
         for (places, behind, launches) in ROUNDS {
             let (ranking, trials) = (self.sweep.ranking(case), &self.sweep.trials);
             let close = ranking.iter().take(places).filter(|(_, millis)| *millis <= behind * ranking[0].1);
             let default = self.sweep.defaults[case].filter(|trial| trials[*trial].millis[case].is_some());
             let field: indexmap::IndexSet<usize> = close.map(|(trial, _)| *trial).chain(default).collect();
-            if field.len() < 2 {
+            let lap_ms: f64 = field.iter().filter_map(|trial| trials[*trial].millis[case]).sum();
+            // Two more laps warm up.
+            let launches = launches.min((left_ms / lap_ms - 2.0) as usize);
+            if field.len() < 2 || launches < LEAST_LAUNCHES {
                 break;
             }
+            left_ms -= (launches + 2) as f64 * lap_ms;
             let sources = field.iter().map(|trial| self.pinned(&trials[*trial].values)).collect();
             // A kernel that fails only now and then has no race times, and meets the full checks next.
             let Ok(times) = self.tester.race(sources, self.sweep.cases[case], launches)? else { break };

@@ -33,11 +33,15 @@ struct Scripted<F> {
     /// `None` is a crash.
     time: F,
     screened: usize,
+    raced_ms: f64,
+    /// Before each screening.
+    wait: Duration,
 }
 
 impl<F: Fn(&Tuned, usize) -> Option<f64>> Tester for Scripted<F> {
     fn screen(&mut self, source: &str, case: usize, _: Option<f64>) -> Result<Result<f64, Failure>> {
         self.screened += 1;
+        std::thread::sleep(self.wait);
         let crash = Failure {
             check: Check::Cases,
             rejection: Rejection::new(Verdict::Crashed, "scripted"),
@@ -47,18 +51,34 @@ impl<F: Fn(&Tuned, usize) -> Option<f64>> Tester for Scripted<F> {
             .ok_or(crash))
     }
 
-    fn race(&mut self, sources: Vec<String>, case: usize, _: usize) -> Result<Result<Vec<f64>, Failure>> {
+    fn race(
+        &mut self,
+        sources: Vec<String>,
+        case: usize,
+        launches: usize,
+    ) -> Result<Result<Vec<f64>, Failure>> {
         let screened = self.screened;
-        let times = sources.iter().map(|source| self.screen(source, case, None).unwrap()).collect();
+        let times: Result<Vec<f64>, _> =
+            sources.iter().map(|source| self.screen(source, case, None).unwrap()).collect();
         self.screened = screened;
+        self.raced_ms += launches as f64 * times.iter().flatten().sum::<f64>();
         Ok(times)
+    }
+
+    fn waited(&self) -> Duration {
+        self.wait * self.screened as u32
     }
 
     fn progress(&mut self, _: String) {}
 }
 
-/// The code ignores the macro `UNUSED`, and does not compile where `ITEMS` is 3.
 fn run(source: &str, seconds: u64, time: impl Fn(&Tuned, usize) -> Option<f64>) -> (Sweep, usize) {
+    let mut tester = Scripted { time, screened: 0, raced_ms: 0.0, wait: Duration::ZERO };
+    (run_on(source, seconds, &mut tester), tester.screened)
+}
+
+/// The code ignores the macro `UNUSED`, and does not compile where `ITEMS` is 3.
+fn run_on(source: &str, seconds: u64, tester: &mut dyn Tester) -> Sweep {
     let compile = |unit: &Unit, _| {
         let code: String = unit.source.lines().filter(|line| !line.contains("UNUSED")).collect();
         let image = Image {
@@ -83,8 +103,7 @@ fn run(source: &str, seconds: u64, time: impl Fn(&Tuned, usize) -> Option<f64>) 
         compile: Arc::new(compile),
         cores: 4,
     };
-    let mut tester = Scripted { time, screened: 0 };
-    (sweep(source, &setup, &mut tester).unwrap().unwrap(), tester.screened)
+    sweep(source, &setup, tester).unwrap().unwrap()
 }
 
 const KERNEL: &str = "// kopt: tune THREADS = 256, 64, 1024, 2048\n// kopt: tune ITEMS = 1, 2, 3, 4\n// kopt: tune UNUSED = 0, 1\n\
@@ -138,6 +157,22 @@ fn with_no_time_or_no_gain_the_source_stays_as_it_is() {
     assert_eq!((hurried.trials.len(), hurried.picked_source(KERNEL, &problem())), (1, KERNEL.into()));
     let (flat, _) = run(KERNEL, 600, |tuned, _| Some(if tuned["THREADS"] == 64 { 0.995 } else { 1.0 }));
     assert_eq!(flat.picked_source(KERNEL, &problem()), KERNEL);
+}
+
+#[test]
+fn the_race_keeps_to_the_budget() {
+    let mut tester =
+        Scripted { time: |_: &Tuned, _| Some(3000.0), screened: 0, raced_ms: 0.0, wait: Duration::ZERO };
+    run_on(KERNEL, 600, &mut tester);
+    assert!((300e3..600e3).contains(&tester.raced_ms), "{}", tester.raced_ms);
+}
+
+#[test]
+fn waiting_for_the_device_costs_no_tuning_time() {
+    // The waits add up to twice the budget.
+    let mut tester =
+        Scripted { time: landscape, screened: 0, raced_ms: 0.0, wait: Duration::from_millis(200) };
+    assert_eq!(run_on(KERNEL, 2, &mut tester).trials.len(), 32);
 }
 
 #[test]

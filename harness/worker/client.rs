@@ -165,8 +165,13 @@ impl Worker {
             Ok(Answer::Concerns(concerns)) => Ok(concerns),
             Ok(_) => Err(unexpected()),
             Err(Failure { rejection, .. }) => {
-                let text =
-                    format!("the reference cannot be used ({}): {}", rejection.verdict, rejection.reason);
+                let reason = rejection.reason.replace("kernel.cu", "reference.cu");
+                let help = if reason.contains("help:") { "" } else { "\nhelp: correct the reference kernel" };
+                let text = format!(
+                    "the reference cannot be used ({}): {}{help}",
+                    rejection.verdict,
+                    reason.trim_end()
+                );
                 Ok(vec![Concern { severity: Severity::Fatal, blame: Blame::Reference, text }])
             }
         }

@@ -11,7 +11,7 @@ use super::cache::Cache;
 use super::compiler::{Compiler, toolchain};
 use super::handle::Runner;
 use super::health::Health;
-use super::lock::GpuLock;
+use super::lock::{Access, GpuLock};
 use super::protocol::{
     Answer, DeviceChoice, Done, FromRunner, Job, Machine, News, Options, ToRunner, Trouble,
 };
@@ -57,6 +57,10 @@ pub(super) struct Session<'a> {
     pub(super) compiler: Arc<Compiler>,
     runner: Option<Runner>,
     lock: Option<GpuLock>,
+    /// What the current job needs of the card.
+    access: Access,
+    /// For other processes, in all.
+    pub(super) waited: Duration,
     health: Option<Health>,
     pub(super) task: Option<Task>,
     /// Probes on which the reference crashed or hung.
@@ -98,6 +102,8 @@ impl<'a> Session<'a> {
             lock: gpu.map(|_| GpuLock::open(&device.id)).transpose()?,
             health: gpu.and_then(|_| Health::watch(&device.id)),
             machine: Machine { device, compiler, unconfined },
+            access: Access::Shared,
+            waited: Duration::ZERO,
             options,
             gpu,
             blobs: blobs.into(),
@@ -137,11 +143,13 @@ impl<'a> Session<'a> {
         if let Some(known) = store.as_ref().and_then(Cache::get) {
             return Ok(Answer::Ceilings(known).into());
         }
-        let start = Instant::now();
+        let (start, waited) = (Instant::now(), self.waited);
+        self.access =
+            if matches!(job, Job::SelfTest | Job::Probe(_)) { Access::Shared } else { Access::Alone };
         let done = self.acquire_gpu().and_then(|()| self.run_locked(job));
         self.release_gpu();
         let mut done = done?;
-        done.spent.total = start.elapsed().as_secs_f64();
+        done.spent.total = start.elapsed().saturating_sub(self.waited - waited).as_secs_f64();
         if let (Some(store), Ok(Answer::Ceilings(measured))) = (store, &done.result) {
             store.put(measured);
         }
@@ -294,9 +302,12 @@ impl<'a> Session<'a> {
         )
     }
 
-    fn acquire_gpu(&self) -> Result<()> {
+    fn acquire_gpu(&mut self) -> Result<()> {
         let waiting = || (self.report)(News::Step("waiting for another kopt to finish with the GPU".into()));
-        self.lock.as_ref().map_or(Ok(()), |lock| lock.acquire(waiting))
+        if let Some(lock) = &self.lock {
+            self.waited += lock.acquire(self.access, waiting)?;
+        }
+        Ok(())
     }
 
     fn release_gpu(&self) {

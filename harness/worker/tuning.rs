@@ -54,6 +54,10 @@ impl Tester for Session<'_> {
         self.times(&Job::Race { sources, case, launches })
     }
 
+    fn waited(&self) -> Duration {
+        self.waited
+    }
+
     fn progress(&mut self, text: String) {
         (self.report)(News::Step(text));
     }

@@ -30,10 +30,11 @@ pub(super) fn entry(run: &Run, candidate: &Candidate) -> Result<Value> {
             "expected_benefit": proposal.expectation,
         })
     });
-    let outputs = run.frozen()?.problem.signature.tensors().filter(|tensor| tensor.role == Role::Output).count();
-    let case_runs = evaluation
-        .into_iter()
-        .flat_map(|evaluation| evaluation.cases.iter().map(|case| case_run(evaluation, case, &file, outputs)));
+    let outputs =
+        run.frozen()?.problem.signature.tensors().filter(|tensor| tensor.role == Role::Output).count();
+    let case_runs = evaluation.into_iter().flat_map(|evaluation| {
+        evaluation.cases.iter().map(|case| case_run(evaluation, case, &file, outputs))
+    });
     Ok(json!({
         "iteration": proposal.iteration,
         "attempt": proposal.attempt,
@@ -66,7 +67,9 @@ pub(super) fn entry(run: &Run, candidate: &Candidate) -> Result<Value> {
 fn case_run(evaluation: &Evaluation, case: &CaseResult, file: &str, outputs: usize) -> Value {
     let ok = evaluation.verdict == Verdict::Correct;
     let comparisons: Vec<Value> = match ok {
-        true => (0..outputs).map(|output| json!({"output_index": output, "ok": true, "mismatch_count": 0})).collect(),
+        true => (0..outputs)
+            .map(|output| json!({"output_index": output, "ok": true, "mismatch_count": 0}))
+            .collect(),
         false => vec![json!({"ok": false, "error": evaluation.reason})],
     };
     json!({
