@@ -55,14 +55,16 @@ class Bench:
             sys.exit(f"kopt {' '.join(arguments)} failed:\n{done.stderr.decode()[-2000:]}")
         return time.perf_counter() - start
 
-    def history(self) -> Any:
-        return json.loads((self.run_dir / "history.json").read_text())
+    def history(self) -> list[dict[str, Any]]:
+        return list(json.loads((self.run_dir / "history.json").read_text()))
 
     def scripted(self, kernel: str, iterations: int) -> float:
-        """Starts a run whose every reply is `kernel`."""
+        """Starts a run from the reference, whose every reply is `kernel`."""
         (self.folder / "reply.md").write_text(f"```cuda\n{kernel}```\n")
         model = ["--model-command", "cat reply.md", "--max-iterations", str(iterations)]
-        return self.run("--workload", "w", "--tune-seconds", "0", *model)
+        return self.run(
+            "--workload", "w", "--initial-kernel", "w/reference.cu", "--tune-seconds", "0", *model
+        )
 
 
 def row(what: str, found: str) -> None:
@@ -80,7 +82,10 @@ def tuning(bench: Bench) -> None:
     # The true best is sought among the quick times' leaders, each given a full evaluation.
     trials = [trial for trial in csv.DictReader((bench.run_dir / "sweep.csv").open()) if trial["case_0_ms"]]
     leaders = sorted(trials, key=lambda trial: float(trial["case_0_ms"]))[:8]
-    picks = [", ".join(f"{name} = {trial[name]}" for name in entry["tuning"]["cases"][0]["picked"]) for trial in leaders]
+    picks = [
+        ", ".join(f"{name} = {trial[name]}" for name in entry["tuning"]["cases"][0]["picked"])
+        for trial in leaders
+    ]
     for number, pick in enumerate(picks, 1):
         (bench.folder / f"{number}.md").write_text(f"```cuda\n{TILED}// kopt: pick {pick}\n```\n")
     command = "n=$(($(cat count 2>/dev/null || echo 0) + 1)); echo $n > count; cat $n.md"
@@ -99,6 +104,7 @@ def candidate(bench: Bench) -> None:
     bench.scripted(TILED, 1)
     entry = bench.history()[1]
     checks, probes = entry["check_seconds"], entry["probe_seconds"]
+    assert checks["compile"] > 0.05 and probes["total"] > 0, "the candidate must be new, and be probed"
     results = [case["harness_result"] for case in entry["case_runs"]]
     launches = sum(result["latency_ms"] * (result["timed_launches"] + 11) for result in results) / 1e3
     beyond = checks["total"] - checks["compile"] - launches
@@ -131,16 +137,28 @@ def large(bench: Bench) -> None:
 def long(bench: Bench) -> None:
     bench.workload(TESTS / "gauntlet" / "relu", [{"scalars": {"a": 1.5, "n": 1 << 16}}])
     # Slower than the initial kernel, so that no candidate is probed.
-    slow = (bench.folder / "w" / "reference.cu").read_text().replace("    if (i < n)", "    __nanosleep(9000);\n    if (i < n)")
+    slow = (
+        (bench.folder / "w" / "reference.cu")
+        .read_text()
+        .replace("    if (i < n)", "    __nanosleep(9000);\n    if (i < n)")
+    )
     bench.scripted(slow, 1000)
-    prompts = sorted((bench.run_dir / "calls").glob("*.prompt.md"), key=lambda file: int(file.name.split("-")[0]))
+    prompts = sorted(
+        (bench.run_dir / "calls").glob("*.prompt.md"), key=lambda file: int(file.name.split("-")[0])
+    )
     asked = [json.loads(line).get("asked") for line in (bench.run_dir / "journal.jsonl").open()]
     stamps = [(bench.run_dir / "blobs" / call["prompt"]).stat().st_mtime for call in asked if call]
     for first, last in [(20, 99), (920, 999)]:
         each = (stamps[last] - stamps[first]) / (last - first) * 1e3
-        row(f"Candidates {first + 1} to {last + 1}", f"{each:.0f} ms each; a prompt of {prompts[last].stat().st_size} bytes")
+        row(
+            f"Candidates {first + 1} to {last + 1}",
+            f"{each:.0f} ms each; a prompt of {prompts[last].stat().st_size} bytes",
+        )
     more = ["--provider", "manual", "--max-iterations", "1001"]
-    row("Resuming those 1,000, to the next prompt and exit", f"{bench.run('resume', str(bench.run_dir), *more, code=75):.2f} s")
+    row(
+        "Resuming those 1,000, to the next prompt and exit",
+        f"{bench.run('resume', str(bench.run_dir), *more, code=75):.2f} s",
+    )
 
 
 def record(bench: Bench) -> None:
