@@ -15,6 +15,7 @@ use common::server::{Scripted, Server, fenced};
 use common::{RIGHT, Ran, Sandbox, files_under, scale_kernel};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
+use regex_lite::Regex;
 use serde_json::{Value, json};
 use watch::{RUN, Running, events, finish, journal, processes, small_workload, wait_until};
 
@@ -77,12 +78,18 @@ fn run(sandbox: &Sandbox, line: &str, server: &Server) -> Ran {
     start(sandbox, line, server).finish()
 }
 
+/// How long the checks took is all that may differ between two runs from one seed.
+fn timeless(text: &str) -> String {
+    static SECONDS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"_seconds": ?\{[^}]*\}"#).unwrap());
+    SECONDS.replace_all(text, "").into()
+}
+
 /// Every file of a run but its journal, with its own place left out.
 fn contents(sandbox: &Sandbox, run: &str) -> BTreeMap<PathBuf, String> {
     let folder = sandbox.path(run).canonicalize().unwrap();
     let entry = |file: PathBuf| {
         let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).replace(folder.to_str().unwrap(), "");
-        (file.strip_prefix(&folder).unwrap().to_owned(), text)
+        (file.strip_prefix(&folder).unwrap().to_owned(), timeless(&text))
     };
     files_under(&folder).into_iter().filter(|file| !file.ends_with("journal.jsonl")).map(entry).collect()
 }
@@ -107,7 +114,7 @@ impl Control {
     fn assert_same(&self, sandbox: &Sandbox) {
         // Drafts that are asked for together may be read in either order.
         let lines = |journal: &[Value]| {
-            let mut lines: Vec<String> = journal.iter().map(Value::to_string).collect();
+            let mut lines: Vec<String> = journal.iter().map(|event| timeless(&event.to_string())).collect();
             lines.sort();
             lines
         };

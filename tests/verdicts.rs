@@ -186,7 +186,8 @@ fn garbage_shows_through_fmaxf_and_fminf() {
 fn a_seed_repeats_a_result() {
     let (sandbox, source) = (workload(|_| {}), scale_kernel("y[i] = x[i];"));
     let first = sandbox.eval(&source, CPU);
-    assert_eq!(sandbox.eval(&source, &format!("{CPU} --seed {}", first["seed"])), first);
+    let again = sandbox.eval(&source, &format!("{CPU} --seed {}", first["seed"]));
+    assert_eq!(common::timeless(again), common::timeless(first.clone()));
     assert_ne!(sandbox.eval(&source, CPU)["reason"], first["reason"]);
 }
 

@@ -58,6 +58,10 @@ impl Roofline {
             (DType::Float64, Precision::Full) => ceilings.float64_tflops,
             (dtype, _) if dtype.size() == 1 => 2.0 * tensor,
             (dtype, _) if dtype.size() == 2 => tensor,
+            // Only tensor cores can outrun the float32 units, and they need three half products for each.
+            (_, Precision::Full) if flops.unwrap_or(0.0) / millis / 1e9 > 1.1 * ceilings.float32_tflops => {
+                (tensor / 3.0).max(ceilings.float32_tflops)
+            }
             (_, Precision::Full) => ceilings.float32_tflops,
             (_, Precision::Tf32) => (tensor / 2.0).max(ceilings.float32_tflops),
             _ => tensor,
@@ -128,7 +132,7 @@ mod tests {
         assert!(roofline(500_000_000, 1, Precision::Full, 0.4).2);
         assert_eq!(
             roofline(1000, 100_000_000_000, Precision::Full, 0.5),
-            (Bound::Arithmetic, 400, false),
+            (Bound::Arithmetic, 75, false),
             "split operands on tensor cores"
         );
         assert!(roofline(1000, 100_000_000_000, Precision::Full, 0.05).2);

@@ -55,7 +55,7 @@ pub(super) struct SearchFlags {
     #[arg(long, value_name = "N")]
     pub max_iterations: Option<u32>,
     /// Repairs of each proposal or draft, and retries of each request [default: 2]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", aliases = ["max-r", "max-re"])]
     max_retries: Option<u32>,
     /// Who proposes kernels [default: inferred from --model-command, --model and the keys present]
     #[arg(long, value_enum)]

@@ -169,6 +169,12 @@ pub fn scale_kernel(body: &str) -> String {
     )
 }
 
+/// An evaluation without how long its checks took, which no seed repeats.
+pub fn timeless(mut evaluation: Value) -> Value {
+    evaluation.as_object_mut().unwrap().retain(|field, _| !field.ends_with("_seconds"));
+    evaluation
+}
+
 pub const RIGHT: &str = "y[i] = a * x[i];";
 
 #[track_caller]

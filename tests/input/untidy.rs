@@ -22,7 +22,7 @@ fn windows(text: &str) -> String {
 
 fn evaluation(sandbox: &Sandbox, folder: &str) -> Value {
     let line = format!("eval --workload '{folder}' '{folder}/initial.cu' --device cpu --seed 7 --json");
-    sandbox.kopt(&line).exits(0).json()
+    crate::common::timeless(sandbox.kopt(&line).exits(0).json())
 }
 
 /// The workload as a run freezes it, which is all that later steps see.
