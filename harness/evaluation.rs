@@ -187,6 +187,19 @@ impl Evaluation {
         self.dropped_probes = dropped;
     }
 
+    /// What check 4 found, if the kernel passed it, worded for a later evaluation on a like card.
+    pub(crate) fn probes(&self) -> Option<Probed> {
+        const ELSEWHERE: &str = ", on another card of this model";
+        let reworded = |record: &CheckRecord| CheckRecord {
+            note: record.note.replace(ELSEWHERE, "") + ELSEWHERE,
+            ..record.clone()
+        };
+        let checks: Vec<_> =
+            self.checks.iter().filter(|record| record.check > Check::Timing).map(reworded).collect();
+        (self.verdict == Verdict::Correct && !checks.is_empty())
+            .then(|| Probed { checks, dropped: self.dropped_probes.clone() })
+    }
+
     /// Also wipes the times.
     pub fn fail(&mut self, Failure { check, rejection, .. }: Failure) {
         (self.verdict, self.reason) = (rejection.verdict, Some(rejection.reason));

@@ -410,6 +410,23 @@ fn twenty_runs_at_once_get_twenty_directories() {
 }
 
 #[test]
+fn another_card_measures_again_and_repeats_the_probes_unless_it_is_of_the_same_model() {
+    for (model, inherited) in [("CPU emulator", true), ("Another model", false)] {
+        let sandbox = SEARCHED.cut(SEARCHED.journal.len());
+        let file = format!("{RUN}/journal.jsonl");
+        sandbox.edit(&file, r#""id":"cpu""#, r#""id":"old""#);
+        sandbox.edit(&file, r#""device":"cpu","evaluation""#, r#""device":"old","evaluation""#);
+        sandbox.edit(&file, r#""device":"cpu","best"#, r#""device":"old","best"#);
+        sandbox.edit(&file, r#""name":"CPU emulator""#, &format!(r#""name":"{model}""#));
+        sandbox.kopt(&format!("{RESUME} --provider none")).exits(0).says("Best candidate: 1");
+        let again = &events(&sandbox, "evaluated")[3]["result"];
+        let checks = again["evaluation"]["checks"].to_string();
+        assert_eq!((&again["device"], &again["promoted"]), (&json!("cpu"), &json!(true)));
+        assert!(checks.contains("value_probes") && checks.contains("another card") == inherited, "{checks}");
+    }
+}
+
+#[test]
 fn a_moved_run_resumes_from_its_journal_and_blobs_alone() {
     let asked = SEARCHED.journal.iter().rposition(|event| event.get("asked").is_some()).unwrap();
     let (sandbox, server) = (SEARCHED.cut(asked), Server::replying(search_replies().split_off(2)));

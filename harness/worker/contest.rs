@@ -43,7 +43,27 @@ impl Holder<'_> {
 impl Worker {
     pub fn contest(&mut self, original: &str, holder: Option<Holder>, tune_seconds: f64) -> Result<Contest> {
         let mut sweep = self.tune(original, tune_seconds)?;
-        let (source, mut evaluation) = self.qualify(original, sweep.as_mut(), holder)?;
+        let (source, evaluation) = self.qualify(original, sweep.as_mut(), holder)?;
+        Ok(Contest { sweep, ..self.challenge(source, evaluation, holder)? })
+    }
+
+    /// For a kernel that another card of this model has evaluated. Its picks and probes hold here too.
+    pub fn rematch(&mut self, source: &str, holder: Option<Holder>, earlier: &Evaluation) -> Result<Contest> {
+        let Some(probed) = earlier.probes() else { return self.contest(source, holder, 0.0) };
+        let mut evaluation = self.check(source)?;
+        if evaluation.score().is_some() {
+            evaluation.add_probes(probed);
+            evaluation.probe_seconds = earlier.probe_seconds;
+        }
+        self.challenge(source.into(), evaluation, holder)
+    }
+
+    fn challenge(
+        &mut self,
+        source: String,
+        mut evaluation: Evaluation,
+        holder: Option<Holder>,
+    ) -> Result<Contest> {
         let (mut challenge, mut promoted) =
             (None, holder.is_none() && evaluation.verdict == Verdict::Correct);
         if let Some(holder) = holder.filter(|holder| holder.is_threatened_by(&evaluation)) {
@@ -58,7 +78,7 @@ impl Worker {
                 Err(failure) => evaluation.fail(failure),
             }
         }
-        Ok(Contest { source, evaluation, sweep, challenge, promoted })
+        Ok(Contest { source, evaluation, sweep: None, challenge, promoted })
     }
 
     /// Checks the file with its picks. A pick that fails gives way to the next fastest configuration.

@@ -41,11 +41,11 @@ impl State {
             .map(|candidate| candidate.proposal.candidate)
     }
 
-    /// A candidate's last judgement, if it was tuned on a card of the current one's model.
-    fn tuned_alike(&self, candidate: usize) -> Option<&Judgement> {
+    /// A candidate's last judgement, if that was on a card of the current one's model, with the same compiler.
+    fn judged_alike(&self, candidate: usize) -> Option<&Judgement> {
         let (result, current) = (self.candidates[candidate].result.as_ref()?, self.machine()?);
-        let alike = self.machines.get(&result.device)?.device.name == current.device.name;
-        (alike && result.findings.is_some()).then_some(result)
+        let earlier = self.machines.get(&result.device)?;
+        (earlier.device.name == current.device.name && earlier.compiler == current.compiler).then_some(result)
     }
 }
 
@@ -73,20 +73,18 @@ impl Run {
     }
 
     pub(crate) fn evaluate(&self, lab: &mut Lab, candidate: usize) -> Result<Event> {
-        // A requeued job often lands on another card of the same model, where the picks still hold.
-        let (entry, kept) = (&self.state.candidates[candidate], self.state.tuned_alike(candidate));
+        // A requeued job often lands on another card of the same model.
+        let (entry, kept) = (&self.state.candidates[candidate], self.state.judged_alike(candidate));
         let proposed = self.blobs.text(&entry.proposal.source)?;
-        let (entered, tune_seconds) = match kept {
-            Some(_) => (self.source(entry)?, 0.0),
-            None => (proposed.clone(), self.state.settings.tune_seconds),
-        };
         let best = self.state.best().filter(|best| best.proposal.candidate != candidate);
         let held =
             best.map(|best| self.source(best)).transpose()?.zip(best.and_then(|best| self.state.score(best)));
         let holder = held.as_ref().map(|(source, score)| Holder { source, score: *score });
         let worker = self.bench(lab)?;
-        let Contest { source, evaluation, sweep, challenge, promoted } =
-            worker.contest(&entered, holder, tune_seconds)?;
+        let Contest { source, evaluation, sweep, challenge, promoted } = match kept {
+            Some(earlier) => worker.rematch(&self.source(entry)?, holder, &earlier.evaluation)?,
+            None => worker.contest(&proposed, holder, self.state.settings.tune_seconds)?,
+        };
         let result = Judgement {
             device: worker.machine().device.id.clone(),
             evaluation,
