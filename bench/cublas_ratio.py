@@ -3,9 +3,7 @@
 
 usage: cublas_ratio.py KOPT RUN
 
-The run's scalars must be named M, N and K. torch.mm is timed as kopt times kernels: its output is
-overwritten and L2 is swept by reading before each launch, a pair of CUDA events surrounds each, and a
-case's time is the median of 100 launches after 10 warm-up ones.
+The run's scalars must be named M, N and K. torch.mm neither scales nor adds to its output.
 """
 
 import json
@@ -15,30 +13,19 @@ import sys
 from pathlib import Path
 
 import torch
-
-WARMUP, LAUNCHES = 10, 100
+from torch_timer import median_ms
 
 
 def cublas_ms(m: int, n: int, k: int) -> float:
     a, b = torch.randn(m, k, device="cuda"), torch.randn(k, n, device="cuda")
     c = torch.empty(m, n, device="cuda")
-    sweep = torch.zeros(int(2.5 * torch.cuda.get_device_properties(0).L2_cache_size) // 4, device="cuda")
-    pairs = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(WARMUP + LAUNCHES)]
-    for start, end in pairs:
-        c.fill_(float("nan"))
-        sweep.sum()
-        start.record()
-        torch.mm(a, b, out=c)
-        end.record()
-    torch.cuda.synchronize()
-    return float(statistics.median(start.elapsed_time(end) for start, end in pairs[WARMUP:]))
+    return median_ms(lambda: torch.mm(a, b, out=c))
 
 
 def main(kopt: str, run: Path) -> None:
     command = [kopt, "eval", "--workload", str(run), str(run / "best.cu"), "--json"]
     result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     cases = json.loads((run / "input_cases.json").read_text())["cases"]
-    torch.backends.cuda.matmul.allow_tf32 = False
 
     print(f"{result['device']}, {result['compiler']}, PyTorch {torch.__version__}\n")
     print("| M × N × K | best.cu | cuBLAS | Ratio |\n|---|---|---|---|")

@@ -155,9 +155,12 @@ def long(bench: Bench) -> None:
             f"{each:.0f} ms each; a prompt of {prompts[last].stat().st_size} bytes",
         )
     more = ["--provider", "manual", "--max-iterations", "1001"]
+    start = time.time()
+    whole = bench.run("resume", str(bench.run_dir), *more, code=75)
+    going = next((bench.run_dir / "pending").iterdir()).stat().st_mtime - start
     row(
-        "Resuming those 1,000, to the next prompt and exit",
-        f"{bench.run('resume', str(bench.run_dir), *more, code=75):.2f} s",
+        "Resuming those 1,000",
+        f"{going:.2f} s to the next prompt, and {whole:.2f} s to redraw the reports and exit",
     )
 
 

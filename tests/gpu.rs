@@ -266,13 +266,21 @@ fn cublas_is_a_baseline_only_where_it_computes_the_same() {
 }
 
 #[test]
-#[ignore = "needs a GPU"]
+#[ignore = "needs a Hopper GPU"]
 fn the_built_in_kernels_are_correct() {
-    for name in ["sgemm", "softmax"] {
-        for kernel in common::files_under(format!("examples/{name}/kernels").as_ref()) {
-            Sandbox::new()
-                .kopt(&format!("eval --workload {name} '{}'", common::repo(kernel.to_str().unwrap())))
-                .exits(0);
-        }
+    for (name, kernel) in common::built_in_kernels() {
+        Sandbox::new().kopt(&format!("eval --workload {name} '{}'", kernel.display())).exits(0);
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_building_blocks() {
+    assert_verdict(&Sandbox::with_workload().eval(&fixture("blocks"), ""), "correct", "");
+}
+
+#[test]
+#[ignore = "needs a Hopper GPU"]
+fn hoppers_building_blocks() {
+    assert_verdict(&Sandbox::with_workload().eval(&fixture("hopper_blocks"), ""), "correct", "");
 }

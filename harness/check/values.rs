@@ -4,7 +4,7 @@ use super::Bench;
 use super::fill::Change;
 use super::fixture::{Draw, Recipe};
 use crate::random::Random;
-use crate::spec::{Case, DType, Number, Precision, Tensor, describe_scalars};
+use crate::spec::{BLOCKS_HEADER, Case, DType, Number, Precision, Tensor, describe_scalars};
 
 /// Past 88, where `expf` overflows, and low enough for half.
 const LARGE: f64 = 300.0;
@@ -15,7 +15,8 @@ const TINY: f64 = 1e-3;
 /// Powers of two that float32 takes in its stride, and that half turns into infinity and zero.
 const PAST_HALF: [i32; 2] = [20, -30];
 /// What a kernel cannot use half or fp8 without.
-const NARROW_WORDS: [&str; 7] = ["cuda_fp16", "cuda_fp8", "__half", "2half", ".f16", ".e4m3", ".e5m2"];
+const NARROW_WORDS: [&str; 9] =
+    ["cuda_fp16", "cuda_fp8", "__half", "2half", "<half>", "<half,", ".f16", ".e4m3", ".e5m2"];
 
 /// How many probes a shape is worth.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -35,6 +36,7 @@ fn probed(tensor: &Tensor) -> bool {
 /// Whether the kernel uses a type with less range than any that the workload has or allows.
 fn narrows(source: &str, tensors: &[Tensor], precision: Precision) -> bool {
     let wide = |dtype: DType| !dtype.is_float() || dtype.size() >= 4 || dtype == DType::Bfloat16;
+    let source = source.replace(BLOCKS_HEADER, "");
     precision != Precision::Fp16
         && tensors.iter().all(|tensor| wide(tensor.dtype) && tensor.rtol.is_none() && tensor.atol.is_none())
         && NARROW_WORDS.iter().any(|word| source.contains(word))

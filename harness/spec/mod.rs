@@ -22,10 +22,10 @@ pub use geometry::{Geometry, TensorMapLayout};
 pub use instance::{Instance, Tensor};
 pub use limits::Limits;
 pub use number::{Number, Scalars, describe_scalars};
-pub(crate) use plan::{CARVEOUT_KNOB, REGISTERS_KNOB};
+pub(crate) use plan::{BLOCKS_HEADER, CARVEOUT_KNOB, REGISTERS_KNOB};
 pub use plan::{
     Configuration, MAX_SOURCE_BYTES, NoLaunchLine, Plan, Resolved, ResolvedLaunch, ResolvedMap,
-    ResolvedScratch, Tuned, Value, describe_tuned,
+    ResolvedScratch, Tuned, Value, describe_tuned, fold_header,
 };
 pub use problem::{Case, Precision, Problem, Purpose, Range, TensorSpec};
 pub use signature::{Operand, Role, Signature};

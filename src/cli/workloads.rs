@@ -13,7 +13,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Exit {
-    let all = builtins().map(|builtin| (builtin.name(), builtin.description().unwrap_or_default()));
+    let all = builtins().map(|builtin| (builtin.name(), builtin.description()));
     if args.json {
         context.console.json(
             &all.map(|(name, description)| json!({"name": name, "description": description}))

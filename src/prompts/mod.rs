@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 use kopt_harness::check::default_rtol;
 use kopt_harness::device::DeviceInfo;
-use kopt_harness::spec::{Precision, Problem};
+use kopt_harness::spec::{Precision, Problem, fold_header};
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ pub(crate) fn render(template: &str, values: &Value) -> Result<String> {
         )?;
     }
     let text = environment.get_template(template)?.render(minijinja::value::Serde(values));
-    text.with_context(|| format!("cannot fill in the prompt {template}"))
+    text.map(|text| fold_header(&text)).with_context(|| format!("cannot fill in the prompt {template}"))
 }
 
 /// The values that `card.md` takes.

@@ -10,6 +10,7 @@ use crate::prompts::{self, Question};
 use crate::report::plain::one_line;
 use crate::report::words;
 use crate::run::{Candidate, Outcome, Run, State};
+use crate::workload::nearest;
 
 /// Besides these, the history always has the baseline and the best.
 const RECENT_CANDIDATES: usize = 12;
@@ -19,7 +20,11 @@ pub(super) fn question(run: &Run, iteration: u32, attempt: u32, parent: Option<u
     let (state, frozen) = (run.state(), run.frozen()?);
     let device = &state.machine().context("the run has no device")?.device;
     let workload = prompts::workload(&frozen.description, &frozen.problem, state.settings.precision)?;
-    let prefix = json!({"card": prompts::card(device, state), "plain": false, "workload": workload, "reference": frozen.reference.trim_end()});
+    let example = nearest(&frozen.description, &frozen.problem.signature.to_string()).and_then(|builtin| {
+        let source = builtin.best_kernel_for(&state.settings.limits().narrow(device))?;
+        Some(json!({"description": builtin.description(), "source": source.trim_end()}))
+    });
+    let prefix = json!({"card": prompts::card(device, state), "example": example, "plain": false, "workload": workload, "reference": frozen.reference.trim_end()});
 
     let recent = state.candidates.len().saturating_sub(RECENT_CANDIDATES);
     let baseline = state.baseline().map(|baseline| baseline.proposal.candidate);

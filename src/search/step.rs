@@ -1,10 +1,11 @@
 //! What a run is due to do next, from its state alone.
 
 use anyhow::Result;
+use kopt_harness::blob;
 use kopt_harness::verdict::Verdict;
 
 use crate::run::{Outcome, State, Topic};
-use crate::workload::{Origin, draft};
+use crate::workload::{Origin, draft, suits};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Action {
@@ -68,14 +69,17 @@ fn latest_iteration(state: &State) -> u32 {
 }
 
 fn library_turn(state: &State) -> Option<Action> {
-    let used = state
-        .candidates
-        .iter()
-        .skip(1)
-        .filter(|candidate| candidate.proposal.origin == Origin::Library)
-        .count();
+    let (problem, device) =
+        (&state.frozen.as_ref()?.problem, state.settings.limits().narrow(&state.machine()?.device));
+    let is_due = |source: &&String| {
+        let hash = blob::hash(source.as_bytes());
+        state.candidates.iter().all(|candidate| candidate.proposal.source != hash)
+            && suits(source, problem, &device)
+    };
     let iteration = latest_iteration(state) + 1;
-    let source = state.brief.library.get(used).filter(|_| iteration <= state.settings.max_iterations)?;
+    // The fastest come last, and are tried first, so that a short run has them and the others need no probes.
+    let source =
+        state.brief.library.iter().rfind(is_due).filter(|_| iteration <= state.settings.max_iterations)?;
     Some(Action::Supply { iteration, source: source.clone(), origin: Origin::Library })
 }
 

@@ -17,7 +17,7 @@ use kopt_harness::check::Entrant;
 use kopt_harness::spec::{Plan, Problem};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use builtin::builtins;
+pub(crate) use builtin::{builtins, nearest, suits};
 pub(crate) use cases::CasesFile;
 pub(crate) use load::{Loaded, Sources, load, read_kernel};
 

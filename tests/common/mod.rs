@@ -157,6 +157,17 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Each kernel in `examples/`, with its workload's name.
+pub fn built_in_kernels() -> Vec<(String, PathBuf)> {
+    let files = files_under(repo("examples").as_ref());
+    let name = |file: &Path| file.iter().nth_back(2).unwrap().to_str().unwrap().to_owned();
+    files
+        .into_iter()
+        .filter(|file| file.parent().unwrap().ends_with("kernels"))
+        .map(|file| (name(&file), file))
+        .collect()
+}
+
 /// A coalesced kernel for the `scale` workload, with `body` run for each element `i`.
 pub fn scale_kernel(body: &str) -> String {
     format!(

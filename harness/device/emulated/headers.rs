@@ -12,8 +12,9 @@ macro_rules! embed {
 type Files = &'static [(&'static str, &'static str)];
 
 const PRELUDE: Files = embed!("include": "kopt_macros.h", "kopt_runtime.h", "kopt_core.h", "kopt_sync.h",
-    "kopt_math.h", "kopt_integer.h", "kopt_half.h", "kopt_fp8.h", "kopt_std.h", "kopt_groups.h");
+    "kopt_math.h", "kopt_integer.h", "kopt_half.h", "kopt_fp8.h", "kopt_std.h", "kopt_groups.h", "kopt_ptx.h");
 const PARAMETERS: Files = embed!("../../compile/include": "kopt_parameters.h");
+const BLOCKS: Files = &[("kopt.cuh", crate::spec::BLOCKS_HEADER)];
 const RUNTIME: Files = embed!("runtime": "runtime.cpp", "job.h", "state.h", "fiber.h", "narrow.h", "races.h",
     "trace.h", "warp.h", "scheduler.h", "access.h");
 
@@ -29,8 +30,13 @@ const STAND_INS: &str = "algorithm assert.h cassert cfloat climits cmath cstddef
 /// The stand-ins have a folder of their own, or they would hide the real headers from the runtime.
 pub(super) fn write_all(dir: &Path) -> anyhow::Result<()> {
     let stand_ins: Vec<_> = STAND_INS.split_whitespace().map(|name| (name, "")).collect();
-    let folders =
-        [("prelude", PRELUDE), ("prelude", PARAMETERS), ("runtime", RUNTIME), ("include", &stand_ins)];
+    let folders = [
+        ("prelude", PRELUDE),
+        ("prelude", PARAMETERS),
+        ("runtime", RUNTIME),
+        ("include", BLOCKS),
+        ("include", &stand_ins),
+    ];
     for (folder, files) in folders {
         for (name, text) in files {
             let path = dir.join(folder).join(name);

@@ -1,5 +1,6 @@
 //! The launch plan that a kernel file carries in its `// kopt:` comments.
 
+mod blocks;
 mod choose;
 mod names;
 mod parse;
@@ -11,10 +12,12 @@ mod tests;
 
 use anyhow::{Result, anyhow, ensure};
 
+pub use blocks::fold_header;
 pub use choose::Configuration;
 pub use parse::NoLaunchLine;
 pub use resolve::{Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value};
 
+pub(crate) use blocks::HEADER as BLOCKS_HEADER;
 pub(crate) use space::{CARVEOUT_KNOB, REGISTERS_KNOB};
 pub use space::{Tuned, describe_tuned};
 

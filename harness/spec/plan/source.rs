@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 
-use super::{Configuration, Plan, REGISTERS_KNOB, Resolved};
+use super::{Configuration, Plan, REGISTERS_KNOB, Resolved, blocks};
 use crate::compile::Unit;
 use crate::spec::{Limits, blank_comments, words};
 
@@ -82,7 +82,7 @@ impl Plan {
 
     /// The source with whatever plain nvcc would miss: headers, and a default for each macro.
     pub fn standalone(&self, configuration: &Configuration) -> String {
-        let code = blank_comments(&self.source);
+        let code = blank_comments(&blocks::fold_header(&self.source));
         let used: std::collections::HashSet<&str> = words(&code).collect();
         let mut added = String::new();
         for (header, names) in IMPLIED_HEADERS {
@@ -98,7 +98,7 @@ impl Plan {
             added += &format!("#ifndef {name}\n#define {name} {}\n#endif\n", literal(*value));
         }
         let (head, tail) = self.split_at_macros();
-        format!("{head}{added}{tail}")
+        blocks::inline(&format!("{head}{added}{tail}"))
     }
 
     /// A source that defined a `tune` name for itself would ignore the plan's value.
@@ -128,7 +128,15 @@ impl Plan {
     fn split_at_macros(&self) -> (&str, &str) {
         let is_macro =
             |word: &&str| self.definitions.iter().any(|line| line.item.is_macro && line.item.name == *word);
-        let code = blank_comments(&self.source);
+        let mut code = blank_comments(&self.source);
+        // A copy of kopt.cuh counts as the include that it stands for.
+        if let Some(copy) = blocks::copy_in(&self.source) {
+            let lines = self.source[copy.clone()].split_inclusive('\n');
+            let includes: String = lines
+                .map(|line| format!("{:1$}\n", if line.len() > 8 { "#include" } else { "" }, line.len() - 1))
+                .collect();
+            code.replace_range(copy, &includes);
+        }
         let (mut split, mut end, mut depth) = (0, 0, 0usize);
         let (mut included, mut continued, mut in_header) = (false, false, true);
         for (line, original) in code.split_inclusive('\n').zip(self.source.split_inclusive('\n')) {

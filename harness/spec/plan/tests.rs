@@ -115,6 +115,20 @@ fn macros_go_after_the_leading_includes() {
 }
 
 #[test]
+fn the_header_is_copied_in_once_and_stays_clear_of_the_macros() {
+    let source = "// kopt: tune T = 8\n// kopt: launch k<<<1, T>>>()\n#include <kopt.cuh>\nint v[T];\n";
+    let plan = parse_source(source).unwrap();
+    let configuration = at(&plan, 1).unwrap().configuration;
+    let standalone = plan.standalone(&configuration);
+    assert!(!standalone.contains("#include <kopt.cuh>") && standalone.contains("namespace kopt"));
+    assert_eq!(fold_header(&standalone), source.replace("int v", "#ifndef T\n#define T 8\n#endif\nint v"));
+
+    let again = parse_source(&standalone).unwrap();
+    assert_eq!(again.standalone(&configuration), standalone);
+    assert!(again.source_for(&configuration).contains("ends. ========\n#define T 8\n"));
+}
+
+#[test]
 fn a_source_may_not_override_a_tuned_macro() {
     let error =
         parse_source("// kopt: tune T = 8\n// kopt: launch k<<<1, T>>>()\n#define T 4\n").unwrap_err();

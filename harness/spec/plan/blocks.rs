@@ -1,0 +1,38 @@
+//! Moves `kopt.cuh` into a source and out of it again.
+
+use std::ops::Range;
+
+use crate::spec::blank_comments;
+
+pub(crate) const HEADER: &str = include_str!("../../compile/include/kopt.cuh");
+
+const INCLUDE: &str = "#include <kopt.cuh>\n";
+const BEGIN: &str = "// ======== A copy of kopt.cuh begins. The kernel follows it. ========\n";
+const END: &str = "// ======== The copy of kopt.cuh ends. ========\n";
+
+/// Where the first copy lies, with its markers.
+pub(super) fn copy_in(text: &str) -> Option<Range<usize>> {
+    let start = text.find(BEGIN)?;
+    Some(start..start + text[start..].find(END)? + END.len())
+}
+
+pub(super) fn inline(source: &str) -> String {
+    let code = blank_comments(source);
+    let is_include = |line: &str, code: &str| {
+        let line: String = line.split_whitespace().collect();
+        code.contains('#')
+            && ["#include<kopt.cuh>", "#include\"kopt.cuh\""].iter().any(|form| line.starts_with(form))
+    };
+    let copy = [BEGIN, &HEADER.replace("\r\n", "\n"), END].concat();
+    let lines = source.split_inclusive('\n').zip(code.split_inclusive('\n'));
+    lines.map(|(line, code)| if is_include(line, code) { &copy } else { line }).collect()
+}
+
+/// The text with an `#include` in place of each copy of the header.
+pub fn fold_header(text: &str) -> String {
+    let mut text = text.to_owned();
+    while let Some(copy) = copy_in(&text) {
+        text.replace_range(copy, INCLUDE);
+    }
+    text
+}
