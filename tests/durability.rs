@@ -302,6 +302,18 @@ fn a_killed_worker_is_an_error_and_no_verdict() {
 }
 
 #[test]
+fn a_killed_runner_or_compiler_is_replaced_and_no_kernel_is_blamed() {
+    let (sandbox, (server, asked, release)) = (small_workload(), stalling_model());
+    let kopt = start(&sandbox, SEARCH, &server);
+    asked();
+    signal(process(&sandbox, "runner").cast_signed(), libc::SIGKILL);
+    drop(release);
+    signal(process(&sandbox, "compiler").cast_signed(), libc::SIGKILL);
+    kopt.finish().exits(0);
+    SEARCHED.assert_same(&sandbox);
+}
+
+#[test]
 fn a_killed_worker_takes_the_host_compiler_with_it() {
     let sandbox = small_workload();
     // The compiler's confinement lets it run programs from the `bin` folder that it is in.

@@ -146,10 +146,16 @@ impl Compiler {
             scratch: scratch.path().into(),
             limit,
         };
-        let mut command = process::kopt_as("compiler")?;
-        command.current_dir(scratch.path()).env("TMPDIR", scratch.path()).env_remove("HOME");
-        let ended =
-            process::run(command, serde_json::to_vec(&order).context("cannot describe the compile")?, limit)?;
+        let attempt = || {
+            let mut command = process::kopt_as("compiler")?;
+            command.current_dir(scratch.path()).env("TMPDIR", scratch.path()).env_remove("HOME");
+            process::run(command, serde_json::to_vec(&order).context("cannot describe the compile")?, limit)
+        };
+        let mut ended = attempt()?;
+        // Only a second kill is taken to be the source's doing.
+        if ended.status.is_some_and(process::is_kill) {
+            ended = attempt()?;
+        }
         match (ended.status, serde_json::from_slice::<Result<Image, Trouble>>(&ended.stdout)) {
             (_, Ok(result)) => Ok(result?),
             (None, _) => Err(Fault::kernel(

@@ -39,6 +39,11 @@ impl Runner {
         let _ = send(&mut self.stdin, message);
     }
 
+    /// Whether it was killed from outside, as by a user or for lack of memory.
+    pub(super) fn was_killed(&mut self) -> bool {
+        self.process.wait_for(Duration::from_secs(2)).is_some_and(process::is_kill)
+    }
+
     /// How it ended, with its last words.
     pub(super) fn obituary(mut self) -> String {
         let status = self

@@ -151,6 +151,15 @@ pub(super) fn take_group_along() {
     }
 }
 
+/// No fault of a process's own ends it this way.
+pub(super) fn is_kill(status: ExitStatus) -> bool {
+    #[cfg(unix)]
+    let signal = std::os::unix::process::ExitStatusExt::signal(&status);
+    #[cfg(not(unix))]
+    let signal = status.code().and(None);
+    signal == Some(9)
+}
+
 /// Collects the start of a stream, and reads the rest so that its writer never blocks.
 pub(super) fn collect(stream: Option<impl Read + Send + 'static>, limit: u64) -> JoinHandle<Vec<u8>> {
     std::thread::spawn(move || {

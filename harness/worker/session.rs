@@ -34,6 +34,7 @@ struct Progress {
     warnings: Vec<String>,
     tuned: Tuned,
     spent: Spent,
+    killed: bool,
 }
 
 impl Progress {
@@ -44,6 +45,7 @@ impl Progress {
             warnings: Vec::new(),
             tuned: Tuned::new(),
             spent: Spent::default(),
+            killed: false,
         }
     }
 }
@@ -157,6 +159,7 @@ impl<'a> Session<'a> {
     }
 
     fn run_locked(&mut self, job: &Job) -> Result<Done> {
+        let mut killed_before = false;
         loop {
             let mut runner = match self.runner.take() {
                 Some(runner) => runner,
@@ -167,7 +170,12 @@ impl<'a> Session<'a> {
             }
             runner.tell(&ToRunner::Run { job: job.clone(), fatal: self.fatal.clone() });
             let mut progress = Progress::new();
-            let (runner, result) = self.follow(runner, &mut progress, job.hurry())?;
+            let followed = self.follow(runner, &mut progress, job.hurry());
+            // Only a second kill is taken to be the job's own doing.
+            if progress.killed && !std::mem::replace(&mut killed_before, true) {
+                continue;
+            }
+            let (runner, result) = followed?;
             // A fault leaves a CUDA context unusable. The emulator's own reports leave it whole.
             let poisoned = match &result {
                 Err(Trouble::Kernel(rejection)) => {
@@ -240,7 +248,10 @@ impl<'a> Session<'a> {
                         limit.as_secs_f64()
                     ),
                 ),
-                _ => (Verdict::Crashed, format!("the process that ran it died {}", runner.obituary())),
+                _ => {
+                    progress.killed = runner.was_killed();
+                    (Verdict::Crashed, format!("the process that ran it died {}", runner.obituary()))
+                }
             };
             return match &progress.stage {
                 Some(stage) => Ok((
