@@ -35,6 +35,7 @@ pub(crate) struct Settings {
     pub provider: Option<ProviderKind>,
     pub model: Option<String>,
     pub reasoning_effort: Effort,
+    pub max_output_tokens: Option<u32>,
     pub base_url: Option<String>,
     pub model_command: Option<String>,
     pub worker_command: Option<String>,
@@ -63,6 +64,7 @@ impl Default for Settings {
             provider: None,
             model: None,
             reasoning_effort: Effort::Medium,
+            max_output_tokens: None,
             base_url: None,
             model_command: None,
             worker_command: None,
@@ -108,6 +110,7 @@ impl Settings {
             (1..=MAX_LAUNCHES).contains(&self.iterations),
             "`iterations` counts timed launches, and must be at least 1 and at most {MAX_LAUNCHES}"
         );
+        ensure!(self.max_output_tokens != Some(0), "`max-output-tokens` must be at least 1");
         ensure!(self.warmup <= MAX_LAUNCHES, "`warmup` must be at most {MAX_LAUNCHES}");
         for (name, seconds) in [("timeout", self.timeout), ("compile-timeout", self.compile_timeout)] {
             ensure!(
@@ -137,6 +140,10 @@ impl Settings {
 pub(crate) enum ProviderKind {
     /// OpenAI's Responses API, or a server that speaks it
     Openai,
+    /// Anthropic's Messages API, or a server that speaks it
+    Anthropic,
+    /// Any Chat Completions server: Ollama, vLLM, llama.cpp, OpenRouter, Gemini, DeepSeek, Azure
+    Chat,
     /// A program that reads the prompt on stdin and prints the reply
     Command,
     /// Prompts and replies as files, for a person or another agent

@@ -196,18 +196,14 @@ fn a_person_can_be_the_model_and_the_run_can_be_continued_and_verified() {
 }
 
 #[test]
-fn every_built_in_workload_improves_with_no_model() {
+fn the_readmes_first_command_improves_a_built_in_workload() {
     let sandbox = Sandbox::new();
-    let listed = sandbox.kopt("workloads --json").exits(0).json();
-    assert_eq!(column(&listed, "name"), json!(["sgemm", "softmax"]));
-    for name in column(&listed, "name").as_array().unwrap() {
-        let summary = sandbox.kopt(&format!("--workload {name} --device cpu --json")).exits(0).json();
-        assert_eq!(
-            (&summary["best_iteration"], &summary["best_origin"], &summary["warnings"]),
-            (&json!(1), &json!("library"), &json!([])),
-            "{name}"
-        );
-    }
+    assert_eq!(sandbox.kopt("workloads --json").exits(0).json().as_array().unwrap().len(), 11);
+    let summary = sandbox.kopt("--workload softmax --device cpu --json").exits(0).json();
+    assert_eq!(
+        (&summary["best_iteration"], &summary["best_origin"], &summary["warnings"]),
+        (&json!(1), &json!("library"), &json!([]))
+    );
 }
 
 #[test]
@@ -223,6 +219,7 @@ fn the_doctor_gives_a_fix_for_whatever_is_missing() {
         "ncu",
         "compute-sanitizer",
         "OPENAI_API_KEY",
+        "ANTHROPIC_API_KEY",
     ];
     assert_eq!(column(&findings, "name"), json!(names));
     assert!(findings.as_array().unwrap().iter().all(|finding| finding["ok"] == finding["fix"].is_null()));

@@ -46,11 +46,14 @@ pub(super) fn run(args: &Args, context: &Context) -> Exit {
         .map(|(major, minor)| format!("supports CUDA {major}.{minor}"))
         .context("no NVIDIA driver");
     let tool = |name| cuda_tool(name).map(|path| path.display().to_string()).context("not found");
-    let key = context
-        .env
-        .origin("OPENAI_API_KEY")
-        .map(|origin| format!("set, from the {origin}"))
-        .context("not set");
+    let key = |variable| {
+        let found = context.env.origin(variable).map(|origin| format!("set, from the {origin}"));
+        Finding::new(
+            variable,
+            found.context("not set"),
+            "set it in the environment or in .env, or use another --provider, such as manual",
+        )
+    };
     let findings = [
         Finding::new("driver", driver, "install NVIDIA's driver, 525 or later; until then, use --device cpu"),
         Finding::new(
@@ -83,11 +86,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Exit {
             tool("compute-sanitizer"),
             "install the CUDA toolkit, or some races and stray accesses will go unnoticed",
         ),
-        Finding::new(
-            "OPENAI_API_KEY",
-            key,
-            "set it in the environment or in .env, or use --provider manual, command or none",
-        ),
+        key("OPENAI_API_KEY"),
+        key("ANTHROPIC_API_KEY"),
     ];
     if args.json {
         context.console.json(&findings);

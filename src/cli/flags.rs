@@ -60,13 +60,16 @@ pub(super) struct SearchFlags {
     /// Who proposes kernels [default: inferred from --model-command, --model and the keys present]
     #[arg(long, value_enum)]
     pub provider: Option<ProviderKind>,
-    /// The model's name [default: gpt-6.1-terra]
+    /// The model's name [default: gpt-6.1-terra, or claude-sonnet-5-6 for anthropic]
     #[arg(long, value_name = "NAME", aliases = ["mo", "mod", "mode"])]
     pub model: Option<String>,
     /// How long the model thinks [default: medium]
     #[arg(long, value_enum, value_name = "EFFORT")]
     reasoning_effort: Option<Effort>,
-    /// The API's address [default: OPENAI_BASE_URL, else OpenAI's]
+    /// The longest reply, reasoning included [default: the server's, or 64000 for anthropic]
+    #[arg(long, value_name = "N")]
+    max_output_tokens: Option<u32>,
+    /// The API's address [default: OPENAI_BASE_URL or ANTHROPIC_BASE_URL, else the provider's own]
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
     /// A shell command that reads a prompt on stdin and prints the reply

@@ -76,8 +76,7 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
     let mut settings = session::merge(&loaded.settings, &args.search, &args.bench, context)?;
     settings.results_dir = args.results_dir.take().unwrap_or(settings.results_dir);
     let incomplete = runnable_alone(&loaded.brief).err();
-    settings.provider =
-        Some(provider::infer(&settings, &context.env, args.search.model.is_some(), incomplete)?);
+    settings.provider = Some(provider::infer(&settings, &context.env, incomplete)?);
     provider::build(&settings, &context.env, &settings.results_dir)?;
     ensure!(
         !settings.results_dir.is_file(),

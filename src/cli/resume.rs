@@ -81,7 +81,7 @@ fn settings(run: &Run, args: &Args, context: &Context) -> Result<Settings> {
         run.dir.display()
     );
     let mut settings = settings;
-    settings.provider = Some(provider::infer(&settings, &context.env, true, None)?);
+    settings.provider = Some(provider::infer(&settings, &context.env, None)?);
     provider::build(&settings, &context.env, &run.dir)?;
     session::check_device(&settings).map(|()| settings)
 }

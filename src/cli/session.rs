@@ -22,8 +22,12 @@ pub(super) fn merge(
     settings.nvidia_research &= !search.no_nvidia_research;
     match search.provider {
         None if search.model_command.is_some() => settings.provider = Some(ProviderKind::Command),
+        // A server that was named keeps its API when only the model changes.
+        None if settings.base_url.is_some()
+            && matches!(settings.provider, Some(ProviderKind::Anthropic | ProviderKind::Openai)) => {}
+        None if settings.provider == Some(ProviderKind::Chat) => {}
         None if search.model.is_some() || search.base_url.is_some() => {
-            settings.provider = Some(ProviderKind::Openai)
+            settings.provider = provider::implied(&settings, &context.env, true)
         }
         _ => {}
     }

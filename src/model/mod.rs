@@ -6,7 +6,6 @@
 mod command;
 mod http;
 mod manual;
-mod openai;
 mod shell;
 
 use std::path::PathBuf;
@@ -17,13 +16,13 @@ use kopt_harness::cancel::Cancel;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use command::Command;
+pub(crate) use http::{ANTHROPIC, Api, CHAT, OPENAI, Remote, Request};
 pub(crate) use manual::Manual;
-pub(crate) use openai::{DEFAULT_BASE_URL, DEFAULT_MODEL, OpenAi};
 
 const REPLY_LIMIT_BYTES: usize = 1 << 20;
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 
-pub(crate) trait Provider {
+pub(crate) trait Provider: Send + Sync {
     /// Blocks until there is an answer. Fails with `Cancelled` soon after cancellation.
     fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer>;
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Ledger, headline, words};
-use crate::run::{Conclusion, Run, State};
+use crate::run::{Candidate, Conclusion, Run, State};
 use crate::workload::Origin;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -116,7 +116,10 @@ impl Summary {
             error: if let Status::Failed(error) = status { Some(error.clone()) } else { None },
             termination,
             stop_reason: state.stop.clone(),
-            pending_prompts: pending.iter().filter_map(|file| Some(path_in(run, PathBuf::from("pending").join(file.file_name()?)))).collect(),
+            pending_prompts: pending
+                .iter()
+                .filter_map(|file| Some(path_in(run, PathBuf::from("pending").join(file.file_name()?))))
+                .collect(),
             objective: "maximum_geometric_mean_performance_case_speedup",
             emulated: state.emulated(),
             device: state.machine().map(|machine| machine.device.name.clone()),
@@ -129,29 +132,44 @@ impl Summary {
             best_geometric_mean_ms: timed.map(|found| found.best.score),
             best_total_ms: timed.map(total),
             reference_geometric_mean_ms: timed.map(|found| found.reference.score),
-            headline: headline(state).filter(|_| timed.is_some()).map(|(over, lead)| json!({"over": over, "speedup": lead.speedup, "interval": lead.interval})),
- vendor_geometric_mean_ms: vendor.map(|vendor| vendor.score),
- speedup_vs_vendor: speedup(vendor.map(|vendor| vendor.lead)),
- speedup_vs_vendor_interval: interval(vendor.map(|vendor| vendor.lead)),
- speedup_vs_baseline: speedup(over_baseline),
+            headline: headline(state).filter(|_| timed.is_some()).map(
+                |(over, lead)| json!({"over": over, "speedup": lead.speedup, "interval": lead.interval}),
+            ),
+            vendor_geometric_mean_ms: vendor.map(|vendor| vendor.score),
+            speedup_vs_vendor: speedup(vendor.map(|vendor| vendor.lead)),
+            speedup_vs_vendor_interval: interval(vendor.map(|vendor| vendor.lead)),
+            speedup_vs_baseline: speedup(over_baseline),
             speedup_vs_baseline_interval: interval(over_baseline),
             speedup_vs_initial: speedup(over_initial),
             speedup_vs_initial_interval: interval(over_initial),
             speedup_vs_reference: speedup(over_reference),
             speedup_vs_reference_interval: interval(over_reference),
-            memory_cost: concluded.filter(|_| state.emulated()).map(|found| json!({"best": found.best.score, "baseline": found.baseline.score, "reference": found.reference.score})),
-            candidate_changes: state.candidates.iter().map(|candidate| json!({"iteration": candidate.proposal.iteration, "attempt": candidate.proposal.attempt, "change_summary": candidate.proposal.change, "verdict": candidate.verdict()})).collect(),
+            memory_cost: concluded.filter(|_| state.emulated()).map(|found| {
+                let [best, baseline, reference] =
+                    [&found.best, &found.baseline, &found.reference].map(|standing| standing.score);
+                json!({"best": best, "baseline": baseline, "reference": reference})
+            }),
+            candidate_changes: state.candidates.iter().map(change).collect(),
             cases: cases(run, timed),
             checks: json!(best.and_then(|best| best.evaluation()).map(|evaluation| &evaluation.checks)),
             ceilings: state.yardsticks.as_ref().map(|yardsticks| yardsticks.ceilings),
- ledger: Ledger::of(state),
- usage: usage(state),
+            ledger: Ledger::of(state),
+            usage: usage(state),
             warnings: warnings(state),
             kernel_source_path: best.map(|_| path_in(run, "best.cu")),
             timing_plot_path: None,
             plot_error: None,
         }
     }
+}
+
+fn change(candidate: &Candidate) -> Value {
+    json!({
+        "iteration": candidate.proposal.iteration,
+        "attempt": candidate.proposal.attempt,
+        "change_summary": candidate.proposal.change,
+        "verdict": candidate.verdict(),
+    })
 }
 
 fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {

@@ -7,6 +7,7 @@ mod digest;
 mod step;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use kopt_harness::worker::News;
@@ -27,7 +28,7 @@ pub(crate) enum Ending {
 }
 
 pub(crate) struct Model {
-    pub provider: Box<dyn Provider>,
+    pub provider: Arc<dyn Provider>,
     /// Who the journal says wrote the replies.
     pub author: String,
 }

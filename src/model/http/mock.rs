@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use serde_json::Value;
 
-pub(in crate::model) enum Script {
+pub(super) enum Script {
     /// Sends the text and closes the connection.
     Once(String),
     /// Sends the first text, then repeats the second until the client hangs up.
@@ -14,19 +14,19 @@ pub(in crate::model) enum Script {
     Silence,
 }
 
-pub(in crate::model) struct Server {
+pub(super) struct Server {
     pub base_url: String,
     /// The head and the body of each request.
     pub requests: Receiver<(String, Value)>,
 }
 
 /// A response; more header lines may follow the status.
-pub(in crate::model) fn response(status: &str, body: impl std::fmt::Display) -> String {
+pub(super) fn response(status: &str, body: impl std::fmt::Display) -> String {
     format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{body}")
 }
 
 /// Serves one connection for each script.
-pub(in crate::model) fn serve(scripts: Vec<Script>) -> Server {
+pub(super) fn serve(scripts: Vec<Script>) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let base_url = format!("http://{}/v1", listener.local_addr().unwrap());
     let (sender, requests) = mpsc::channel();

@@ -1,237 +1,134 @@
-//! Posts a request and reads the reply, streamed or whole. A [`Dialect`] says what the JSON means.
+//! Models behind an HTTP API. One client serves them all, and a [`Dialect`] says what the JSON means.
 
+mod anthropic;
+mod chat;
+mod endpoint;
+mod errors;
 #[cfg(test)]
-pub(super) mod mock;
+mod mock;
+mod openai;
 mod retry;
 mod sse;
+#[cfg(test)]
+mod tests;
 
-use std::net::IpAddr;
-use std::time::Duration;
-
-use anyhow::{Context as _, Result, ensure};
-use reqwest::header::HeaderMap;
-use reqwest::{Client, Response, StatusCode, Url};
+use anyhow::{Result, anyhow};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use serde_json::Value;
 
-pub(super) use retry::Failure;
+pub(crate) use anthropic::ANTHROPIC;
+pub(crate) use chat::CHAT;
+pub(crate) use openai::OPENAI;
 
-use super::{Context, REPLY_LIMIT_BYTES, Reply, block_on, too_long};
-use crate::input::Secrets;
+use super::{Answer, Context, Prompt, Provider, Reply};
+use crate::settings::Effort;
+use endpoint::Endpoint;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// A model can reason for many minutes before it sends its first word.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-/// Ends a stream that only ever sends keep-alives.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
-/// The last event repeats the reply, the instructions and the encrypted reasoning.
-const EVENT_LIMIT_BYTES: usize = 16 << 20;
-/// Each token comes in an event of about 300 bytes, so this is near a million tokens.
-const STREAM_LIMIT_BYTES: usize = 256 << 20;
-const ERROR_LIMIT_BYTES: usize = 64 << 10;
+const CHECK_BASE_URL: &str = "check --base-url; it usually ends in /v1";
+const TRY_LATER: &str = "try again later";
+const CUT_OFF: &str = "the reply was cut off at the model's output limit";
+const FILTERED: &str = "the reply was stopped by the provider's content filter";
+const REFUSED: &str = "the model refused to answer";
+/// Code takes 2 to 4 bytes a token, so a count far under this is of a prompt that was cut.
+const MOST_BYTES_PER_TOKEN: u64 = 7;
 
-pub(super) const CHECK_BASE_URL: &str = "check --base-url; it usually ends in /v1";
-pub(super) const TRY_LATER: &str = "try again later";
+pub(crate) struct Api {
+    /// The first that is set holds the key.
+    pub key_variables: &'static [&'static str],
+    pub url_variable: &'static str,
+    pub default_url: Option<&'static str>,
+    pub default_model: Option<&'static str>,
+    name: &'static str,
+    /// What follows the base URL, less any part that the base URL already ends in.
+    path: &'static str,
+    headers: &'static [(&'static str, &'static str)],
+    dialect: &'static (dyn Dialect + Sync),
+}
 
-/// What one API's JSON means.
-pub(super) trait Dialect {
-    /// Adds a streamed event to `reply`, and says whether it was the last.
-    fn event(&self, event: &Value, reply: &mut Reply) -> Result<bool, Failure>;
+pub(crate) struct Request {
+    pub model: String,
+    pub effort: Effort,
+    pub max_output_tokens: Option<u32>,
+}
+
+/// Where a stream stands after an event.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Flow {
+    Going,
+    /// The reply is whole, though its usage may follow.
+    Whole,
+    Over,
+}
+
+/// The JSON that reports a failure, or `None` for JSON that is not of this API at all.
+type Unusable<'a> = Option<&'a Value>;
+
+trait Dialect {
+    /// None sets a temperature, which reasoning models reject.
+    fn body(&self, request: &Request, prompt: &Prompt) -> Value;
+
+    /// Adds a streamed event to `reply`.
+    fn event<'a>(&self, event: &'a Value, reply: &mut Reply) -> Result<Flow, Unusable<'a>>;
 
     /// Reads a body that came whole instead of as a stream.
-    fn whole(&self, body: &Value, reply: &mut Reply) -> Result<(), Failure>;
-
-    /// Explains an error status. A body that is not JSON comes as a string.
-    fn rejection(&self, status: StatusCode, body: &Value) -> Failure;
+    fn whole<'a>(&self, body: &'a Value, reply: &mut Reply) -> Result<(), Unusable<'a>>;
 }
 
-pub(super) struct Endpoint {
-    client: Client,
-    url: Url,
-    secrets: Secrets,
-    retries: u32,
-    pub idle_timeout: Duration,
+/// Has no `Debug`, because it holds the key.
+pub(crate) struct Remote {
+    endpoint: Endpoint,
+    request: Request,
 }
 
-impl Endpoint {
-    /// `key` is the credential in `headers`; it is removed from all that the server says.
-    pub(super) fn new(
+impl Remote {
+    /// An empty `key` is left out, for servers that take none.
+    pub(crate) fn new(
+        api: &'static Api,
         base_url: &str,
-        path: &str,
-        headers: HeaderMap,
         key: &str,
+        request: Request,
         retries: u32,
     ) -> Result<Self> {
-        let secrets = Secrets::new([key]);
-        let url = Url::parse(base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.with_context(|| {
-            format!(
-                "the base URL {:?} is not an http or https URL\nhelp: write it like http://localhost:8080/v1",
-                secrets.redact(base_url)
-            )
-        })?;
-        ensure!(
-            url.username().is_empty() && url.password().is_none(),
-            "the base URL holds a user name or a password\nhelp: remove it, and pass the credential as the API key"
-        );
-        let base = url.path().trim_end_matches('/');
-        url.set_path(&format!("{}{path}", base.strip_suffix(path).unwrap_or(base)));
-        Ok(Self { client: client(&url, headers)?, url, secrets, retries, idle_timeout: IDLE_TIMEOUT })
-    }
-
-    pub(super) fn post(&self, request: &Value, dialect: &dyn Dialect, context: &Context) -> Result<Reply> {
-        let attempt = || self.attempt(request, dialect, context.progress);
-        let reply = block_on(
-            context.cancel,
-            retry::with_retries(attempt, self.retries, &self.secrets, context.notice),
-        )?;
-        let defect = reply.defect.map(|defect| self.secrets.redact(&defect));
-        Ok(Reply { text: self.secrets.redact(&reply.text), usage: reply.usage, defect }.checked())
-    }
-
-    async fn attempt(
-        &self,
-        request: &Value,
-        dialect: &dyn Dialect,
-        progress: &dyn Fn(usize),
-    ) -> Result<Reply, Failure> {
-        let mut response = self.patiently(self.client.post(self.url.clone()).json(request).send()).await?;
-        let status = response.status();
-        if status.is_success() {
-            return self.read_reply(response, dialect, progress).await;
+        let (key, mut headers) = (key.trim(), HeaderMap::new());
+        for (name, value) in api.headers {
+            headers.insert(*name, HeaderValue::from_static(value));
         }
-        if status.is_redirection() {
-            let target = response.headers().get("location").and_then(|value| value.to_str().ok());
-            return Err(Failure::fatal(
-                format!("the server redirects to {} (HTTP {status})", target.unwrap_or("another address")),
-                "kopt does not send the key across redirects; set --base-url to the final address",
+        if !key.is_empty() {
+            let value = HeaderValue::from_str(&format!("Bearer {key}")).ok();
+            let mut value = value.filter(|_| key.is_ascii()).ok_or_else(|| {
+                anyhow!(
+                    "the API key holds a line break or a non-ASCII character\nhelp: copy it into {} again",
+                    api.key_variables[0]
+                )
+            })?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+        }
+        Ok(Self { endpoint: Endpoint::new(api, base_url, &request.model, headers, key, retries)?, request })
+    }
+}
+
+impl Provider for Remote {
+    fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
+        let mut reply =
+            self.endpoint.post(&self.endpoint.api.dialect.body(&self.request, prompt), context)?;
+        let bytes = (prompt.prefix.len() + prompt.body.len()) as u64;
+        if let Some(read) =
+            reply.usage.input_tokens.filter(|read| (1..bytes / MOST_BYTES_PER_TOKEN).contains(read))
+        {
+            (context.notice)(&format!(
+                "the server counted {read} tokens in a prompt of {bytes} bytes, so it may have cut it; raise its context size (Ollama: OLLAMA_CONTEXT_LENGTH)"
             ));
         }
-        // The status still means something when its body breaks off.
-        let mut body = Vec::new();
-        let _ = self.read_until(&mut response, &mut body, |body| body.len() > ERROR_LIMIT_BYTES).await;
-        let body = serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
-        Err(dialect.rejection(status, &body).advised_by(response.headers()))
-    }
-
-    /// Goes by the body's first byte, because servers and proxies mislabel content types.
-    async fn read_reply(
-        &self,
-        mut response: Response,
-        dialect: &dyn Dialect,
-        progress: &dyn Fn(usize),
-    ) -> Result<Reply, Failure> {
-        let full = |body: &[u8]| body.len() > EVENT_LIMIT_BYTES;
-        let mut body = Vec::new();
-        self.read_until(&mut response, &mut body, |body| full(body) || !body.trim_ascii().is_empty()).await?;
-        match body.trim_ascii().first() {
-            Some(b'<') => {
-                Err(Failure::fatal("the server sent a web page, not a model's reply", CHECK_BASE_URL))
-            }
-            Some(b'{' | b'[') => {
-                self.read_until(&mut response, &mut body, full).await?;
-                let mut reply = Reply::default();
-                if full(&body) {
-                    reply.defect = Some(too_long());
-                } else {
-                    dialect.whole(&parse(&body)?, &mut reply)?;
-                }
-                Ok(reply)
-            }
-            _ => self.read_stream(response, body, dialect, progress).await,
+        // llama.cpp's Responses API calls such a reply complete.
+        let limit = self.request.max_output_tokens.map(u64::from);
+        if reply.usage.output_tokens.zip(limit).is_some_and(|(written, limit)| written >= limit) {
+            reply.defect = Some(CUT_OFF.into());
         }
-    }
-
-    async fn read_stream(
-        &self,
-        mut response: Response,
-        mut chunk: Vec<u8>,
-        dialect: &dyn Dialect,
-        progress: &dyn Fn(usize),
-    ) -> Result<Reply, Failure> {
-        let (mut events, mut reply, mut total) = (sse::Events::default(), Reply::default(), 0);
-        loop {
-            let ended = chunk.is_empty();
-            for data in if ended { events.finish() } else { events.push(&chunk) } {
-                if !matches!(data.trim_ascii(), b"" | b"[DONE]")
-                    && dialect.event(&parse(&data)?, &mut reply)?
-                {
-                    return Ok(reply);
-                }
-            }
-            if ended {
-                return Err(Failure::transient("the stream ended before the reply was complete", TRY_LATER));
-            }
-            total += chunk.len();
-            if reply.text.len() > REPLY_LIMIT_BYTES
-                || events.held_bytes() > EVENT_LIMIT_BYTES
-                || total > STREAM_LIMIT_BYTES
-            {
-                return Ok(Reply { defect: Some(too_long()), ..reply });
-            }
-            progress(reply.text.len());
-            chunk.clear();
-            self.read_until(&mut response, &mut chunk, |chunk| !chunk.is_empty()).await?;
-        }
-    }
-
-    /// Appends to `body` until there is `enough`, or the response ends.
-    async fn read_until(
-        &self,
-        response: &mut Response,
-        body: &mut Vec<u8>,
-        enough: impl Fn(&[u8]) -> bool,
-    ) -> Result<(), Failure> {
-        while !enough(body)
-            && let Some(chunk) = self.patiently(response.chunk()).await?
-        {
-            body.extend_from_slice(&chunk);
-        }
-        Ok(())
-    }
-
-    async fn patiently<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
-        let server = || self.url.origin().ascii_serialization();
-        let Ok(result) = tokio::time::timeout(self.idle_timeout, step).await else {
-            let seconds = self.idle_timeout.as_secs_f64();
-            return Err(Failure::transient(format!("{} sent nothing for {seconds} s", server()), TRY_LATER));
-        };
-        result.map_err(|error| {
-            let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
-            let error = anyhow::Error::new(error.without_url());
-            Failure::transient(
-                format!("{what} {}: {}", server(), error.root_cause()),
-                "check --base-url, the network, and any proxy set in HTTPS_PROXY",
-            )
-        })
+        Ok(Answer::Reply(reply))
     }
 }
 
-fn parse(json: &[u8]) -> Result<Value, Failure> {
-    serde_json::from_slice(json)
-        .map_err(|error| Failure::transient(format!("the server sent broken JSON: {error}"), TRY_LATER))
-}
-
-fn client(url: &Url, headers: HeaderMap) -> Result<Client> {
-    let mut builder = kopt_harness::tls::client_builder()
-        .default_headers(headers)
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .timeout(ATTEMPT_TIMEOUT)
-        // Each call has its own runtime, which its connection cannot outlive.
-        .pool_max_idle_per_host(0);
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
-        builder = builder.no_proxy();
-    }
-    if url.scheme() == "http" {
-        // A local server must work in a container that has no CA certificates.
-        builder = builder.tls_certs_only([]);
-    }
-    builder.build().map_err(|error| {
-        let error = anyhow::Error::new(error);
-        anyhow::anyhow!(
-            "cannot set up HTTPS: {}\nhelp: install the system's CA certificates",
-            error.root_cause()
-        )
-    })
+fn array(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
 }

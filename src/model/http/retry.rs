@@ -14,7 +14,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const CAUSE_CHARS: usize = 500;
 
 /// One failed attempt. The cause may quote the server, so it is redacted before it is shown.
-pub(in crate::model) struct Failure {
+pub(super) struct Failure {
     cause: String,
     help: String,
     retry: Retry,
@@ -30,16 +30,16 @@ enum Retry {
 
 impl Failure {
     /// No further attempt can help, whatever the headers say.
-    pub(in crate::model) fn fatal(cause: impl Into<String>, help: impl Into<String>) -> Self {
+    pub(super) fn fatal(cause: impl Into<String>, help: impl Into<String>) -> Self {
         Self { cause: cause.into(), help: help.into(), retry: Retry::Never }
     }
 
     /// Tried again only if the server asks for it.
-    pub(in crate::model) fn rejected(cause: impl Into<String>, help: impl Into<String>) -> Self {
+    pub(super) fn rejected(cause: impl Into<String>, help: impl Into<String>) -> Self {
         Self { retry: Retry::IfServerSays, ..Self::fatal(cause, help) }
     }
 
-    pub(in crate::model) fn transient(cause: impl Into<String>, help: impl Into<String>) -> Self {
+    pub(super) fn transient(cause: impl Into<String>, help: impl Into<String>) -> Self {
         Self { retry: Retry::Soon, ..Self::fatal(cause, help) }
     }
 

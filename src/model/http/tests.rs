@@ -1,12 +1,15 @@
-//! The provider against a scripted server.
+//! The providers against a scripted server.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use kopt_harness::cancel::Cancel;
 
+use serde_json::json;
+
+use super::mock::{Script, Server, response, serve};
 use super::*;
-use crate::model::http::mock::{Script, Server, response, serve};
+use crate::model::Usage;
 use crate::model::testing::{PROMPT, ask, assert_cancels, reply};
 
 const KEY: &str = "sk-test-0123456789";
@@ -14,11 +17,21 @@ const RECORDED_STREAM: &str = include_str!("../../../tests/fixtures/llama-cpp/re
 const RECORDED_JSON: &str = include_str!("../../../tests/fixtures/llama-cpp/responses-truncated.json");
 const RECORDED_OVERFLOW: &str = include_str!("../../../tests/fixtures/llama-cpp/chat-overflow.json");
 
-fn connect(base_url: &str, retries: u32) -> Result<OpenAi> {
-    OpenAi::new(base_url, KEY.into(), "some-model".into(), "high".into(), retries)
+fn request() -> Request {
+    Request { model: "some-model".into(), effort: Effort::High, max_output_tokens: None }
 }
 
-fn scripted(scripts: Vec<Script>, retries: u32) -> (OpenAi, Server) {
+fn connect(base_url: &str, retries: u32) -> Result<Remote> {
+    Remote::new(&OPENAI, base_url, KEY, request(), retries)
+}
+
+/// Gets one retry, which a final failure must not use.
+fn speaking(api: &'static Api, scripts: Vec<Script>) -> (Remote, Server) {
+    let server = serve(scripts);
+    (Remote::new(api, &server.base_url, KEY, request(), 1).unwrap(), server)
+}
+
+fn scripted(scripts: Vec<Script>, retries: u32) -> (Remote, Server) {
     let server = serve(scripts);
     (connect(&server.base_url, retries).unwrap(), server)
 }
@@ -175,7 +188,138 @@ fn bad_urls_and_keys_are_refused_before_any_request() {
         let error = connect(url, 0).err().unwrap().to_string();
         assert!(error.contains("base URL") && !error.contains("hidden") && !error.contains(KEY), "{error}");
     }
-    let error =
-        OpenAi::new("http://localhost", "sk-a\nb".into(), String::new(), String::new(), 0).err().unwrap();
+    let error = Remote::new(&OPENAI, "http://localhost", "sk-a\nb", request(), 0).err().unwrap();
     assert!(error.to_string().contains("line break"));
+}
+
+fn chunk(delta: Value, finish_reason: Option<&str>) -> Value {
+    json!({"choices": [{"delta": delta, "finish_reason": finish_reason}], "usage": null})
+}
+
+#[test]
+fn the_other_apis_give_text_and_usage_without_the_reasoning() {
+    let cases = [
+        (&CHAT, "chat/completions", include_str!("../../../tests/fixtures/llama-cpp/chat.sse"), [37, 0, 32]),
+        (
+            &ANTHROPIC,
+            "messages",
+            include_str!("../../../tests/fixtures/llama-cpp/messages.sse"),
+            [37, 36, 32],
+        ),
+        (
+            &CHAT,
+            "chat/completions",
+            include_str!("../../../tests/fixtures/providers/chat.sse"),
+            [5000, 4000, 70],
+        ),
+        (
+            &ANTHROPIC,
+            "messages",
+            include_str!("../../../tests/fixtures/providers/anthropic.sse"),
+            [5000, 4000, 70],
+        ),
+        (
+            &OPENAI,
+            "responses",
+            include_str!("../../../tests/fixtures/providers/openai.sse"),
+            [5000, 4000, 70],
+        ),
+    ];
+    for (api, path, events, counts) in cases {
+        let (model, server) = speaking(api, vec![once("200 OK", events)]);
+        let Reply { text, usage, .. } = reply(&model);
+        assert!(text.starts_with("The capital of France") || text == "Stop: scripted", "{text}");
+        assert_eq!([usage.input_tokens, usage.cached_input_tokens, usage.output_tokens], counts.map(Some));
+        let (head, body) = server.requests.recv().unwrap();
+        assert!(head.starts_with(&format!("POST /v1/{path} ")), "{head}");
+        assert_eq!(head.contains("anthropic-version"), body["system"][0]["cache_control"].is_object());
+    }
+}
+
+#[test]
+fn the_other_apis_mark_bad_replies() {
+    let stopped = |reason| {
+        stream(&[
+            json!({"type": "message_delta", "delta": {"stop_reason": reason}}),
+            json!({"type": "message_stop"}),
+        ])
+    };
+    let whole = json!({"choices": [{"message": {"content": "half"}, "finish_reason": "length"}]});
+    let cases = [
+        (&ANTHROPIC, stopped("max_tokens"), "cut off"),
+        (&ANTHROPIC, stopped("model_context_window_exceeded"), "context"),
+        (&ANTHROPIC, stopped("refusal"), "refused"),
+        (
+            &ANTHROPIC,
+            once("200 OK", json!({"content": [{"text": "half"}], "stop_reason": "max_tokens"})),
+            "cut off",
+        ),
+        (&CHAT, once("200 OK", whole), "cut off"),
+        (&CHAT, stream(&[json!({"choices": []}), chunk(json!({}), Some("content_filter"))]), "filter"),
+        (&CHAT, stream(&[chunk(json!({"refusal": "no"}), Some("stop"))]), "refused"),
+        (&CHAT, stream(&[chunk(json!({"reasoning": "hm"}), Some("a new reason"))]), "empty"),
+    ];
+    for (api, script, defect) in cases {
+        assert!(reply(&speaking(api, vec![script]).0).defect.unwrap().contains(defect), "{defect}");
+    }
+}
+
+#[test]
+fn the_other_apis_failures_are_retried_only_where_that_can_help() {
+    let error = |kind, message| json!({"type": "error", "error": {"type": kind, "message": message}});
+    let limit = json!({"error": {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}});
+    let cut = format!("data: {}\n\ndata: [DONE]\n\n", chunk(json!({"content": "cut"}), None));
+    let cases = [
+        (
+            &ANTHROPIC,
+            response("529 Busy\r\nretry-after: 0", error("overloaded_error", "busy")),
+            "server failed",
+            2,
+        ),
+        (
+            &ANTHROPIC,
+            response("200 OK", format!("data: {}\n\n", error("overloaded_error", "busy"))),
+            "busy",
+            2,
+        ),
+        (&ANTHROPIC, response("429 No", limit), "credit", 1),
+        (
+            &ANTHROPIC,
+            response("400 No", error("invalid_request_error", "prompt is too long: 9 > 8")),
+            "larger context",
+            1,
+        ),
+        (&ANTHROPIC, response("401 No", error("authentication_error", "bad")), "ANTHROPIC_API_KEY", 1),
+        (&ANTHROPIC, response("200 OK", json!({"choices": []})), "not a reply of the Messages API", 1),
+        (&CHAT, response("200 OK", cut), "before the reply was complete", 2),
+        (
+            &CHAT,
+            response("200 OK", json!({"choices": [{"error": {"code": 502, "message": "upstream"}}]})),
+            "upstream",
+            2,
+        ),
+        (&CHAT, response("200 OK", json!([{"error": {"code": 400, "message": "wrapped"}}])), "wrapped", 1),
+        (&CHAT, response("500 No", "the request exceeds the available context size"), "too long", 1),
+    ];
+    for (api, failure, expected, requests) in cases {
+        let (model, server) = speaking(api, vec![Script::Once(failure.clone()), Script::Once(failure)]);
+        let error = ask(&model, &PROMPT).unwrap_err().to_string();
+        assert!(error.contains(expected) && error.contains("\nhelp: "), "{error}");
+        assert_eq!(server.requests.try_iter().count(), requests, "{error}");
+    }
+}
+
+#[test]
+fn a_silent_cut_of_the_prompt_or_the_reply_is_noticed() {
+    let usage = json!({"choices": [], "usage": {"prompt_tokens": 4096, "completion_tokens": 8}});
+    let (mut model, _server) =
+        speaking(&CHAT, vec![stream(&[chunk(json!({"content": "a"}), Some("stop")), usage])]);
+    model.request.max_output_tokens = Some(8);
+    let (body, said) = ("word ".repeat(9000), RefCell::new(String::new()));
+    let context =
+        Context { cancel: &Cancel::default(), notice: &|line| *said.borrow_mut() += line, progress: &|_| {} };
+    let Answer::Reply(reply) = model.ask(&Prompt { body: &body, ..PROMPT }, &context).unwrap() else {
+        panic!()
+    };
+    assert!(said.take().contains("may have cut it") && reply.defect.unwrap().contains("cut off"));
 }

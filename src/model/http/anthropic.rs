@@ -1,0 +1,95 @@
+//! Anthropic's Messages API, and servers that copy it.
+
+use serde_json::{Value, json};
+
+use super::{Api, CUT_OFF, Dialect, Flow, REFUSED, Request, Unusable, array};
+use crate::model::{Prompt, Reply};
+use crate::settings::Effort;
+
+/// The API requires a limit, and thinking counts towards it.
+const MAX_TOKENS: u32 = 64_000;
+
+pub(crate) static ANTHROPIC: Api = Api {
+    key_variables: &["ANTHROPIC_API_KEY"],
+    url_variable: "ANTHROPIC_BASE_URL",
+    default_url: Some("https://api.anthropic.com"),
+    default_model: Some("claude-sonnet-5-6"),
+    name: "the Messages API",
+    path: "/v1/messages",
+    headers: &[("anthropic-version", "2026-10-21")],
+    dialect: &Messages,
+};
+
+struct Messages;
+
+impl Dialect for Messages {
+    fn body(&self, request: &Request, prompt: &Prompt) -> Value {
+        let mut body = json!({
+            "model": request.model,
+            "max_tokens": request.max_output_tokens.unwrap_or(MAX_TOKENS),
+            "messages": [{"role": "user", "content": prompt.body}],
+            "stream": true,
+        });
+        if !prompt.prefix.is_empty() {
+            // A reply and its evaluation often take longer than the default of five minutes.
+            let cached = json!({"type": "ephemeral", "ttl": "1h"});
+            body["system"] = json!([{"type": "text", "text": prompt.prefix, "cache_control": cached}]);
+        }
+        if request.effort != Effort::None {
+            let effort = if request.effort == Effort::Minimal { Effort::Low } else { request.effort };
+            body["thinking"] = json!({"type": "adaptive"});
+            body["output_config"] = json!({"effort": effort});
+        }
+        body
+    }
+
+    fn event<'a>(&self, event: &'a Value, reply: &mut Reply) -> Result<Flow, Unusable<'a>> {
+        match event["type"].as_str().unwrap_or_default() {
+            "message_start" => count(&event["message"]["usage"], reply),
+            "content_block_start" => {
+                reply.text += event["content_block"]["text"].as_str().unwrap_or_default()
+            }
+            "content_block_delta" => reply.text += event["delta"]["text"].as_str().unwrap_or_default(),
+            "message_delta" => {
+                count(&event["usage"], reply);
+                judge(&event["delta"]["stop_reason"], reply);
+            }
+            "message_stop" => return Ok(Flow::Over),
+            _ => {}
+        }
+        Ok(Flow::Going)
+    }
+
+    fn whole<'a>(&self, body: &'a Value, reply: &mut Reply) -> Result<(), Unusable<'a>> {
+        if !body["content"].is_array() {
+            return Err(None);
+        }
+        reply.text = array(&body["content"]).iter().filter_map(|block| block["text"].as_str()).collect();
+        count(&body["usage"], reply);
+        judge(&body["stop_reason"], reply);
+        Ok(())
+    }
+}
+
+/// Counts are totals so far, and a later event may leave some out.
+fn count(counts: &Value, reply: &mut Reply) {
+    let (usage, cached) = (&mut reply.usage, counts["cache_read_input_tokens"].as_u64());
+    usage.cached_input_tokens = cached.or(usage.cached_input_tokens);
+    let parts = [counts["cache_creation_input_tokens"].as_u64(), usage.cached_input_tokens];
+    let total = counts["input_tokens"]
+        .as_u64()
+        .map(|rest| parts.into_iter().flatten().fold(rest, u64::saturating_add));
+    usage.input_tokens = usage.input_tokens.max(total);
+    usage.output_tokens = counts["output_tokens"].as_u64().or(usage.output_tokens);
+}
+
+fn judge(stop_reason: &Value, reply: &mut Reply) {
+    let defect = match stop_reason.as_str() {
+        Some("max_tokens") => CUT_OFF,
+        Some("model_context_window_exceeded") => "the reply was cut off at the end of the model's context",
+        Some("refusal") => REFUSED,
+        Some("pause_turn" | "schema_enforcement_failed") => "the reply was cut off",
+        _ => return,
+    };
+    reply.defect = Some(defect.into());
+}

@@ -1,0 +1,79 @@
+//! The Chat Completions API, which most other servers speak.
+
+use serde_json::{Value, json};
+
+use super::{Api, CUT_OFF, Dialect, FILTERED, Flow, REFUSED, Request, Unusable, array};
+use crate::model::{Prompt, Reply, Usage};
+use crate::settings::Effort;
+
+pub(crate) static CHAT: Api = Api {
+    key_variables: &["CHAT_API_KEY", "OPENAI_API_KEY"],
+    url_variable: "OPENAI_BASE_URL",
+    default_url: None,
+    default_model: None,
+    name: "the Chat Completions API",
+    path: "/chat/completions",
+    headers: &[],
+    dialect: &Completions,
+};
+
+struct Completions;
+
+impl Dialect for Completions {
+    fn body(&self, request: &Request, prompt: &Prompt) -> Value {
+        // One message, since some models' templates have no system role. Servers cache its start by themselves.
+        let mut body = json!({
+            "model": request.model,
+            "messages": [{"role": "user", "content": prompt.text()}],
+            "stream": true,
+            "stream_options": {"include_usage": true},
+        });
+        // Servers may refuse the field for a model that cannot reason, so the default goes unsaid.
+        if request.effort != Effort::Medium {
+            body["reasoning_effort"] = json!(request.effort);
+        }
+        if let Some(limit) = request.max_output_tokens {
+            body["max_completion_tokens"] = limit.into();
+        }
+        body
+    }
+
+    fn event<'a>(&self, event: &'a Value, reply: &mut Reply) -> Result<Flow, Unusable<'a>> {
+        read(event, "delta", reply)
+    }
+
+    fn whole<'a>(&self, body: &'a Value, reply: &mut Reply) -> Result<(), Unusable<'a>> {
+        if array(&body["choices"]).is_empty() {
+            return Err(None);
+        }
+        read(body, "message", reply).map(drop)
+    }
+}
+
+/// Reasoning comes in fields of its own, which are ignored. A chunk may have no choices.
+fn read<'a>(chunk: &'a Value, field: &str, reply: &mut Reply) -> Result<Flow, Unusable<'a>> {
+    let (choice, usage) = (&chunk["choices"][0], &chunk["usage"]);
+    if !choice["error"].is_null() || choice["finish_reason"] == "error" {
+        return Err(Some(choice));
+    }
+    reply.text += choice[field]["content"].as_str().unwrap_or_default();
+    if let Some(refusal) = choice[field]["refusal"].as_str().filter(|refusal| !refusal.is_empty()) {
+        reply.text += refusal;
+        reply.defect = Some(REFUSED.into());
+    }
+    if usage.is_object() {
+        reply.usage = Usage {
+            input_tokens: usage["prompt_tokens"].as_u64(),
+            cached_input_tokens: usage["prompt_tokens_details"]["cached_tokens"].as_u64(),
+            output_tokens: usage["completion_tokens"].as_u64(),
+            reasoning_tokens: usage["completion_tokens_details"]["reasoning_tokens"].as_u64(),
+        };
+    }
+    match choice["finish_reason"].as_str() {
+        None | Some("") => return Ok(Flow::Going),
+        Some("length") => reply.defect = Some(CUT_OFF.into()),
+        Some("content_filter") => reply.defect = Some(FILTERED.into()),
+        Some(_) => {}
+    }
+    Ok(Flow::Whole)
+}

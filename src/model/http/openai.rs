@@ -1,0 +1,98 @@
+//! OpenAI's Responses API, and servers that copy it.
+
+use serde_json::{Value, json};
+
+use super::{Api, CUT_OFF, Dialect, FILTERED, Flow, REFUSED, Request, Unusable, array};
+use crate::model::{Prompt, Reply, Usage};
+
+pub(crate) static OPENAI: Api = Api {
+    key_variables: &["OPENAI_API_KEY"],
+    url_variable: "OPENAI_BASE_URL",
+    default_url: Some("https://api.openai.com/v1"),
+    default_model: Some("gpt-6.1-terra"),
+    name: "the Responses API",
+    path: "/responses",
+    headers: &[],
+    dialect: &Responses,
+};
+
+struct Responses;
+
+impl Dialect for Responses {
+    fn body(&self, request: &Request, prompt: &Prompt) -> Value {
+        let mut body = json!({
+            "model": request.model,
+            "instructions": prompt.prefix,
+            "input": prompt.body,
+            "stream": true,
+            "store": false,
+            "reasoning": {"effort": request.effort},
+        });
+        if let Some(limit) = request.max_output_tokens {
+            body["max_output_tokens"] = limit.into();
+        }
+        body
+    }
+
+    fn event<'a>(&self, event: &'a Value, reply: &mut Reply) -> Result<Flow, Unusable<'a>> {
+        let delta = event["delta"].as_str().unwrap_or_default();
+        match event["type"].as_str().and_then(|kind| kind.strip_prefix("response.")) {
+            Some("output_text.delta") => reply.text.push_str(delta),
+            Some("refusal.delta") => {
+                reply.text.push_str(delta);
+                reply.defect = Some(REFUSED.into());
+            }
+            Some(end @ ("completed" | "incomplete" | "failed")) => {
+                return finish(&event["response"], end, reply).map(|()| Flow::Over);
+            }
+            _ => {}
+        }
+        Ok(Flow::Going)
+    }
+
+    fn whole<'a>(&self, body: &'a Value, reply: &mut Reply) -> Result<(), Unusable<'a>> {
+        if body["output"].is_null() {
+            return Err(None);
+        }
+        finish(body, body["status"].as_str().unwrap_or("completed"), reply)
+    }
+}
+
+/// Takes the outcome from a finished response. Its text replaces the deltas, if it has any.
+fn finish<'a>(response: &'a Value, status: &str, reply: &mut Reply) -> Result<(), Unusable<'a>> {
+    if !matches!(status, "completed" | "incomplete") || !response["error"].is_null() {
+        return Err(Some(response));
+    }
+    let mut texts = Vec::new();
+    for message in array(&response["output"]).iter().filter(|item| item["type"] == "message") {
+        let parts = array(&message["content"]);
+        if parts.iter().any(|part| part["type"] == "refusal") {
+            reply.defect = Some(REFUSED.into());
+        }
+        texts.push(
+            parts
+                .iter()
+                .filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()))
+                .collect::<String>(),
+        );
+    }
+    if texts.iter().any(|text| !text.is_empty()) {
+        reply.text = texts.join("\n\n");
+    }
+    if status == "incomplete" || response["status"] == "incomplete" {
+        let defect = match response["incomplete_details"]["reason"].as_str() {
+            Some("max_output_tokens") => CUT_OFF,
+            Some("content_filter") => FILTERED,
+            _ => "the reply was cut off",
+        };
+        reply.defect = Some(defect.into());
+    }
+    let usage = &response["usage"];
+    reply.usage = Usage {
+        input_tokens: usage["input_tokens"].as_u64(),
+        cached_input_tokens: usage["input_tokens_details"]["cached_tokens"].as_u64(),
+        output_tokens: usage["output_tokens"].as_u64(),
+        reasoning_tokens: usage["output_tokens_details"]["reasoning_tokens"].as_u64(),
+    };
+    Ok(())
+}
