@@ -7,7 +7,7 @@ use std::fs::read_to_string;
 use common::{Sandbox, assert_verdict, built_in_kernels};
 use kopt_harness::compile::{Nvrtc, Toolkit, Unit};
 use kopt_harness::device::{ComputeCapability, DeviceInfo};
-use kopt_harness::spec::{Plan, Problem};
+use kopt_harness::spec::{Plan, Problem, fold_header};
 use rayon::prelude::*;
 use serde_json::Value;
 
@@ -50,11 +50,10 @@ fn every_kernel_compiles_cleanly_for_each_card_that_it_claims() {
             for case in &problem.cases {
                 let resolved = plan.resolve(&problem.instance(case).unwrap().scalars, &device).unwrap();
                 let kernels = resolved.launches.into_iter().map(|launch| launch.kernel).collect();
-                units.insert(Unit {
-                    source: plan.standalone(&resolved.configuration),
-                    kernels,
-                    max_registers: None,
-                });
+                // As best.cu has it for one card, and as a run has it for the others.
+                let standalone = plan.standalone(&resolved.configuration);
+                let source = if arch == 89 { standalone } else { fold_header(&standalone) };
+                units.insert(Unit { source, kernels, max_registers: None });
             }
             for unit in units {
                 let place = format!("{} for sm_{arch}", file.display());

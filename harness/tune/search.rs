@@ -1,6 +1,6 @@
 //! The sweep: propose, compile, check, time a little, and race the best.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -196,6 +196,8 @@ impl<'a> Search<'a> {
         let defaults = default_points.iter().flatten().max().map_or(0, |last| last + 1);
         self.taken[..defaults].fill(true);
         let (mut submitted, mut defaults_left) = (0, defaults);
+        // A compile's limit runs on while the search waits for the device, so it gets a second chance.
+        let (mut cut_short, mut again) = (HashSet::new(), Vec::new());
         loop {
             let left = deadline.saturating_sub(self.elapsed());
             let failing = self.sweep.trials.len() >= GIVE_UP_AFTER
@@ -209,7 +211,7 @@ impl<'a> Search<'a> {
                 let next = if submitted < defaults {
                     Some(submitted)
                 } else {
-                    (!over).then(|| self.propose(submitted)).flatten()
+                    (!over).then(|| again.pop().or_else(|| self.propose(submitted))).flatten()
                 };
                 let Some(point) = next else { break };
                 submitted += 1;
@@ -242,6 +244,11 @@ impl<'a> Search<'a> {
                     .filter(|(default, _)| **default == Some(point));
                 own.for_each(|(_, trial)| *trial = Some(self.sweep.trials.len()));
             } else if self.elapsed() >= deadline {
+                continue;
+            } else if matches!(&images, Err(Fault::Kernel(rejection)) if rejection.verdict == Verdict::Timeout)
+                && cut_short.insert(point)
+            {
+                again.push(point);
                 continue;
             }
             self.record(point, images)?;
@@ -325,7 +332,9 @@ impl<'a> Search<'a> {
             match self.tester.screen(&source, self.sweep.cases[case], leader)? {
                 Ok(millis) => trial.millis[case] = Some(millis),
                 Err(failure) => {
-                    trial.fail(Failure { tuned: self.sweep.tuned(trial), ..failure });
+                    let ran = failure.rejection.verdict != Verdict::CompileError;
+                    let check = if ran { Check::Cases } else { Check::Compile };
+                    trial.fail(Failure { check, tuned: self.sweep.tuned(trial), ..failure });
                     break;
                 }
             }

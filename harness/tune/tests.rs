@@ -43,7 +43,7 @@ impl<F: Fn(&Tuned, usize) -> Option<f64>> Tester for Scripted<F> {
         self.screened += 1;
         std::thread::sleep(self.wait);
         let crash = Failure {
-            check: Check::Cases,
+            check: Check::Compile,
             rejection: Rejection::new(Verdict::Crashed, "scripted"),
             tuned: Tuned::new(),
         };
@@ -77,9 +77,13 @@ fn run(source: &str, seconds: u64, time: impl Fn(&Tuned, usize) -> Option<f64>) 
     (run_on(source, seconds, &mut tester), tester.screened)
 }
 
-/// The code ignores the macro `UNUSED`, and does not compile where `ITEMS` is 3.
+/// The code ignores the macro `UNUSED`, does not compile where `ITEMS` is 3, and runs out of time once where it is 2.
 fn run_on(source: &str, seconds: u64, tester: &mut dyn Tester) -> Sweep {
-    let compile = |unit: &Unit, _| {
+    let seen = std::sync::Mutex::new(std::collections::HashSet::new());
+    let compile = move |unit: &Unit, _| {
+        if unit.source.contains("#define ITEMS 2") && seen.lock().unwrap().insert(unit.clone()) {
+            return Err(Fault::kernel(Verdict::Timeout, "cut short"));
+        }
         let code: String = unit.source.lines().filter(|line| !line.contains("UNUSED")).collect();
         let image = Image {
             bytes: format!("{code}{:?}", unit.max_registers).into(),

@@ -40,7 +40,9 @@ pub(crate) fn nearest(description: &str, signature: &str) -> Option<Builtin> {
             stems.sort();
             stems.into_iter().map(weight).sum::<f64>()
         };
-        sum(own.intersection(&wanted).collect()) / sum(own.iter().collect()).sqrt()
+        // Most workloads have 16-bit data, yet it decides between two of one kind.
+        let fit = if own.contains("16") == wanted.contains("16") { 1.0 } else { 0.6 };
+        fit * sum(own.intersection(&wanted).collect()) / sum(own.iter().collect()).sqrt()
     };
     let scored = builtins().zip(known.iter().map(likeness));
     scored.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(builtin, _)| builtin)

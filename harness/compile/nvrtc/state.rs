@@ -14,7 +14,8 @@ use crate::spec::blank_comments;
 use crate::verdict::{Fault, Outcome, Verdict};
 
 /// CCCL alone leaves two thousand unused constants in a cubin.
-const LIBRARIES: [&str; 7] = ["cooperative_groups", "cub", "cuda", "kopt_detail", "nv", "nvcuda", "thrust"];
+const LIBRARIES: [&str; 8] =
+    ["cooperative_groups", "cub", "cuda", "kopt", "kopt_detail", "nv", "nvcuda", "thrust"];
 
 /// Each question is answered by an error, and NVRTC stops at a hundred errors.
 const QUESTIONS_PER_PASS: usize = 30;
