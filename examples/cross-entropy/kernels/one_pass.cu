@@ -5,8 +5,8 @@
 // Bound   Memory, 2 * rows * cols bytes per call.
 //
 // kopt: tune THREADS = 256, 512, 128, 1024
-// kopt: tune UNROLL = 4, 2, 8
-// kopt: tune ONCE = 1, 0
+// kopt: tune UNROLL = 2, 4, 8
+// kopt: tune ONCE = 0, 1
 // kopt: launch cross_entropy<<<rows, THREADS>>>(x, target, loss, cols)
 #include <kopt.cuh>
 

@@ -7,7 +7,7 @@
 // kopt: let FITS = cols % 8 == 0 && cols <= 32768
 // kopt: tune LANES = 32, 64, 128, 256, 512, 1024 if FITS
 // kopt: tune VECTORS = 2, 1, 3, 4 if FITS
-// kopt: tune ONCE = 1, 0 if FITS
+// kopt: tune ONCE = 0, 1 if FITS
 // kopt: require !FITS || (cols <= 8 * LANES * VECTORS && (LANES == 32 || cols > 4 * LANES * VECTORS))
 // kopt: let ROWS = LANES == 32 ? 4 : 1
 // kopt: launch layernorm<<<ceil_div(rows, ROWS), ROWS * LANES>>>(x, weight, bias, y, rows, cols, eps) if FITS

@@ -5,7 +5,7 @@
 //         filters them from there. Nothing in between reaches global memory.
 // Bound   Memory: one read of the image and one write of the result.
 //
-// kopt: tune TILE_H = 16, 24, 8
+// kopt: tune TILE_H = 24, 16, 8
 // kopt: tune THREADS = 256, 128
 // kopt: tune PREFETCH = 1, 0
 // kopt: tune ONCE = 1, 0

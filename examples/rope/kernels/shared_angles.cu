@@ -6,7 +6,7 @@
 //
 // kopt: tune HEADS = 2, 1, 4, 8
 // kopt: tune THREADS = 256, 128, 512
-// kopt: tune ONCE = 1, 0
+// kopt: tune ONCE = 0, 1
 // kopt: let BLOCKS = ceil_div(seq * ceil_div(dim, 16), THREADS)
 // kopt: launch rope<true><<<dim3(BLOCKS, ceil_div(batch * heads, HEADS)), THREADS>>>(x, cosine, sine, y, batch * heads, seq, dim) if dim % 16 == 0
 // kopt: launch rope<false><<<dim3(BLOCKS, ceil_div(batch * heads, HEADS)), THREADS>>>(x, cosine, sine, y, batch * heads, seq, dim) if dim % 16 != 0
