@@ -32,7 +32,7 @@ class Bench:
     def __init__(self, kopt: str, folder: Path) -> None:
         self.kopt, self.folder, self.run_dir = kopt, folder, folder / "results" / "run-001"
         caches = {"KOPT_CACHE_DIR": str(folder / "cache"), "CUPY_CACHE_DIR": str(folder / "cupy")}
-        self.env = os.environ | caches | {"CUDA_CACHE_DISABLE": "1"}
+        self.env = os.environ | caches | {"CUDA_CACHE_DISABLE": "1", "KOPT_DATA_DIR": str(folder / "data")}
 
     def workload(self, source: Path, cases: list[dict[str, Any]]) -> None:
         shutil.copytree(source, self.folder / "w")

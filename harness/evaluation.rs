@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::{Check, Dropped, Probed, Task};
 use crate::compile::Resources;
+use crate::device::Waste;
 use crate::measure::{Roofline, Yardsticks, geometric_mean};
 use crate::spec::{Problem, Purpose, Resolved, Tuned};
 use crate::verdict::{Rejection, Verdict};
@@ -45,6 +46,9 @@ pub struct CaseResult {
     pub latency_ms: Option<f64>,
     pub timed_launches: Option<usize>,
     pub memory_cost: Option<f64>,
+    /// As the emulator counts it.
+    #[serde(default)]
+    pub waste: Option<Waste>,
     #[serde(default)]
     pub roofline: Option<Roofline>,
     /// How many times faster than the vendor baseline.
@@ -66,6 +70,7 @@ impl CaseResult {
             latency_ms: None,
             timed_launches: None,
             memory_cost: None,
+            waste: None,
             roofline: None,
             speedup_vs_vendor: None,
             plan: None,

@@ -1,7 +1,9 @@
 //! kopt turns a description of a GPU operation into the fastest CUDA kernel that it can show to be right.
 
+mod advice;
 mod cli;
 mod input;
+mod mcp;
 mod model;
 mod prompts;
 mod report;

@@ -10,6 +10,10 @@ use kopt_harness::spec::{Limits, Precision};
 use kopt_harness::worker::DeviceChoice;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::run::Price;
+
+const MAX_PARALLEL: u32 = 8;
+const MAX_HINT_BYTES: usize = 16 << 10;
 const MAX_LAUNCHES: usize = 1_000_000;
 const MAX_SECONDS: f64 = 86_400.0;
 
@@ -22,6 +26,15 @@ pub(crate) struct Settings {
     pub device: Option<Device>,
     pub max_iterations: u32,
     pub max_retries: u32,
+    pub parallel: u32,
+    pub max_minutes: Option<f64>,
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
+    pub price: Option<Price>,
+    pub target_speedup: Option<f64>,
+    pub ceiling_percent: f64,
+    pub hint: Option<String>,
+    pub no_memory: bool,
     pub warmup: usize,
     pub iterations: usize,
     pub precision: Precision,
@@ -52,6 +65,15 @@ impl Default for Settings {
             device: None,
             max_iterations: 7,
             max_retries: 2,
+            parallel: 1,
+            max_minutes: None,
+            max_tokens: None,
+            max_cost: None,
+            price: None,
+            target_speedup: None,
+            ceiling_percent: 97.0,
+            hint: None,
+            no_memory: false,
             warmup: 10,
             iterations: 100,
             precision: Precision::Full,
@@ -118,7 +140,25 @@ impl Settings {
                 "`{name}` is in seconds, and must be above 0 and at most {MAX_SECONDS}"
             );
         }
-        ensure!(self.require_speedup.is_none_or(|least| least > 0.0), "`require-speedup` must be above 0");
+        let positive = [
+            ("require-speedup", self.require_speedup),
+            ("target-speedup", self.target_speedup),
+            ("max-minutes", self.max_minutes),
+            ("max-cost", self.max_cost),
+            ("max-tokens", self.max_tokens.map(|tokens| tokens as f64)),
+        ];
+        for (name, value) in positive {
+            ensure!(value.is_none_or(|value| value > 0.0), "`{name}` must be above 0");
+        }
+        ensure!((1..=MAX_PARALLEL).contains(&self.parallel), "`parallel` must be from 1 to {MAX_PARALLEL}");
+        ensure!(
+            (0.0..=100.0).contains(&self.ceiling_percent),
+            "`ceiling-percent` must be from 0 to 100\nhelp: 0 never stops there"
+        );
+        ensure!(
+            self.hint.as_ref().is_none_or(|hint| hint.len() <= MAX_HINT_BYTES),
+            "the hint is longer than the limit of 16 KiB"
+        );
         Ok(())
     }
 
@@ -128,6 +168,11 @@ impl Settings {
 
     pub(crate) fn limits(&self) -> Limits {
         Limits { max_registers: self.max_registers, max_shared_bytes: self.max_shared_bytes }
+    }
+
+    /// Only two providers can search the web.
+    pub(crate) fn researches(&self) -> bool {
+        self.nvidia_research && matches!(self.provider, Some(ProviderKind::Openai | ProviderKind::Anthropic))
     }
 
     pub(crate) fn has_model(&self) -> bool {

@@ -45,7 +45,10 @@ fn draft_replies() -> Vec<String> {
 
 /// Gives each new prompt the next reply, and a prompt that it has seen the same reply again.
 /// `intercept` is given the reply's number first, and may answer in its place.
-fn model(replies: Vec<String>, intercept: impl Fn(usize) -> Option<Scripted> + Send + 'static) -> Server {
+fn model(
+    replies: Vec<String>,
+    intercept: impl Fn(usize) -> Option<Scripted> + Send + Sync + 'static,
+) -> Server {
     let seen = Mutex::new(Vec::new());
     Server::start(move |_, request| {
         let (mut seen, prompt) = (seen.lock().unwrap(), request.prompt());
@@ -61,9 +64,10 @@ fn model(replies: Vec<String>, intercept: impl Fn(usize) -> Option<Scripted> + S
 /// A model that tells of the first request for its second reply, and holds it until the sender is dropped.
 fn stalling_model() -> (Server, impl Fn(), mpsc::Sender<()>) {
     let ((arrive, arrived), (release, released)) = (mpsc::channel(), mpsc::channel());
+    let released = Mutex::new(released);
     let server = model(search_replies(), move |number| {
         if number == 1 && arrive.send(()).is_ok() {
-            let _ = released.recv_timeout(Duration::from_secs(30));
+            let _ = released.lock().unwrap().recv_timeout(Duration::from_secs(30));
         }
         None
     });

@@ -64,6 +64,53 @@ fn every_kernel_compiles_cleanly_for_each_card_that_it_claims() {
     });
 }
 
+fn compile(source: String, kernels: &[&str], arch: u32) -> kopt_harness::compile::Image {
+    let unit =
+        Unit { source, kernels: kernels.iter().map(|name| name.to_string()).collect(), max_registers: None };
+    let card = ComputeCapability { major: arch / 10, minor: arch % 10 };
+    Nvrtc::open(&Toolkit::find(None).unwrap()).unwrap().compile(&unit, card).unwrap()
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_guides_snippets_compile() {
+    let mut count = 0;
+    for file in common::files_under("src/advice/guide".as_ref()) {
+        for part in read_to_string(&file).unwrap().split("```cuda\n").skip(1) {
+            let snippet = part.split("```").next().unwrap();
+            let source = format!("#include <kopt.cuh>\n{snippet}__global__ void k() {{}}");
+            assert_eq!(
+                compile(source, &["k"], if file.ends_with("hopper.md") { 90 } else { 80 }).log,
+                "",
+                "{}",
+                file.display()
+            );
+            count += 1;
+        }
+    }
+    assert_eq!(count, 10);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_compiled_code_shows_what_the_findings_rest_on() {
+    let source = "#include <kopt.cuh>
+        __global__ void narrow(const __half* x, float* y) { *y = float(*x) * 0.3; }
+        __global__ void wide(const float4* x, float4* y) { *y = __ldg(x); }
+        __global__ void staged(const float* x, float* y) {
+            __shared__ __align__(16) unsigned a[4];
+            float d[4] = {};
+            kopt::cp_async(a, x), kopt::cp_async_commit(), kopt::cp_async_wait<0>();
+            kopt::mma<__half>(d, a, 1, 2);
+            *y = d[0];
+        }";
+    let found = compile(source.into(), &["narrow", "wide", "staged"], 80).kernels.into_iter().map(|kernel| {
+        let code = kernel.resources.unwrap().code.unwrap();
+        [code.widest_load_bytes, code.async_copies, code.tensor_instructions, code.float64_instructions]
+    });
+    assert_eq!(found.collect::<Vec<_>>(), [[2, 0, 0, 1], [16, 0, 0, 0], [0, 1, 1, 0]]);
+}
+
 fn optimize_on_the_emulator(name: &str) {
     let sandbox = Sandbox::new();
     let summary =

@@ -2,6 +2,7 @@
 
 use super::bench::Listed;
 use super::{Bench, Check, Contender, Layout, Program, Subject};
+use crate::device::Survey;
 use crate::evaluation::{CaseResult, Measured};
 use crate::measure;
 use crate::spec::{Resolved, describe_scalars};
@@ -25,7 +26,8 @@ impl Bench {
             result.shrunk_to =
                 (case.recipe.instance != case.full).then(|| describe_scalars(&case.recipe.instance.scalars));
             if self.rig.emulated() {
-                result.memory_cost = Some(self.memory_cost(&*program, case)?);
+                let survey = self.survey(&*program, case)?;
+                (result.memory_cost, result.waste) = (Some(survey.memory_cost), Some(survey.waste));
             } else {
                 let (latency, launches) = measure::time_checked(self, &*program, &*self.fixture(case)?)?;
                 (result.latency_ms, result.timed_launches) = (Some(latency), Some(launches));
@@ -57,12 +59,10 @@ impl Bench {
     }
 
     /// Of the case at its full size, since shrunk shapes rank kernels differently.
-    pub(crate) fn memory_cost(&self, program: &dyn Contender, case: &Listed) -> Outcome<f64> {
+    pub(crate) fn survey(&self, program: &dyn Contender, case: &Listed) -> Outcome<Survey> {
         let call = program.dry_call(&case.full).map_err(|fault| fault.at(&case.recipe.place))?;
-        Ok(self
-            .rig
-            .watched(case.recipe.stage(Subject::Candidate), |device| device.survey(&call))?
-            .memory_cost
-            .max(1.0))
+        let survey =
+            self.rig.watched(case.recipe.stage(Subject::Candidate), |device| device.survey(&call))?;
+        Ok(Survey { memory_cost: survey.memory_cost.max(1.0), ..survey })
     }
 }

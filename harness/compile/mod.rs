@@ -6,7 +6,7 @@ mod nvrtc;
 mod screen;
 mod toolkit;
 
-pub use image::{Image, Kernel, Parameter, Resources, Target, Unit};
+pub use image::{Code, Image, Kernel, Parameter, Resources, Target, Unit};
 pub use install::install;
 pub use nvrtc::Nvrtc;
 pub use screen::screen;

@@ -103,13 +103,23 @@ pub struct Matrix {
     pub transposed: bool,
 }
 
-/// What the emulator learns from tracing a sample of a call. Both figures are deterministic.
+/// What the emulator learns from tracing a sample of a call. Its figures are deterministic.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Survey {
     /// The effort of emulating the whole call: one unit for a memory access, more for a thread or a barrier.
     pub work: f64,
     /// A unitless estimate of the call's memory cost on a GPU. It is never a time.
     pub memory_cost: f64,
+    pub waste: Waste,
+}
+
+/// How many times the least that the same accesses could take.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Waste {
+    /// Of global memory, over 1 where accesses do not coalesce.
+    pub sectors: f64,
+    /// Turns of shared memory, over 1 where banks conflict.
+    pub banks: f64,
 }
 
 pub trait Device {

@@ -40,7 +40,7 @@ pub(crate) fn compare(bench: &Bench, entrants: &[Entrant]) -> Outcome<Comparison
         let found = match bench.rig.emulated() {
             true => programs
                 .iter()
-                .map(|program| Ok(vec![bench.memory_cost(*program, case)?]))
+                .map(|program| Ok(vec![bench.survey(*program, case)?.memory_cost]))
                 .collect::<Outcome<_>>()?,
             false => interleave(bench, &programs, &*bench.fixture(case)?, bench.task.sampling, &mut random)?,
         };

@@ -13,7 +13,7 @@ const TABLE_ROWS: usize = 40;
 /// Tables and speedups, and then the original tool's three closing lines.
 pub(super) fn print(console: &Console, run: &Run, status: &Status, summary: &Summary) {
     let state = run.state();
-    if matches!(status, Status::Complete | Status::Failed(_)) && !state.candidates.is_empty() {
+    if matches!(status, Status::Complete(_) | Status::Failed(_)) && !state.candidates.is_empty() {
         candidates(console, state);
         summary.ledger.iter().for_each(|ledger| cases(console, state, ledger));
         speedups(console, run, summary);

@@ -111,6 +111,14 @@ impl Console {
         let _ = writeln!(std::io::stdout(), "{json:#}");
     }
 
+    pub(super) fn json_line(&self, value: &impl Serialize) {
+        let _ = writeln!(
+            std::io::stdout(),
+            "{}",
+            clean_json(value, &|text| self.clean(text)).unwrap_or_default()
+        );
+    }
+
     /// Ruled in a terminal, and plain lines in a pipe.
     pub(super) fn table(&self, header: &[&str], rows: Vec<Vec<String>>) {
         let mut table = Table::new();

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::console::Console;
 use super::flags::BenchFlags;
 use super::{Context, Exit, Failure, bad_input, session};
+use crate::advice::Diagnosis;
 use crate::report::words;
 use crate::run::Lab;
 use crate::workload::{self, Sources, read_kernel};
@@ -36,6 +37,7 @@ pub(super) struct Trial {
     pub reference: String,
     pub source: String,
     pub evaluation: Evaluation,
+    diagnosis: Option<Diagnosis>,
 }
 
 impl Trial {
@@ -65,12 +67,27 @@ impl Trial {
         let mut evaluation = worker.check(&source)?;
         worker.probe(&source, &mut evaluation)?;
         evaluation.warnings.extend(warnings);
-        Ok(Self { lab, vendor: loaded.brief.vendor.clone(), reference: reference.into(), source, evaluation })
+        let diagnosis = Diagnosis::of(
+            &evaluation,
+            None,
+            &problem.signature,
+            lab.settings.precision,
+            &lab.machine()?.device,
+        );
+        Ok(Self {
+            lab,
+            vendor: loaded.brief.vendor.clone(),
+            reference: reference.into(),
+            source,
+            evaluation,
+            diagnosis,
+        })
     }
 
     pub(super) fn json(&mut self) -> Result<serde_json::Value> {
         let (mut value, machine) = (serde_json::to_value(&self.evaluation)?, self.lab.machine()?);
         (value["device"], value["compiler"]) = (json!(machine.device.name), json!(machine.compiler));
+        value["diagnosis"] = json!(self.diagnosis);
         Ok(value)
     }
 
@@ -125,6 +142,13 @@ impl Trial {
             &["Case", "Sizes", if evaluation.emulated { "Emulated" } else { "Time" }, ""],
             rows.collect(),
         );
+        if let Some(diagnosis) = self.diagnosis.as_ref().filter(|diagnosis| !diagnosis.findings.is_empty()) {
+            console.result(&format!("\nFindings in case {}:", diagnosis.case_index));
+            diagnosis
+                .findings
+                .iter()
+                .for_each(|finding| console.result(&format!("- {}", finding.sentence())));
+        }
         console.result(&format!(
             "\ncorrect on {device}: {}, as the geometric mean of the performance cases",
             words::score(score, evaluation.emulated)

@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use kopt_harness::spec::Precision;
 
+use crate::run::Price;
 use crate::settings::{Device, Effort, ProviderKind};
 
-#[derive(Debug, Default, clap::Args, Serialize)]
+#[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Checking and timing", allow_negative_numbers = true)]
 pub(super) struct BenchFlags {
     /// A GPU's number, or `cpu` for the emulator [default: 0]
@@ -51,12 +52,25 @@ pub(super) struct BenchFlags {
 #[derive(Debug, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Search")]
 pub(super) struct SearchFlags {
-    /// Proposals in all, after the initial kernel [default: 7]
+    /// Rounds of proposals in all, after the initial kernel [default: 7]
     #[arg(long, value_name = "N")]
     pub max_iterations: Option<u32>,
     /// Repairs of each proposal or draft, and retries of each request [default: 2]
     #[arg(long, value_name = "N", aliases = ["max-r", "max-re"])]
     max_retries: Option<u32>,
+    /// Proposers at once in each iteration, each with its own move [default: 1]
+    #[arg(long, value_name = "N")]
+    parallel: Option<u32>,
+    /// Steer the model; on resume it replaces the last hint, and "" removes it
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    hint: Option<String>,
+    /// Neither read nor add to what earlier runs learnt
+    #[arg(long)]
+    #[serde(skip_serializing_if = "is_off")]
+    no_memory: bool,
+    #[arg(long = "h", hide = true, action = clap::ArgAction::Help)]
+    #[serde(skip)]
+    short_help: (),
     /// Who proposes kernels [default: inferred from --model-command, --model and the keys present]
     #[arg(long, value_enum)]
     pub provider: Option<ProviderKind>,
@@ -82,15 +96,19 @@ pub(super) struct SearchFlags {
     #[arg(long)]
     #[serde(skip)]
     pub allow_unconfined: bool,
+    /// Whether an agent will send kernels, although the run has no provider.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub for_agent: bool,
     /// Stop once the workload is drafted, to review it
     #[arg(long)]
     #[serde(skip)]
     pub draft_only: bool,
-    /// Accepted for the original tool's users; it has no effect yet
+    /// Add a cited brief from NVIDIA's sites, by the provider's web search
     #[arg(long, overrides_with = "no_nvidia_research")]
     #[serde(skip_serializing_if = "is_off")]
     nvidia_research: bool,
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, aliases = ["no", "no-"])]
     #[serde(skip)]
     pub no_nvidia_research: bool,
     /// Accepted for the original tool's users; it has no effect yet
@@ -100,9 +118,35 @@ pub(super) struct SearchFlags {
     #[command(flatten)]
     #[serde(flatten)]
     pub tune: TuneFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    limits: LimitFlags,
 }
 
 #[derive(Debug, Default, clap::Args, Serialize)]
+#[command(next_help_heading = "When to stop asking")]
+struct LimitFlags {
+    /// Minutes since this command started
+    #[arg(long, value_name = "N", value_parser = finite)]
+    max_minutes: Option<f64>,
+    /// Input and output tokens of the whole run
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// Dollars for the whole run; it needs --price
+    #[arg(long, value_name = "DOLLARS", value_parser = finite)]
+    max_cost: Option<f64>,
+    /// Dollars for a million tokens: input, output, and optionally cache reads and writes
+    #[arg(long, value_name = "IN,OUT[,READ[,WRITE]]")]
+    price: Option<Price>,
+    /// The best kernel's speedup over the baseline, or else the initial kernel
+    #[arg(long, value_name = "X", value_parser = finite)]
+    target_speedup: Option<f64>,
+    /// Every performance case is at this percent of its ceiling; 0 for never [default: 97]
+    #[arg(long, value_name = "P", value_parser = finite)]
+    ceiling_percent: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Tuning and reporting")]
 pub(super) struct TuneFlags {
     /// Seconds to search each kernel's `tune` space; 0 keeps its defaults [default: 10]

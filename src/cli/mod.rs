@@ -5,8 +5,10 @@ mod console;
 mod doctor;
 mod eval;
 mod flags;
+mod mcp;
 mod optimize;
 mod provider;
+mod report;
 mod resume;
 mod session;
 mod tune;
@@ -56,6 +58,10 @@ enum Command {
     Tune(tune::Args),
     /// Recheck and retime a run's best.cu, and fail on a regression
     Verify(verify::Args),
+    /// Write runs' calls out as training data
+    Report(report::Args),
+    /// Serve the evaluator to a coding agent, by the Model Context Protocol on stdio
+    Mcp(mcp::Args),
     /// List the built-in workloads
     Workloads(workloads::Args),
     /// Report what this machine has, and how to get what it lacks
@@ -162,6 +168,8 @@ fn execute(cli: Cli) -> Exit {
         Some(Command::Eval(args)) => eval::run(args, &context),
         Some(Command::Tune(args)) => tune::run(args, &context),
         Some(Command::Verify(args)) => verify::run(args, &context),
+        Some(Command::Report(args)) => report::run(&args, &context),
+        Some(Command::Mcp(args)) => mcp::run(&args, &context),
         Some(Command::Workloads(args)) => Ok(workloads::run(&args, &context)),
         Some(Command::Doctor(args)) => Ok(doctor::run(&args, &context)),
         Some(Command::Worker { .. }) => Ok(Exit::Done),

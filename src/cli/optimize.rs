@@ -9,7 +9,7 @@ use kopt_harness::worker::DeviceChoice;
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Cli, Context, Exit, Failure, bad_input, provider, session};
-use crate::run::Run;
+use crate::run::{Lab, Run};
 use crate::settings::{Device, Settings};
 use crate::workload::{self, Brief, Loaded, Sources};
 
@@ -32,13 +32,19 @@ pub(super) struct Args {
     pub bench: BenchFlags,
 }
 
-/// Everything that can be found wrong is found before there is a run directory or a paid call.
 pub(super) fn run(mut args: Args, context: &Context) -> Result<Exit, Failure> {
-    let (loaded, mut settings) = prepare(&mut args, context).map_err(bad_input)?;
+    let (run, lab) = start(&mut args, context)?;
+    session::drive(run, lab, args.search.draft_only, args.json, context)
+}
+
+/// Everything that can be found wrong is found before there is a run directory or a paid call.
+pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, Lab), Failure> {
+    let (loaded, mut settings) = prepare(args, context).map_err(bad_input)?;
     let mut lab = session::lab(&settings, &args.bench, context);
     // A run directory's kernels may be a model's, even if no model takes part now.
     let from_run = args.sources.workload.as_deref().is_some_and(Run::exists);
-    lab.allow_unconfined = args.search.allow_unconfined || !(settings.has_model() || from_run);
+    lab.allow_unconfined =
+        args.search.allow_unconfined || !(settings.has_model() || from_run || args.search.for_agent);
     if loaded.brief.builtin.is_some() && !settings.has_model() {
         lab.fallback = DeviceChoice::GpuOrCpu;
     }
@@ -54,7 +60,8 @@ pub(super) fn run(mut args: Args, context: &Context) -> Result<Exit, Failure> {
     drop(loaded);
     context.console.progress(&format!("Run {} on {}", run.dir.display(), device.name));
     run.attach(&mut lab)?;
-    session::drive(run, lab, args.search.draft_only, args.json, context)
+    lab.settings = run.state().settings.clone();
+    Ok((run, lab))
 }
 
 fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use kopt_harness::spec::NoLaunchLine;
 
 use crate::input::Env;
@@ -65,6 +65,15 @@ pub(super) fn infer(
 }
 
 pub(super) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Option<Model>> {
+    ensure!(
+        settings.max_cost.is_none() || settings.price.is_some(),
+        "--max-cost needs the model's price, which kopt does not know\nhelp: add --price IN,OUT in dollars for a million tokens"
+    );
+    ensure!(
+        !(matches!(settings.provider, Some(ProviderKind::Manual | ProviderKind::Command))
+            && (settings.max_cost.is_some() || settings.max_tokens.is_some())),
+        "this provider does not count tokens, so --max-tokens and --max-cost cannot hold\nhelp: use --max-iterations or --max-minutes"
+    );
     let named = |provider: Arc<dyn Provider>, author: &str| Model { provider, author: author.into() };
     Ok(Some(match settings.provider {
         None | Some(ProviderKind::None) => return Ok(None),

@@ -8,21 +8,22 @@ use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, Exit, Failure, bad_input, optimize, provider, session};
 use crate::model::{Manual, Provider};
 use crate::report::check_unedited;
-use crate::run::{Event, Run};
+use crate::run::{Event, Lab, Run};
+use crate::search::spool_of;
 use crate::settings::Settings;
-use crate::workload::Sources;
+use crate::workload::{Origin, Sources};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// The run's directory. Flags change its settings; --max-iterations is the new total
-    run: PathBuf,
+    pub run: PathBuf,
     /// Print summary.json and nothing else
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
-    search: SearchFlags,
+    pub search: SearchFlags,
     #[command(flatten)]
-    bench: BenchFlags,
+    pub bench: BenchFlags,
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
@@ -46,11 +47,18 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
             context,
         );
     }
+    let (run, lab) = open(&args, context)?;
+    session::drive(run, lab, args.search.draft_only, args.json, context)
+}
+
+pub(super) fn open(args: &Args, context: &Context) -> Result<(Run, Lab), Failure> {
     let mut run = Run::open(&args.run, context.env.secrets()).map_err(bad_input)?;
-    let settings = settings(&run, &args, context).map_err(bad_input)?;
+    let settings = settings(&run, args, context).map_err(bad_input)?;
     let mut lab = session::lab(&settings, &args.bench, context);
-    lab.allow_unconfined =
-        args.search.allow_unconfined || (!settings.has_model() && run.state().calls.is_empty());
+    let by_model = run.state().candidates.iter().any(|candidate| candidate.proposal.origin == Origin::Model);
+    let untrusted =
+        settings.has_model() || args.search.for_agent || by_model || !run.state().calls.is_empty();
+    lab.allow_unconfined = args.search.allow_unconfined || !untrusted;
     // Drafts can be answered anywhere. Later prompts hold measurements, which must be this device's.
     if run.state().frozen.is_some() || run.state().machine().is_none() {
         lab.machine().map_err(bad_input)?;
@@ -60,7 +68,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         run.record(&Event::Settings(settings))?;
     }
     tidy_pending(&run);
-    session::drive(run, lab, args.search.draft_only, args.json, context)
+    Ok((run, lab))
 }
 
 /// A kill just after a reply was recorded leaves its prompt looking as if it still wanted one.
@@ -68,6 +76,7 @@ fn tidy_pending(run: &Run) {
     let (manual, state) = (Manual::new(&run.dir), run.state());
     for (number, _) in state.calls.iter().enumerate().filter(|(_, call)| call.reply.is_some()) {
         manual.settle(&state.call_id(number));
+        let _ = std::fs::remove_file(spool_of(run, number));
     }
 }
 

@@ -8,8 +8,8 @@ use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, Exit, Failure, closing, provider};
 use crate::report::plain::one_line;
 use crate::report::{Files, Status, headline, words};
-use crate::run::{Event, Lab, Run, State};
-use crate::search::{Ending, Search};
+use crate::run::{Event, Lab, Run, State, Termination, Topic};
+use crate::search::{Ending, Experience, Search};
 use crate::settings::{Device, ProviderKind, Settings};
 
 pub(super) fn merge(
@@ -31,12 +31,8 @@ pub(super) fn merge(
         }
         _ => {}
     }
-    for (flag, set) in
-        [("--nvidia-research", settings.nvidia_research), ("--use-nsight", settings.use_nsight)]
-    {
-        if set {
-            context.console.note(&format!("{flag} has no effect in this release"));
-        }
+    if settings.use_nsight {
+        context.console.note("--use-nsight has no effect in this release");
     }
     Ok(settings)
 }
@@ -65,22 +61,9 @@ pub(super) fn drive(
     json: bool,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    let (console, mut files) = (&context.console, Files::default());
-    let model = provider::build(&lab.settings, &context.env, &run.dir)?;
-    let mut observer = |run: &Run, event: &Event| {
-        narrate(console, run.state(), event);
-        files.refresh(run)
-    };
-    let ending = Search { run: &mut run, lab: &mut lab, model, draft_only, observer: &mut observer }.drive();
+    let (status, exit) = advance(&mut run, &mut lab, draft_only, context)?;
     drop(lab);
-
-    let (status, exit) = match ending.and_then(|ending| judge(run.state(), ending)).map_err(Failure::from) {
-        Ok(Ending::Finished) => (Status::Complete, Exit::Done),
-        Ok(Ending::Drafted) => (Status::Drafted, Exit::Done),
-        Ok(Ending::Waiting(prompts)) => (Status::Waiting(prompts), Exit::Waiting),
-        Err(Failure { exit: Exit::Interrupted, .. }) => (Status::Interrupted, Exit::Interrupted),
-        Err(Failure { exit, error }) => (Status::Failed(console.clean(&format!("{error:#}"))), exit),
-    };
+    let console = &context.console;
     let (summary, written) = Files::finish(&run, &status);
     summary.warnings.iter().chain(&summary.plot_error).for_each(|warning| console.warn(warning));
     advise(console, &run, &status);
@@ -93,9 +76,37 @@ pub(super) fn drive(
     Ok(exit)
 }
 
+/// Does all that is due, and narrates it.
+pub(super) fn advance(
+    run: &mut Run,
+    lab: &mut Lab,
+    draft_only: bool,
+    context: &Context,
+) -> Result<(Status, Exit)> {
+    let (console, mut files) = (&context.console, Files::default());
+    let model = provider::build(&lab.settings, &context.env, &run.dir)?;
+    if lab.settings.nvidia_research && !lab.settings.researches() {
+        console.note("this provider has no web search, so --nvidia-research falls back on kopt's own guide");
+    }
+    let experience = Experience::of_user(&context.env).filter(|_| !lab.settings.no_memory);
+    let mut observer = |run: &Run, event: &Event| {
+        narrate(console, run.state(), event);
+        files.refresh(run)
+    };
+    let ending = Search { run, lab, model, experience, draft_only, observer: &mut observer }.drive();
+
+    Ok(match ending.and_then(|ending| judge(run.state(), ending)).map_err(Failure::from) {
+        Ok(Ending::Finished(why)) => (Status::Complete(why), Exit::Done),
+        Ok(Ending::Drafted) => (Status::Drafted, Exit::Done),
+        Ok(Ending::Waiting(prompts)) => (Status::Waiting(prompts), Exit::Waiting),
+        Err(Failure { exit: Exit::Interrupted, .. }) => (Status::Interrupted, Exit::Interrupted),
+        Err(Failure { exit, error }) => (Status::Failed(console.clean(&format!("{error:#}"))), exit),
+    })
+}
+
 /// A search that ran to its end may still have failed.
 fn judge(state: &State, ending: Ending) -> Result<Ending> {
-    if let Ending::Finished = ending {
+    if let Ending::Finished(_) = ending {
         let (over, lead) = headline(state).ok_or_else(|| anyhow!("no candidate is correct"))?;
         if let Some(least) = state.settings.require_speedup {
             ensure!(
@@ -110,11 +121,20 @@ fn judge(state: &State, ending: Ending) -> Result<Ending> {
 
 fn narrate(console: &Console, state: &State, event: &Event) {
     match event {
+        Event::Replied { call, usage, .. } if usage.output_tokens.is_some() => {
+            console.progress(&format!("{}: replied; so far {}", state.call_id(*call), state.spending()))
+        }
+        Event::Refused { call, reason } if state.calls[*call].topic == Topic::Research => {
+            console.note(&format!(
+                "no research brief, so the run falls back on kopt's own guide: {}",
+                one_line(reason, 300)
+            ))
+        }
         Event::Refused { call, reason } => {
             console.progress(&format!("{}: refused: {}", state.call_id(*call), one_line(reason, 200)))
         }
         Event::Drafted { call, .. } => console.progress(&format!("{}: drafted", state.call_id(*call))),
-        Event::Stopped { reason, .. } => {
+        Event::Stopped { reason, .. } if state.stop.is_some() => {
             console.progress(&format!("The model stopped: {}", one_line(reason, 300)))
         }
         Event::Frozen(frozen) => frozen.warnings.iter().for_each(|warning| console.warn(warning)),
@@ -163,6 +183,7 @@ fn advise(console: &Console, run: &Run, status: &Status) {
         )),
         Status::Interrupted => console.progress(&format!("Interrupted, with everything saved. Go on with: {resume}")),
         Status::Failed(error) => console.progress(&format!("error: {error}\nEverything is saved. Go on with: {resume}")),
-        Status::Running | Status::Complete => {}
+        Status::Complete(why) if run.state().settings.has_model() || *why != Termination::IterationLimit => console.progress(&format!("The search ended: {why}")),
+        Status::Running | Status::Complete(_) => {}
     }
 }

@@ -36,6 +36,8 @@ pub(crate) struct Prompt<'a> {
     /// The same from call to call, so that a server can cache it.
     pub prefix: &'a str,
     pub body: &'a str,
+    /// Whether the model is to search NVIDIA's sites, and cite them.
+    pub search: bool,
 }
 
 impl Prompt<'_> {
@@ -50,17 +52,22 @@ pub(crate) struct Usage {
     /// Includes the cached tokens.
     pub input_tokens: Option<u64>,
     pub cached_input_tokens: Option<u64>,
+    #[serde(default)]
+    pub cache_write_tokens: Option<u64>,
     /// Includes the reasoning tokens.
     pub output_tokens: Option<u64>,
     pub reasoning_tokens: Option<u64>,
 }
 
-#[derive(Debug, Default, Clone, PartialEq)]
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reply {
     pub text: String,
     pub usage: Usage,
     /// Why the reply must not be compiled, as a clause such as "the reply is empty".
     pub defect: Option<String>,
+    /// The pages that it cites, until they are added to its text.
+    #[serde(skip)]
+    sources: Vec<String>,
 }
 
 impl Reply {
@@ -123,7 +130,8 @@ mod testing {
 
     use super::*;
 
-    pub(super) const PROMPT: Prompt = Prompt { id: "001-test", prefix: "rules\n", body: "task" };
+    pub(super) const PROMPT: Prompt =
+        Prompt { id: "001-test", prefix: "rules\n", body: "task", search: false };
 
     pub(super) fn ask(provider: &dyn Provider, prompt: &Prompt) -> Result<Answer> {
         provider.ask(prompt, &Context { cancel: &Cancel::default(), notice: &|_| {}, progress: &|_| {} })

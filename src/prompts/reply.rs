@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use kopt_harness::spec::Plan;
 
+use crate::advice::Move;
 use crate::report::plain::one_line;
 
 const MAX_FIELD_CHARS: usize = 600;
@@ -15,15 +16,20 @@ pub(crate) struct Reply<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Move {
-    Kernel { source: String, change: String, idea: String, expectation: String },
+pub(crate) enum Intent {
+    Kernel { source: String, change: String, idea: String, expectation: String, made: Option<Move> },
+    Ask(String),
     Stop(String),
+}
+
+/// Some servers leave the model's reasoning in, with or without its opening tag.
+pub(super) fn without_thinking(text: &str) -> &str {
+    text.rsplit_once("</think>").map_or(text, |(_, answer)| answer)
 }
 
 impl<'a> Reply<'a> {
     pub(crate) fn parse(text: &'a str) -> Result<Self> {
-        // Some servers leave the model's reasoning in, with or without its opening tag.
-        let text = text.rsplit_once("</think>").map_or(text, |(_, answer)| answer);
+        let text = without_thinking(text);
         let mut reply = Self { prose: Vec::new(), blocks: Vec::new() };
         let mut open: Option<(&str, String)> = None;
         for line in text.lines() {
@@ -77,18 +83,21 @@ impl<'a> Reply<'a> {
         })
     }
 
-    pub(crate) fn proposal(&self) -> Result<Move> {
-        let source = match (self.kernel(), self.field("stop")) {
-            (Err(_), Some(reason)) => return Ok(Move::Stop(reason)),
-            (source, _) => source?,
+    /// `edited` is the kernel that the reply's edits give, if it has any.
+    pub(crate) fn intent(&self, edited: Option<String>) -> Result<Intent> {
+        let source = match (edited.map_or_else(|| self.kernel(), Ok), self.field("stop"), self.field("ask")) {
+            (Err(_), Some(reason), _) => return Ok(Intent::Stop(reason)),
+            (Err(_), _, Some(question)) => return Ok(Intent::Ask(question)),
+            (source, ..) => source?,
         };
         let field = |label| self.field(label).filter(|value| !value.is_empty());
         let change = field("change")
             .map(|change| one_line(&change, MAX_CHANGE_CHARS))
             .unwrap_or_else(|| headline(&source));
-        Ok(Move::Kernel {
+        Ok(Intent::Kernel {
             change,
             idea: field("idea").unwrap_or_default(),
+            made: field("move").and_then(|name| Move::named_in(&name)),
             expectation: field("expect").unwrap_or_default(),
             source,
         })
@@ -110,8 +119,8 @@ mod tests {
 
     const KERNEL: &str = "// Two at once.\n// kopt: launch k<<<1, 1>>>()\n__global__ void k() {}\n";
 
-    fn read(text: &str) -> Result<Move> {
-        Reply::parse(text)?.proposal()
+    fn read(text: &str) -> Result<Intent> {
+        Reply::parse(text)?.intent(None)
     }
 
     #[test]
@@ -128,14 +137,14 @@ mod tests {
             ),
         ];
         for (text, want) in cases {
-            let Move::Kernel { source, change, .. } = read(&text).unwrap() else { panic!("{text}") };
+            let Intent::Kernel { source, change, .. } = read(&text).unwrap() else { panic!("{text}") };
             assert_eq!((source.as_str(), change.as_str()), (KERNEL, want));
         }
     }
 
     #[test]
     fn stops_and_mistakes() {
-        assert_eq!(read("Stop: at the roofline").unwrap(), Move::Stop("at the roofline".into()));
+        assert_eq!(read("Stop: at the roofline").unwrap(), Intent::Stop("at the roofline".into()));
         assert!(read(&format!("```cuda\n{KERNEL}")).unwrap_err().to_string().contains("cut off"));
         assert!(read("I would use a __global__ function.").unwrap_err().to_string().contains("no kernel"));
     }
@@ -145,13 +154,13 @@ mod tests {
 
         #[test]
         fn prose_never_changes_the_kernel(before in "[^`~<]*", after in "[^`~<]*") {
-            let Move::Kernel { source, .. } = read(&format!("{before}\n```cuda\n{KERNEL}```\n{after}")).unwrap() else { panic!() };
+            let Intent::Kernel { source, .. } = read(&format!("{before}\n```cuda\n{KERNEL}```\n{after}")).unwrap() else { panic!() };
             prop_assert_eq!(source, KERNEL);
         }
 
         #[test]
         fn whatever_is_accepted_is_a_kernel_or_a_stop(text in "(```|~~~|\n|\r|cuda|Stop:|Change:|é|\u{1b}|</think>|__global__| ){0,30}") {
-            if let Ok(Move::Kernel { source, change, .. }) = read(&text) {
+            if let Ok(Intent::Kernel { source, change, .. }) = read(&text) {
                 prop_assert!(source.contains("__global__") && !change.contains(char::is_control));
             }
         }

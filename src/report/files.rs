@@ -82,6 +82,9 @@ fn write_records(run: &Run) -> Result<()> {
     }
     let Some(frozen) = &state.frozen else { return Ok(()) };
     write_workload(run, frozen)?;
+    if let Some(brief) = state.research() {
+        write_atomically(&run.dir.join("research.md"), run.blobs.text(brief)?.as_bytes())?;
+    }
     let mut entries = Vec::new();
     for candidate in &state.candidates {
         write_atomically(
@@ -127,6 +130,9 @@ fn write_records(run: &Run) -> Result<()> {
         base_url: None,
         model_command: None,
         worker_command: None,
+        max_tokens: None,
+        max_cost: None,
+        price: None,
         ..state.settings.clone()
     };
     let workload = json!({

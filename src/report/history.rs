@@ -11,10 +11,13 @@ use crate::run::{Candidate, Run, State};
 /// `candidate-I.cu` is the last attempt of iteration I, so it is the one that can be the best.
 pub(super) fn file_name(state: &State, candidate: &Candidate) -> String {
     let proposal = &candidate.proposal;
-    let next = state.candidates.get(proposal.candidate + 1);
-    match next.is_some_and(|next| next.proposal.iteration == proposal.iteration) {
-        true => format!("candidate-{}-attempt-{}.cu", proposal.iteration, proposal.attempt),
-        false => format!("candidate-{}.cu", proposal.iteration),
+    let later = state.candidates[proposal.candidate + 1..].iter().map(|later| &later.proposal);
+    match later
+        .take_while(|later| later.iteration == proposal.iteration)
+        .any(|later| later.proposer == proposal.proposer)
+    {
+        true => format!("candidate-{}-attempt-{}.cu", candidate.round(), proposal.attempt),
+        false => format!("candidate-{}.cu", candidate.round()),
     }
 }
 
@@ -38,6 +41,9 @@ pub(super) fn entry(run: &Run, candidate: &Candidate) -> Result<Value> {
     Ok(json!({
         "iteration": proposal.iteration,
         "attempt": proposal.attempt,
+        "proposer": proposal.proposer,
+        "move": proposal.made,
+        "diagnosis": state.diagnosis(candidate, None),
         "candidate": proposal.candidate,
         "parent": proposal.parent,
         "call": proposal.call.map(|call| state.call_id(call)),

@@ -8,6 +8,7 @@ mod picture;
 pub(crate) mod plain;
 mod scale;
 mod summary;
+pub(crate) mod trajectory;
 pub(crate) mod words;
 
 pub(crate) use files::{Files, check_unedited};

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Ledger, headline, words};
-use crate::run::{Candidate, Conclusion, Run, State};
+use crate::run::{Candidate, Conclusion, Run, State, Termination};
 use crate::workload::Origin;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -18,7 +18,7 @@ pub(crate) enum Status {
     Drafted,
     Waiting(Vec<PathBuf>),
     Interrupted,
-    Complete,
+    Complete(Termination),
     Failed(String),
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct Summary {
     pub run_dir: String,
     status: &'static str,
     pub error: Option<String>,
-    termination: Option<&'static str>,
+    termination: Option<Termination>,
     stop_reason: Option<String>,
     pending_prompts: Vec<String>,
     objective: &'static str,
@@ -102,10 +102,8 @@ impl Summary {
             Status::Drafted => ("drafted", None),
             Status::Waiting(_) => ("waiting", None),
             Status::Interrupted => ("interrupted", None),
-            Status::Complete => {
-                ("complete", Some(if state.stop.is_some() { "agent_stop" } else { "iteration_limit" }))
-            }
-            Status::Failed(_) => ("failed", Some("error")),
+            Status::Complete(why) => ("complete", Some(*why)),
+            Status::Failed(_) => ("failed", Some(Termination::Error)),
         };
         let pending = if let Status::Waiting(files) = status { files.as_slice() } else { &[] };
         Self {
@@ -212,6 +210,7 @@ fn usage(state: &State) -> Value {
         "input_tokens": total(|usage| usage.input_tokens),
         "cached_input_tokens": total(|usage| usage.cached_input_tokens),
         "output_tokens": total(|usage| usage.output_tokens),
+        "cost_usd": state.spending().dollars,
     })
 }
 

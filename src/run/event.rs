@@ -7,6 +7,7 @@ use kopt_harness::tune::Findings;
 use kopt_harness::worker::Machine;
 use serde::{Deserialize, Serialize};
 
+use crate::advice::{Bottleneck, Move};
 use crate::model::Usage;
 use crate::settings::Settings;
 use crate::workload::{Brief, Frozen, Origin};
@@ -54,6 +55,11 @@ pub(crate) enum Event {
     /// Of the current device.
     Gauged(Box<Yardsticks>),
     Proposed(Proposal),
+    /// The model asked a question, and is asked again with this answer.
+    Answered {
+        call: usize,
+        answer: String,
+    },
     Stopped {
         call: usize,
         reason: String,
@@ -69,12 +75,23 @@ pub(crate) enum Event {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Topic {
     Draft(Part),
-    /// Attempt 0 is the proposal, and later ones are its repairs.
-    Kernel {
-        iteration: u32,
-        attempt: u32,
-        parent: Option<usize>,
-    },
+    Research,
+    Kernel(Turn),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    pub iteration: u32,
+    /// 0 is the proposal, and later ones are its repairs.
+    pub attempt: u32,
+    pub parent: Option<usize>,
+    #[serde(default)]
+    pub proposer: u32,
+    /// The parent's, when the proposal was first asked for.
+    #[serde(default)]
+    pub bottleneck: Option<Bottleneck>,
+    #[serde(default)]
+    pub suggested: Option<Move>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -101,6 +118,11 @@ pub(crate) struct Proposal {
     pub change: String,
     pub idea: String,
     pub expectation: String,
+    #[serde(default)]
+    pub proposer: u32,
+    /// The one that the model named, or else the one suggested.
+    #[serde(default, rename = "move")]
+    pub made: Option<Move>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod event;
 mod journal;
 mod judge;
 mod lab;
+mod spending;
 mod state;
 mod strings;
 
@@ -14,15 +15,16 @@ use anyhow::{Context, Result, anyhow, ensure};
 use kopt_harness::scratch::Scratch;
 
 pub(crate) use blobs::{Blobs, write_atomically};
-pub(crate) use event::{Conclusion, Event, Judgement, Part, Proposal, Topic};
+pub(crate) use event::{Conclusion, Event, Judgement, Part, Proposal, Topic, Turn};
 use journal::Journal;
 pub(crate) use lab::{BadWorkload, Lab};
+pub(crate) use spending::{Price, Termination};
 pub(crate) use state::{Call, Candidate, Outcome, State};
 pub(crate) use strings::clean_json;
 
 use crate::input::Secrets;
 use crate::settings::Settings;
-use crate::workload::{Brief, Frozen};
+use crate::workload::{Brief, Frozen, Origin};
 
 /// Room for the longest reply and its journal line.
 const RESERVE_BYTES: usize = (1 << 20) + (64 << 10);
@@ -33,7 +35,7 @@ pub(crate) struct Run {
     journal: Journal,
     state: State,
     /// Nothing reaches the journal or a blob without passing this.
-    secrets: Secrets,
+    pub secrets: Secrets,
 }
 
 impl Run {
@@ -117,6 +119,28 @@ impl Run {
     /// Stores a text, and returns its hash.
     pub(crate) fn store(&self, text: &str) -> Result<String> {
         self.blobs.put_from(self.secrets.redact(text).as_bytes())
+    }
+
+    /// The next candidate, with only its source filled in.
+    pub(crate) fn proposal(&self, source: &str) -> Result<Proposal> {
+        let (candidate, source) = (self.state.candidates.len(), self.store(source)?);
+        let (iteration, attempt, proposer, parent, call, made, change, idea, expectation) =
+            Default::default();
+        let origin = Origin::Model;
+        Ok(Proposal {
+            candidate,
+            iteration,
+            attempt,
+            parent,
+            call,
+            origin,
+            source,
+            change,
+            idea,
+            expectation,
+            proposer,
+            made,
+        })
     }
 
     /// As it was evaluated, with the tuner's picks.

@@ -7,7 +7,9 @@ use kopt_harness::measure::Yardsticks;
 use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::Machine;
 
-use super::event::{Conclusion, Event, Judgement, Part, Proposal, Topic};
+use super::Price;
+use super::event::{Conclusion, Event, Judgement, Part, Proposal, Topic, Turn};
+use crate::advice::Diagnosis;
 use crate::model::Usage;
 use crate::settings::Settings;
 use crate::workload::{Brief, Frozen};
@@ -44,6 +46,8 @@ pub(crate) struct Reply {
     pub author: String,
     pub usage: Usage,
     pub defect: Option<String>,
+    /// As it was set when the reply came.
+    pub price: Option<Price>,
 }
 
 /// What was made of a reply.
@@ -52,6 +56,7 @@ pub(crate) enum Outcome {
     Refused(String),
     Drafted(String),
     Proposed(usize),
+    Answered(String),
     Stopped,
 }
 
@@ -60,15 +65,32 @@ pub(crate) struct Candidate {
     pub proposal: Proposal,
     /// The latest, which may be from another device.
     pub result: Option<Judgement>,
+    /// Its confirmed speedup over the holder when it was new, and 1 if it had none. A kernel that failed is untested.
+    pub gain: Option<f64>,
+}
+
+/// `3` for the first proposer, and `3b` for the second.
+fn round(iteration: u32, proposer: u32) -> String {
+    let letter = char::from_digit(10 + proposer % 26, 36).filter(|_| proposer > 0);
+    format!("{iteration}{}", letter.map(String::from).unwrap_or_default())
 }
 
 impl Candidate {
+    pub(crate) fn round(&self) -> String {
+        round(self.proposal.iteration, self.proposal.proposer)
+    }
+
     /// `3`, or `3.1` for its first repair.
     pub(crate) fn label(&self) -> String {
-        match self.proposal {
-            Proposal { iteration, attempt: 0, .. } => iteration.to_string(),
-            Proposal { iteration, attempt, .. } => format!("{iteration}.{attempt}"),
+        match self.proposal.attempt {
+            0 => self.round(),
+            attempt => format!("{}.{attempt}", self.round()),
         }
+    }
+
+    /// From 0 to 1, which a doubling earns. The root makes a late gain of a few percent count.
+    pub(crate) fn reward(&self) -> Option<f64> {
+        self.gain.map(|gain| gain.log2().clamp(0.0, 1.0).sqrt())
     }
 
     pub(crate) fn evaluation(&self) -> Option<&Evaluation> {
@@ -81,7 +103,7 @@ impl Candidate {
 }
 
 impl State {
-    pub(super) fn fold(events: Vec<Event>) -> Result<Self> {
+    pub(crate) fn fold(events: Vec<Event>) -> Result<Self> {
         let mut events = events.into_iter();
         let Some(Event::Started { settings, brief, .. }) = events.next() else {
             bail!("it does not begin with the run's start")
@@ -110,9 +132,12 @@ impl State {
         match event {
             Event::Started { .. } => bail!("the run has started already"),
             Event::Settings(settings) => {
-                // A higher limit is a request for more, even of a model that had stopped.
-                self.stop =
-                    self.stop.take().filter(|_| settings.max_iterations <= self.settings.max_iterations);
+                // A higher limit or a new hint is a request for more, even of a model that had stopped.
+                if settings.max_iterations > self.settings.max_iterations
+                    || settings.hint != self.settings.hint
+                {
+                    self.stop = None;
+                }
                 self.settings = settings;
             }
             Event::Device(machine) => {
@@ -125,7 +150,8 @@ impl State {
                 self.calls.push(Call { topic, prompt, prefix_bytes, reply: None, outcome: None });
             }
             Event::Replied { call, reply, author, usage, defect } => {
-                self.call(call)?.reply = Some(Reply { text: reply, author, usage, defect })
+                let price = self.settings.price.clone();
+                self.call(call)?.reply = Some(Reply { text: reply, author, usage, defect, price })
             }
             Event::Refused { call, reason } => self.call(call)?.outcome = Some(Outcome::Refused(reason)),
             Event::Drafted { call, text } => self.call(call)?.outcome = Some(Outcome::Drafted(text)),
@@ -144,12 +170,22 @@ impl State {
                 );
                 if let Some(call) = proposal.call {
                     self.call(call)?.outcome = Some(Outcome::Proposed(proposal.candidate));
+                    self.stop = None;
                 }
-                self.candidates.push(Candidate { proposal, result: None });
+                self.candidates.push(Candidate { proposal, result: None, gain: None });
             }
+            Event::Answered { call, answer } => self.call(call)?.outcome = Some(Outcome::Answered(answer)),
             Event::Stopped { call, reason } => {
                 self.call(call)?.outcome = Some(Outcome::Stopped);
-                self.stop = Some(reason);
+                let Topic::Kernel(turn) = self.calls[call].topic else { bail!("only a proposer can stop") };
+                // While another proposer has ideas, the search goes on.
+                let mut round = self
+                    .candidates
+                    .iter()
+                    .rev()
+                    .map(|each| &each.proposal)
+                    .take_while(|each| each.iteration == turn.iteration);
+                self.stop = round.all(|each| each.proposer == turn.proposer).then_some(reason);
             }
             Event::Evaluated { candidate, result } => {
                 self.best = if result.promoted {
@@ -157,7 +193,12 @@ impl State {
                 } else {
                     self.best.filter(|best| *best != candidate)
                 };
-                self.candidates.get_mut(candidate).context("no such candidate")?.result = Some(*result);
+                let candidate = self.candidates.get_mut(candidate).context("no such candidate")?;
+                if candidate.result.is_none() && result.evaluation.verdict == Verdict::Correct {
+                    candidate.gain =
+                        Some(result.challenge.filter(|_| result.promoted).map_or(1.0, |lead| lead.speedup));
+                }
+                candidate.result = Some(*result);
             }
             Event::Concluded(conclusion) => self.conclusion = Some(*conclusion),
         }
@@ -172,10 +213,62 @@ impl State {
     pub(crate) fn call_id(&self, call: usize) -> String {
         let topic = match self.calls[call].topic {
             Topic::Draft(part) => part.name().into(),
-            Topic::Kernel { iteration, attempt: 0, .. } => format!("iteration-{iteration}"),
-            Topic::Kernel { iteration, attempt, .. } => format!("iteration-{iteration}-repair-{attempt}"),
+            Topic::Research => "research".into(),
+            Topic::Kernel(Turn { iteration, proposer, attempt: 0, .. }) => {
+                format!("iteration-{}", round(iteration, proposer))
+            }
+            Topic::Kernel(Turn { iteration, proposer, attempt, .. }) => {
+                format!("iteration-{}-repair-{attempt}", round(iteration, proposer))
+            }
         };
         format!("{:03}-{topic}", call + 1)
+    }
+
+    /// The calls that asked for a kernel, with their numbers.
+    pub(crate) fn turns(&self) -> impl DoubleEndedIterator<Item = (usize, Turn)> {
+        self.calls.iter().enumerate().filter_map(|(number, call)| match call.topic {
+            Topic::Kernel(turn) => Some((number, turn)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn turn_of(&self, candidate: &Candidate) -> Option<Turn> {
+        match self.calls.get(candidate.proposal.call?)?.topic {
+            Topic::Kernel(turn) => Some(turn),
+            _ => None,
+        }
+    }
+
+    /// What came of this proposer's calls in this iteration, latest first.
+    pub(crate) fn outcomes(&self, turn: Turn) -> impl Iterator<Item = &Outcome> {
+        let round = self.turns().rev().take_while(move |(_, each)| each.iteration == turn.iteration);
+        round
+            .filter(move |(_, each)| each.proposer == turn.proposer)
+            .filter_map(|(call, _)| self.calls[call].outcome.as_ref())
+    }
+
+    pub(crate) fn answers(&self, turn: Turn) -> impl Iterator<Item = &String> {
+        self.outcomes(turn)
+            .filter_map(|outcome| if let Outcome::Answered(answer) = outcome { Some(answer) } else { None })
+    }
+
+    /// The hash of the research brief, if there is one.
+    pub(crate) fn research(&self) -> Option<&String> {
+        self.calls.iter().find_map(|call| match (call.topic, &call.outcome) {
+            (Topic::Research, Some(Outcome::Drafted(brief))) => Some(brief),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn diagnosis(&self, candidate: &Candidate, case: Option<usize>) -> Option<Diagnosis> {
+        let (result, signature) = (candidate.result.as_ref()?, &self.frozen.as_ref()?.problem.signature);
+        Diagnosis::of(
+            &result.evaluation,
+            case,
+            signature,
+            self.settings.precision,
+            &self.machines.get(&result.device)?.device,
+        )
     }
 
     pub(crate) fn machine(&self) -> Option<&Machine> {

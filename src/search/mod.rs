@@ -3,25 +3,40 @@
 //! [`step::next`] is a pure function from a run's state to what is due. [`Search`] carries that out and
 //! records each result, so a run can stop at any point and go on from its journal.
 
+mod bandit;
+mod calls;
 mod digest;
+mod experience;
+mod limits;
+mod plan;
+mod read;
 mod step;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
+use kopt_harness::cancel::Cancelled;
 use kopt_harness::worker::News;
 
-use crate::model::{self, Answer, Prompt, Provider};
-use crate::prompts::reply::{Move, Reply, headline};
-use crate::run::{Event, Lab, Proposal, Run, Topic};
-use crate::workload::{Origin, draft};
+pub(crate) use calls::spool_of;
+pub(crate) use digest::briefing;
+pub(crate) use experience::Experience;
+
+use crate::model::{Answer, Provider};
+use crate::prompts::reply::headline;
+use crate::run::{Event, Lab, Proposal, Run, Termination, Topic};
+use crate::settings::ProviderKind;
+use crate::workload::draft;
+use calls::{Errand, Flights};
+use experience::Entry;
 use step::Action;
 
 /// Why a search returned.
 #[derive(Debug)]
 pub(crate) enum Ending {
-    Finished,
+    Finished(Termination),
     Drafted,
     /// For replies to the prompts in these files.
     Waiting(Vec<PathBuf>),
@@ -37,29 +52,60 @@ pub(crate) struct Search<'a> {
     pub run: &'a mut Run,
     pub lab: &'a mut Lab,
     pub model: Option<Model>,
+    pub experience: Option<Experience>,
     pub draft_only: bool,
     /// Told of each event, once it is recorded.
     pub observer: &'a mut dyn FnMut(&Run, &Event) -> Result<()>,
 }
 
+/// What came of an action.
+enum Progress {
+    Made,
+    UnderWay,
+    /// Someone has yet to answer the prompt in this file.
+    Pending(PathBuf),
+}
+
 impl Search<'_> {
     pub(crate) fn drive(&mut self) -> Result<Ending> {
+        let mut flights = Flights::new();
+        let ending = self.work(&mut flights);
+        // Whatever went wrong, the other calls are paid for. Their replies wait in their spools.
+        while flights.land(true, &|news| self.lab.say(news)).is_some() {}
+        ending
+    }
+
+    fn work(&mut self, flights: &mut Flights) -> Result<Ending> {
+        let (start, mut idle) = (Instant::now(), false);
         loop {
-            if self.draft_only && self.run.state().frozen.is_some() {
+            while let Some((call, answer)) =
+                flights.land(std::mem::take(&mut idle), &|news| self.lab.say(news))
+            {
+                self.receive(call, answer)?;
+            }
+            let state = self.run.state();
+            if self.draft_only && state.frozen.is_some() {
                 return Ok(Ending::Drafted);
             }
-            let actions = step::next(self.run.state())?;
+            let limit = limits::reached(state, start.elapsed());
+            let actions = step::next(state, limit)?;
             if actions.is_empty() {
-                return Ok(Ending::Finished);
+                let stopped = state.stop.as_ref().map(|_| Termination::AgentStop);
+                return Ok(Ending::Finished(stopped.or(limit).unwrap_or(Termination::IterationLimit)));
             }
-            let (due, mut waiting) = (actions.len(), Vec::new());
+            let (due, mut under_way, mut waiting) = (actions.len(), 0, Vec::new());
             for action in actions {
                 self.lab.cancel.check()?;
-                waiting.extend(self.perform(action)?);
+                match self.perform(action, flights)? {
+                    Progress::Made => {}
+                    Progress::UnderWay => under_way += 1,
+                    Progress::Pending(file) => waiting.push(file),
+                }
             }
             if waiting.len() == due {
                 return Ok(Ending::Waiting(waiting));
             }
+            idle = under_way == due;
         }
     }
 
@@ -67,134 +113,117 @@ impl Search<'_> {
         self.lab.say(News::Step(text));
     }
 
-    /// Returns the prompt's file if the action has to wait for someone's reply.
-    fn perform(&mut self, action: Action) -> Result<Option<PathBuf>> {
+    fn perform(&mut self, action: Action, flights: &mut Flights) -> Result<Progress> {
         let event = match action {
-            Action::Ask(topic) => {
-                let question = match topic {
-                    Topic::Draft(part) => draft::question(self.run, part)?,
-                    Topic::Kernel { iteration, attempt, parent } => {
-                        digest::question(self.run, iteration, attempt, parent)?
-                    }
-                };
-                let prompt = self.run.store(&format!("{}{}", question.prefix, question.body))?;
-                Event::Asked {
-                    call: self.run.state().calls.len(),
-                    topic,
-                    prompt,
-                    prefix_bytes: question.prefix.len(),
-                }
-            }
-            Action::Await(call) => return self.fetch(call),
-            Action::Read(call) => self.read(call)?,
+            Action::Propose { iteration, proposer } => self.ask(Topic::Kernel(plan::turn(
+                self.run.state(),
+                self.experience.as_ref(),
+                iteration,
+                proposer,
+            )))?,
+            Action::Ask(topic) => self.ask(topic)?,
+            Action::Await(call) => return self.fetch(call, flights),
+            Action::Read(call) => read::read(self.run, call)?,
             Action::Freeze => {
                 self.run.attach(self.lab)?;
                 draft::freeze(self.run, self.lab)?
             }
             Action::Supply { iteration, source, origin } => {
                 let change = if iteration == 0 { "Initial implementation".into() } else { headline(&source) };
-                Event::Proposed(Proposal { iteration, origin, change, ..self.proposal(&source)? })
+                Event::Proposed(Proposal { iteration, origin, change, ..self.run.proposal(&source)? })
             }
             Action::Gauge => {
                 self.step("measuring the GPU's ceilings and the baseline".into());
                 self.run.gauge(self.lab)?
             }
-            Action::Evaluate(candidate) => {
-                self.step(format!("evaluating candidate {}", self.run.state().candidates[candidate].label()));
-                self.run.evaluate(self.lab, candidate)?
-            }
+            Action::Evaluate(candidate) => return self.evaluate(candidate),
             Action::Conclude => {
                 self.step("measuring the best kernel afresh".into());
                 self.run.conclude(self.lab)?
             }
         };
-        self.run.record(&event)?;
-        (self.observer)(self.run, &event).map(|()| None)
+        self.record(&event)
     }
 
-    /// Asks the provider, and records the reply before anything is made of it.
-    fn fetch(&mut self, call: usize) -> Result<Option<PathBuf>> {
-        let Model { provider, author } =
-            self.model.as_ref().context("the run is waiting for a model\nhelp: resume it with --provider")?;
-        let (asked, id) = (&self.run.state().calls[call], self.run.state().call_id(call));
-        let text = self.run.blobs.text(&asked.prompt)?;
-        let (prefix, body) = text.split_at_checked(asked.prefix_bytes).unwrap_or(("", &text));
-        let notice = |text: &str| self.lab.say(News::Notice(text.into()));
-        let progress = |bytes: usize| self.step(format!("asking for {id}: {bytes} bytes so far"));
-        self.step(format!("asking for {id}"));
+    fn record(&mut self, event: &Event) -> Result<Progress> {
+        self.run.record(event)?;
+        (self.observer)(self.run, event).map(|()| Progress::Made)
+    }
 
-        let room = self.run.reserve()?;
-        let answer = provider.ask(
-            &Prompt { id: &id, prefix, body },
-            &model::Context { cancel: &self.lab.cancel, notice: &notice, progress: &progress },
-        )?;
-        drop(room);
-        let reply = match answer {
-            Answer::Reply(reply) => reply,
-            Answer::Pending(file) => return Ok(Some(file)),
+    fn evaluate(&mut self, number: usize) -> Result<Progress> {
+        let candidate = &self.run.state().candidates[number];
+        let is_new = candidate.result.is_none();
+        self.step(format!("evaluating candidate {}", candidate.label()));
+        let event = self.run.evaluate(self.lab, number)?;
+        self.record(&event)?;
+        let (state, store) = (self.run.state(), self.experience.as_ref().filter(|_| is_new));
+        if let Some(Err(error)) =
+            store.and_then(|store| Some(store.add(&Entry::of(state, &state.candidates[number])?)))
+        {
+            self.lab.say(News::Notice(format!("{error:#}")));
+        }
+        Ok(Progress::Made)
+    }
+
+    fn ask(&self, topic: Topic) -> Result<Event> {
+        let question = match topic {
+            Topic::Draft(part) => draft::question(self.run, part)?,
+            Topic::Research => digest::research(self.run)?,
+            Topic::Kernel(turn) => digest::question(self.run, turn, self.experience.as_ref())?,
         };
+        let prompt = self.run.store(&format!("{}{}", question.prefix, question.body))?;
+        Ok(Event::Asked {
+            call: self.run.state().calls.len(),
+            topic,
+            prompt,
+            prefix_bytes: question.prefix.len(),
+        })
+    }
+
+    fn model(&self) -> Result<&Model> {
+        self.model.as_ref().context("the run is waiting for a model\nhelp: resume it with --provider")
+    }
+
+    fn fetch(&mut self, call: usize, flights: &mut Flights) -> Result<Progress> {
+        if flights.has(call) {
+            return Ok(Progress::UnderWay);
+        }
+        if let Some(reply) = calls::spooled(self.run, call) {
+            return self.receive(call, Ok(Answer::Reply(reply)));
+        }
+        let (errand, settings) =
+            (Errand::new(self.run, call, self.model()?.provider.clone())?, &self.run.state().settings);
+        if settings.parallel > 1 && settings.provider != Some(ProviderKind::Manual) {
+            return flights.start(call, errand, &self.lab.cancel).map(|()| Progress::UnderWay);
+        }
+        let answer = errand.run(&self.lab.cancel, &|news| self.lab.say(news));
+        self.receive(call, answer)
+    }
+
+    /// Records a reply before anything is made of it.
+    fn receive(&mut self, call: usize, answer: Result<Answer>) -> Result<Progress> {
+        let reply = match answer {
+            Ok(Answer::Reply(reply)) => reply,
+            Ok(Answer::Pending(file)) => return Ok(Progress::Pending(file)),
+            // The search can do without research.
+            Err(error)
+                if self.run.state().calls[call].topic == Topic::Research && !error.is::<Cancelled>() =>
+            {
+                return self.record(&Event::Refused { call, reason: format!("{error:#}") });
+            }
+            Err(error) => return Err(error),
+        };
+        let author = self.model()?.author.clone();
         let event = Event::Replied {
             call,
             reply: self.run.store(&reply.text)?,
-            author: author.clone(),
+            author,
             usage: reply.usage,
             defect: reply.defect,
         };
         self.run.record(&event)?;
-        provider.settle(&id);
-        (self.observer)(self.run, &event).map(|()| None)
-    }
-
-    fn read(&self, call: usize) -> Result<Event> {
-        let asked = &self.run.state().calls[call];
-        let reply = asked.reply.as_ref().context("the call has no reply")?;
-        let refused = |reason: String| Ok(Event::Refused { call, reason });
-        if let Some(defect) = &reply.defect {
-            return refused(defect.clone());
-        }
-        let text = self.run.blobs.text(&reply.text)?;
-        match asked.topic {
-            Topic::Draft(part) => match draft::read(self.run, part, &text)? {
-                Ok(draft) => Ok(Event::Drafted { call, text: self.run.store(&draft)? }),
-                Err(fault) => refused(format!("{fault:#}")),
-            },
-            Topic::Kernel { iteration, attempt, parent } => {
-                match Reply::parse(&text).and_then(|reply| reply.proposal()) {
-                    Ok(Move::Kernel { source, change, idea, expectation }) => Ok(Event::Proposed(Proposal {
-                        iteration,
-                        attempt,
-                        parent,
-                        call: Some(call),
-                        change,
-                        idea,
-                        expectation,
-                        ..self.proposal(&source)?
-                    })),
-                    Ok(Move::Stop(_)) if self.run.state().best().is_none() => {
-                        refused("no kernel is correct yet, so it is too early to stop".into())
-                    }
-                    Ok(Move::Stop(reason)) => Ok(Event::Stopped { call, reason }),
-                    Err(fault) => refused(fault.to_string()),
-                }
-            }
-        }
-    }
-
-    /// The next candidate, with only its source filled in.
-    fn proposal(&self, source: &str) -> Result<Proposal> {
-        let (candidate, source) = (self.run.state().candidates.len(), self.run.store(source)?);
-        let (change, idea, expectation) = Default::default();
-        Ok(Proposal {
-            candidate,
-            iteration: 0,
-            attempt: 0,
-            parent: None,
-            call: None,
-            origin: Origin::Model,
-            source,
-            change,
-            idea,
-            expectation,
-        })
+        self.model()?.provider.settle(&self.run.state().call_id(call));
+        let _ = std::fs::remove_file(calls::spool_of(self.run, call));
+        (self.observer)(self.run, &event).map(|()| Progress::Made)
     }
 }

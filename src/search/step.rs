@@ -1,14 +1,21 @@
 //! What a run is due to do next, from its state alone.
 
-use anyhow::Result;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
 use kopt_harness::blob;
 use kopt_harness::verdict::Verdict;
 
-use crate::run::{Outcome, State, Topic};
+use crate::run::{Outcome, State, Termination, Topic, Turn};
 use crate::workload::{Origin, draft, suits};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Action {
+    /// Choose a parent and a move, and ask for a kernel.
+    Propose {
+        iteration: u32,
+        proposer: u32,
+    },
     Ask(Topic),
     /// Get this call's reply.
     Await(usize),
@@ -27,8 +34,8 @@ pub(super) enum Action {
     Conclude,
 }
 
-/// No actions means that the run is over.
-pub(super) fn next(state: &State) -> Result<Vec<Action>> {
+/// No actions means that the run is over. Once a `limit` is reached, nothing new is asked.
+pub(super) fn next(state: &State, limit: Option<Termination>) -> Result<Vec<Action>> {
     let open = || state.calls.iter().enumerate().filter(|(_, call)| call.outcome.is_none());
     if let Some((call, _)) = open().find(|(_, call)| call.reply.is_some()) {
         return Ok(vec![Action::Read(call)]);
@@ -40,6 +47,9 @@ pub(super) fn next(state: &State) -> Result<Vec<Action>> {
                 .map_or(Action::Ask(Topic::Draft(part)), |(call, _)| Action::Await(call))
         };
         let drafts: Vec<Action> = draft::missing(state)?.into_iter().map(await_or_ask).collect();
+        if let Some(limit) = limit.filter(|_| drafts.iter().any(|action| matches!(action, Action::Ask(_)))) {
+            bail!("the workload is not drafted yet, but {limit}\nhelp: resume with a higher limit");
+        }
         return Ok(if drafts.is_empty() { vec![Action::Freeze] } else { drafts });
     };
     if state.yardsticks.is_none() && !state.emulated() {
@@ -52,19 +62,25 @@ pub(super) fn next(state: &State) -> Result<Vec<Action>> {
             origin: frozen.initial_origin,
         }]);
     }
-    let action = state
-        .unevaluated()
-        .map(Action::Evaluate)
-        .or_else(|| if state.settings.has_model() { model_turn(state) } else { library_turn(state) });
-    let unconcluded = state.best().is_some() && state.conclusion().is_none();
-    Ok(action.or(unconcluded.then_some(Action::Conclude)).into_iter().collect())
+    let evaluation = state.unevaluated().map(Action::Evaluate);
+    let mut actions = match state.settings.has_model() {
+        true if evaluation.is_none() || state.settings.parallel > 1 => model_turns(state, limit.is_none()),
+        false if evaluation.is_none() && limit.is_none() => library_turn(state).into_iter().collect(),
+        _ => Vec::new(),
+    };
+    // Every call is set going before the device is, since an evaluation keeps this thread.
+    if actions.iter().all(|action| matches!(action, Action::Await(_))) {
+        actions.extend(evaluation);
+    }
+    if actions.is_empty() && state.best().is_some() && state.conclusion().is_none() {
+        actions.push(Action::Conclude);
+    }
+    Ok(actions)
 }
 
 /// The highest iteration that has begun.
 fn latest_iteration(state: &State) -> u32 {
-    let asked = state.calls.iter().filter_map(|call| {
-        if let Topic::Kernel { iteration, .. } = call.topic { Some(iteration) } else { None }
-    });
+    let asked = state.turns().map(|(_, turn)| turn.iteration);
     asked.chain(state.candidates.iter().map(|candidate| candidate.proposal.iteration)).max().unwrap_or(0)
 }
 
@@ -83,43 +99,57 @@ fn library_turn(state: &State) -> Option<Action> {
     Some(Action::Supply { iteration, source: source.clone(), origin: Origin::Library })
 }
 
-/// An iteration is one proposal, with up to `max_retries` repairs.
-fn model_turn(state: &State) -> Option<Action> {
+/// In an iteration, each proposer makes one proposal with up to `max_retries` repairs.
+fn model_turns(state: &State, may_ask: bool) -> Vec<Action> {
     let (latest, settings) = (latest_iteration(state), &state.settings);
-    if state.stop.is_some() || latest > settings.max_iterations {
-        return None;
+    let research = state.calls.iter().position(|call| call.topic == Topic::Research);
+    if latest > settings.max_iterations {
+        return Vec::new();
     }
-    let last = state.calls.iter().enumerate().next_back();
-    if let Some((number, call)) = last
-        && let Topic::Kernel { iteration, attempt, parent } = call.topic
-        && iteration == latest
-    {
-        let again = |parent| {
-            (attempt < settings.max_retries).then_some(Action::Ask(Topic::Kernel {
-                iteration,
-                attempt: attempt + 1,
-                parent,
-            }))
+    let mut last_calls = BTreeMap::new();
+    for (call, turn) in state.turns().rev().take_while(|(_, turn)| turn.iteration == latest) {
+        last_calls.entry(turn.proposer).or_insert((call, turn));
+    }
+    let follow_up = |&(call, turn): &(usize, Turn)| {
+        let ask = |turn| may_ask.then_some(Action::Ask(Topic::Kernel(turn)));
+        let repair = |parent| {
+            ask(Turn { attempt: turn.attempt + 1, parent, ..turn })
+                .filter(|_| turn.attempt < settings.max_retries)
         };
-        let repair = match call.outcome {
-            None => Some(Action::Await(number)),
-            Some(Outcome::Refused(_)) => again(parent),
+        match state.calls[call].outcome {
+            None => Some(Action::Await(call)),
+            Some(Outcome::Answered(_)) => ask(turn),
+            Some(Outcome::Refused(_)) => repair(turn.parent),
             Some(Outcome::Proposed(candidate))
-                if state.candidates[candidate].verdict() != Some(Verdict::Correct) =>
+                if state.candidates[candidate]
+                    .verdict()
+                    .is_some_and(|verdict| verdict != Verdict::Correct) =>
             {
-                again(Some(candidate))
+                repair(Some(candidate))
             }
             Some(_) => None,
-        };
-        if repair.is_some() {
-            return repair;
         }
+    };
+    let due: Vec<Action> = last_calls.values().filter_map(follow_up).collect();
+    let absent = (0..settings.parallel).find(|proposer| !last_calls.contains_key(proposer));
+    if !due.is_empty() {
+        return absent
+            .filter(|_| may_ask)
+            .map_or(due, |proposer| vec![Action::Propose { iteration: latest, proposer }]);
     }
-    // With nothing correct yet, the latest failure is the only thing to build on.
-    let parent = state.best().or(state.candidates.last()).map(|candidate| candidate.proposal.candidate);
-    (latest < settings.max_iterations).then_some(Action::Ask(Topic::Kernel {
-        iteration: latest + 1,
-        attempt: 0,
-        parent,
-    }))
+    let next = match research {
+        _ if !may_ask
+            || state.stop.is_some()
+            || latest == settings.max_iterations
+            || state.unevaluated().is_some() =>
+        {
+            None
+        }
+        None if settings.researches() => Some(Action::Ask(Topic::Research)),
+        Some(call) if settings.researches() && state.calls[call].outcome.is_none() => {
+            Some(Action::Await(call))
+        }
+        _ => Some(Action::Propose { iteration: latest + 1, proposer: 0 }),
+    };
+    next.into_iter().collect()
 }

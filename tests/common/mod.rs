@@ -130,7 +130,8 @@ impl Sandbox {
             .args(shlex::split(line).unwrap())
             .current_dir(self.path(""))
             .env_clear()
-            .env("TMPDIR", self.path("tmp"));
+            .env("TMPDIR", self.path("tmp"))
+            .env("KOPT_DATA_DIR", self.path("data"));
         command.envs(needed.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command
     }

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 pub enum Scripted {
     Text(String),
+    /// With the address of a page that it cites.
+    Cited(String, &'static str),
     Status(u16, String),
 }
 
@@ -30,18 +32,20 @@ pub struct Server {
 
 impl Server {
     /// `script` is given the number of earlier requests, and this one.
-    pub fn start(script: impl Fn(usize, &Request) -> Scripted + Send + 'static) -> Self {
+    pub fn start(script: impl Fn(usize, &Request) -> Scripted + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server =
             Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), requests: Arc::default() };
-        let requests = server.requests.clone();
+        let (requests, script) = (server.requests.clone(), Arc::new(script));
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let Some(request) = read(&stream) else { continue };
-                let number = requests.lock().unwrap().len();
+                let (number, script) = (requests.lock().unwrap().len(), script.clone());
                 requests.lock().unwrap().push(request.clone());
                 // The client may have been killed on purpose.
-                let _ = stream.write_all(respond(script(number, &request)).as_bytes());
+                std::thread::spawn(move || {
+                    drop(stream.write_all(respond(script(number, &request)).as_bytes()))
+                });
             }
         });
         server
@@ -82,12 +86,18 @@ fn read(stream: &TcpStream) -> Option<Request> {
 }
 
 fn respond(scripted: Scripted) -> String {
+    let cited = if let Scripted::Cited(_, url) = scripted {
+        json!([{"type": "url_citation", "url": url}])
+    } else {
+        json!([])
+    };
     let (status, kind, body) = match scripted {
         Scripted::Status(status, message) => {
             (status, "application/json", json!({"error": {"message": message}}).to_string())
         }
-        Scripted::Text(text) => {
-            let output = json!([{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}]);
+        Scripted::Text(text) | Scripted::Cited(text, _) => {
+            let part = json!({"type": "output_text", "text": text, "annotations": cited});
+            let output = json!([{"type": "message", "role": "assistant", "content": [part]}]);
             let response = json!({"status": "completed", "output": output, "usage": {"input_tokens": 100, "output_tokens": 10}});
             let events = [
                 json!({"type": "response.output_text.delta", "delta": text}),

@@ -36,7 +36,7 @@ def validate(provider, body):
 
 
 def ask(kopt, provider, line, variable, **variables):
-    """Runs kopt against a server that replies with the provider's fixture, and returns the one request."""
+    """Runs kopt against a server that replies with the provider's fixture, and returns the first request."""
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -53,13 +53,13 @@ def ask(kopt, provider, line, variable, **variables):
         )
         server.shutdown()
     assert done.returncode == 0 and "The model stopped: scripted" in done.stderr, done.stderr
-    [request] = requests
-    return request
+    return requests[0]
 
 
 @pytest.mark.parametrize("provider", TYPES)
 @pytest.mark.parametrize(
-    "flags", ["", "--reasoning-effort none", "--reasoning-effort minimal --max-output-tokens 99"]
+    "flags",
+    ["", "--reasoning-effort none", "--nvidia-research", "--reasoning-effort minimal --max-output-tokens 99"],
 )
 def test_requests(kopt, provider, flags):
     variable = "ANTHROPIC_BASE_URL" if provider == "anthropic" else "OPENAI_BASE_URL"

@@ -146,6 +146,7 @@ pub(super) fn resources(log: &str, symbol: &str) -> Option<Resources> {
         stack_bytes: number(" bytes cumulative stack").or_else(|| number(" bytes stack frame")).unwrap_or(0),
         spill_store_bytes: number(" bytes spill stores").unwrap_or(0),
         spill_load_bytes: number(" bytes spill loads").unwrap_or(0),
+        code: None,
     })
 }
 

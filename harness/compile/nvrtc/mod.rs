@@ -4,6 +4,7 @@ mod api;
 mod headers;
 mod log;
 mod prelude;
+mod ptx;
 mod state;
 mod symbol;
 
@@ -11,7 +12,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{Image, Kernel, Parameter, Toolkit, Unit, screen, toolkit};
+use super::{Image, Kernel, Parameter, Resources, Toolkit, Unit, screen, toolkit};
 use crate::device::ComputeCapability;
 use crate::verdict::{Fault, Outcome, Verdict};
 use api::{Api, Built};
@@ -74,7 +75,8 @@ impl Nvrtc {
                 name: name.clone(),
                 symbol: symbol.clone(),
                 parameters: symbol::integer_arguments(described).map(Parameter::from_code).collect(),
-                resources: log::resources(&raw_log, symbol),
+                resources: log::resources(&raw_log, symbol)
+                    .map(|used| Resources { code: ptx::code(&ptx, symbol), ..used }),
             });
         Ok(Image { bytes: cubin, kernels: kernels.collect(), constants, log })
     }

@@ -78,6 +78,10 @@ pub(super) struct Counts {
     pub read_sectors: u64,
     pub written_sectors: u64,
     pub distinct_sectors: u64,
+    pub sectors: u64,
+    pub least_sectors: u64,
+    pub bank_turns: u64,
+    pub least_bank_turns: u64,
 }
 
 #[repr(C)]

@@ -7,7 +7,7 @@ use super::abi::Counts;
 use super::launch::Prepared;
 use super::library::Program;
 use super::memory::{Heap, Stacks};
-use crate::device::{Argument, Call, DeviceInfo, Launch, Survey};
+use crate::device::{Argument, Call, DeviceInfo, Launch, Survey, Waste};
 use crate::verdict::Outcome;
 
 /// Budgets count accesses and waits, not time, so that a survey is deterministic.
@@ -36,16 +36,25 @@ pub(super) fn survey(
     device: &DeviceInfo,
 ) -> Outcome<Survey> {
     let zeroed: f64 = call.zeroed.iter().map(|buffer| buffer.bytes as f64).sum();
-    let mut total = Survey { work: zeroed / 32.0, memory_cost: zeroed / DRAM_BYTES_PER_CYCLE };
+    let (mut work, mut memory_cost, mut totals) = (zeroed / 32.0, zeroed / DRAM_BYTES_PER_CYCLE, [0.0; 4]);
     for launch in call.launches.iter().filter(|launch| launch.geometry.blocks() > 0) {
         let mut zeros = Heap::default();
         let prepared = Prepared::new(program, launch, |buffer| Ok(zeros.allocate(buffer.bytes)?.address))?;
         let sample = Sample::take(&prepared, launch, stacks)?;
         let static_shared: u64 = prepared.entry.shared.iter().map(|variable| variable.bytes).sum();
-        total.work += sample.block_work() * launch.geometry.blocks() as f64;
-        total.memory_cost += LAUNCH_CYCLES + sample.cycles(launch, static_shared, device);
+        work += sample.block_work() * launch.geometry.blocks() as f64;
+        memory_cost += LAUNCH_CYCLES + sample.cycles(launch, static_shared, device);
+        let Counts { sectors, least_sectors, bank_turns, least_bank_turns, .. } = sample.counts;
+        for (total, count) in totals.iter_mut().zip([sectors, least_sectors, bank_turns, least_bank_turns]) {
+            *total += count as f64 * sample.scale * launch.geometry.blocks() as f64;
+        }
     }
-    Ok(total)
+    let [sectors, least_sectors, turns, least_turns] = totals.map(|total: f64| total.max(1.0));
+    Ok(Survey {
+        work,
+        memory_cost,
+        waste: Waste { sectors: sectors / least_sectors, banks: turns / least_turns },
+    })
 }
 
 struct Sample {

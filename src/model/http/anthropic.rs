@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, CUT_OFF, Dialect, Flow, REFUSED, Request, Unusable, array};
+use super::{Api, CUT_OFF, Dialect, Flow, NVIDIA, REFUSED, Request, SEARCHES, Unusable, array, cite};
 use crate::model::{Prompt, Reply};
 use crate::settings::Effort;
 
@@ -35,6 +35,10 @@ impl Dialect for Messages {
             let cached = json!({"type": "ephemeral", "ttl": "1h"});
             body["system"] = json!([{"type": "text", "text": prompt.prefix, "cache_control": cached}]);
         }
+        if prompt.search {
+            let tool = "web_search_20250305";
+            body["tools"] = json!([{"type": tool, "name": "web_search", "allowed_domains": [NVIDIA], "max_uses": SEARCHES}]);
+        }
         if request.effort != Effort::None {
             let effort = if request.effort == Effort::Minimal { Effort::Low } else { request.effort };
             body["thinking"] = json!({"type": "adaptive"});
@@ -49,7 +53,10 @@ impl Dialect for Messages {
             "content_block_start" => {
                 reply.text += event["content_block"]["text"].as_str().unwrap_or_default()
             }
-            "content_block_delta" => reply.text += event["delta"]["text"].as_str().unwrap_or_default(),
+            "content_block_delta" => {
+                reply.text += event["delta"]["text"].as_str().unwrap_or_default();
+                cite(&event["delta"]["citation"], reply);
+            }
             "message_delta" => {
                 count(&event["usage"], reply);
                 judge(&event["delta"]["stop_reason"], reply);
@@ -65,6 +72,10 @@ impl Dialect for Messages {
             return Err(None);
         }
         reply.text = array(&body["content"]).iter().filter_map(|block| block["text"].as_str()).collect();
+        array(&body["content"])
+            .iter()
+            .flat_map(|block| array(&block["citations"]))
+            .for_each(|citation| cite(citation, reply));
         count(&body["usage"], reply);
         judge(&body["stop_reason"], reply);
         Ok(())
@@ -75,7 +86,8 @@ impl Dialect for Messages {
 fn count(counts: &Value, reply: &mut Reply) {
     let (usage, cached) = (&mut reply.usage, counts["cache_read_input_tokens"].as_u64());
     usage.cached_input_tokens = cached.or(usage.cached_input_tokens);
-    let parts = [counts["cache_creation_input_tokens"].as_u64(), usage.cached_input_tokens];
+    usage.cache_write_tokens = counts["cache_creation_input_tokens"].as_u64().or(usage.cache_write_tokens);
+    let parts = [usage.cache_write_tokens, usage.cached_input_tokens];
     let total = counts["input_tokens"]
         .as_u64()
         .map(|rest| parts.into_iter().flatten().fold(rest, u64::saturating_add));

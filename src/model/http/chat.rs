@@ -65,6 +65,7 @@ fn read<'a>(chunk: &'a Value, field: &str, reply: &mut Reply) -> Result<Flow, Un
         reply.usage = Usage {
             input_tokens: usage["prompt_tokens"].as_u64(),
             cached_input_tokens: usage["prompt_tokens_details"]["cached_tokens"].as_u64(),
+            cache_write_tokens: None,
             output_tokens: usage["completion_tokens"].as_u64(),
             reasoning_tokens: usage["completion_tokens_details"]["reasoning_tokens"].as_u64(),
         };

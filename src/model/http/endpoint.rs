@@ -78,7 +78,7 @@ impl Endpoint {
             retry::with_retries(attempt, self.retries, &self.secrets, context.notice),
         )?;
         let defect = reply.defect.map(|defect| self.secrets.redact(&defect));
-        Ok(Reply { text: self.secrets.redact(&reply.text), usage: reply.usage, defect }.checked())
+        Ok(Reply { text: self.secrets.redact(&reply.text), defect, ..reply }.checked())
     }
 
     async fn attempt(&self, request: &Value, progress: &dyn Fn(usize)) -> Result<Reply, Failure> {

@@ -26,6 +26,8 @@ use endpoint::Endpoint;
 
 const CHECK_BASE_URL: &str = "check --base-url; it usually ends in /v1";
 const TRY_LATER: &str = "try again later";
+const NVIDIA: &str = "nvidia.com";
+const SEARCHES: u32 = 6;
 const CUT_OFF: &str = "the reply was cut off at the model's output limit";
 const FILTERED: &str = "the reply was stopped by the provider's content filter";
 const REFUSED: &str = "the model refused to answer";
@@ -125,8 +127,23 @@ impl Provider for Remote {
         if reply.usage.output_tokens.zip(limit).is_some_and(|(written, limit)| written >= limit) {
             reply.defect = Some(CUT_OFF.into());
         }
+        // A server with no search may answer from memory all the same.
+        if prompt.search && reply.sources.is_empty() {
+            reply.defect.get_or_insert("the brief cites none of NVIDIA's pages".into());
+        } else if prompt.search {
+            reply.text += &format!("\n\nSources:\n- {}\n", reply.sources.join("\n- "));
+        }
         Ok(Answer::Reply(reply))
     }
+}
+
+fn cite(citation: &Value, reply: &mut Reply) {
+    let url = citation["url"].as_str().and_then(|url| reqwest::Url::parse(url).ok());
+    let is_nvidias = |url: &reqwest::Url| {
+        format!(".{}", url.host_str().unwrap_or_default()).ends_with(&format!(".{NVIDIA}"))
+    };
+    let url = url.filter(is_nvidias).map(String::from).filter(|url| !reply.sources.contains(url));
+    reply.sources.extend(url);
 }
 
 fn array(value: &Value) -> &[Value] {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, CUT_OFF, Dialect, FILTERED, Flow, REFUSED, Request, Unusable, array};
+use super::{
+    Api, CUT_OFF, Dialect, FILTERED, Flow, NVIDIA, REFUSED, Request, SEARCHES, Unusable, array, cite,
+};
 use crate::model::{Prompt, Reply, Usage};
 
 pub(crate) static OPENAI: Api = Api {
@@ -28,6 +30,10 @@ impl Dialect for Responses {
             "store": false,
             "reasoning": {"effort": request.effort},
         });
+        if prompt.search {
+            body["tools"] = json!([{"type": "web_search", "filters": {"allowed_domains": [NVIDIA]}}]);
+            body["max_tool_calls"] = SEARCHES.into();
+        }
         if let Some(limit) = request.max_output_tokens {
             body["max_output_tokens"] = limit.into();
         }
@@ -69,6 +75,7 @@ fn finish<'a>(response: &'a Value, status: &str, reply: &mut Reply) -> Result<()
         if parts.iter().any(|part| part["type"] == "refusal") {
             reply.defect = Some(REFUSED.into());
         }
+        parts.iter().flat_map(|part| array(&part["annotations"])).for_each(|citation| cite(citation, reply));
         texts.push(
             parts
                 .iter()
@@ -91,6 +98,7 @@ fn finish<'a>(response: &'a Value, status: &str, reply: &mut Reply) -> Result<()
     reply.usage = Usage {
         input_tokens: usage["input_tokens"].as_u64(),
         cached_input_tokens: usage["input_tokens_details"]["cached_tokens"].as_u64(),
+        cache_write_tokens: usage["input_tokens_details"]["cache_write_tokens"].as_u64(),
         output_tokens: usage["output_tokens"].as_u64(),
         reasoning_tokens: usage["output_tokens_details"]["reasoning_tokens"].as_u64(),
     };

@@ -60,6 +60,7 @@ fn a_recorded_stream_gives_text_and_usage() {
     let usage = Usage {
         input_tokens: Some(37),
         cached_input_tokens: Some(36),
+        cache_write_tokens: None,
         output_tokens: Some(32),
         reasoning_tokens: None,
     };

@@ -51,6 +51,7 @@ enum class Problem : u32 {
 struct Counts {
     u64 global_accesses, shared_accesses, local_accesses, waits, threads;
     u64 longest_warp_requests, wavefronts, read_sectors, written_sectors, distinct_sectors;
+    u64 sectors, least_sectors, bank_turns, least_bank_turns;
 };
 
 struct Report {

@@ -42,7 +42,10 @@ void count_global(const Request& request) {
     Counts& counts = report.counts;
     u32 sectors[32], count = 0;
     FOR_LANES(lane, request.lanes) sectors[count++] = request.address[lane];
+    const u32 packed = (count * request.size + kSectorBytes - 1) / kSectorBytes;
     count = distinct(sectors, count);
+    counts.sectors += count;
+    counts.least_sectors += packed < count ? packed : count;
     for (u32 i = 0; i < count; ++i) {
         u8& use = sector_use[sectors[i]];
         const u8 kind = request.write ? 2 : 1;
@@ -68,6 +71,8 @@ void count_shared(const Request& request) {
             if (depth > busiest) busiest = depth;
         }
     report.counts.wavefronts += busiest;
+    report.counts.bank_turns += busiest;
+    report.counts.least_bank_turns += (count * ((request.size + 3u) / 4) + 31) / 32;
 }
 
 // nvcc turns adjacent, aligned shared accesses into one vector access.

@@ -1,0 +1,8 @@
+//! From measurements to a few words on what to change, and the guide that says how.
+
+mod diagnosis;
+pub(crate) mod guide;
+mod moves;
+
+pub(crate) use diagnosis::{Diagnosis, Finding};
+pub(crate) use moves::{Bottleneck, Move};

@@ -1,0 +1,44 @@
+//! The reasons for which a search ends.
+
+use std::time::Duration;
+
+use kopt_harness::spec::Purpose;
+
+use crate::report::Scale;
+use crate::run::{State, Termination};
+
+/// Far past its ceiling, a kernel shows only that the workload's floor is wrong.
+const CREDIBLE_PERCENT: f64 = 110.0;
+
+/// What forbids another call. Calls that are under way still finish.
+pub(super) fn reached(state: &State, elapsed: Duration) -> Option<Termination> {
+    let (settings, spending) = (&state.settings, state.spending());
+    let best = state.best().and_then(|best| Some((best.evaluation()?, state.score(best)?)));
+    let gain = || Scale::of(state)?.gain(best?.1);
+    let near_ceiling =
+        || {
+            let mut timed = best?.0.cases.iter().filter(|case| case.purpose == Purpose::Performance);
+            let near = settings.ceiling_percent..=CREDIBLE_PERCENT;
+            Some(timed.all(|case| {
+                case.roofline.is_some_and(|roofline| near.contains(&roofline.percent_of_ceiling))
+            }))
+        };
+    // A budget whose use is not known cannot be kept in any other way.
+    let spent = |limit: Option<f64>, used: Option<f64>| {
+        limit.is_some_and(|limit| used.is_none_or(|used| used >= limit))
+    };
+    let tests = [
+        (settings.target_speedup.is_some_and(|target| gain() >= Some(target)), Termination::TargetSpeedup),
+        (
+            settings.has_model() && settings.ceiling_percent > 0.0 && near_ceiling() == Some(true),
+            Termination::NearCeiling,
+        ),
+        (spent(settings.max_cost, spending.dollars), Termination::CostLimit),
+        (
+            spent(settings.max_tokens.map(|limit| limit as f64), spending.tokens.map(|used| used as f64)),
+            Termination::TokenLimit,
+        ),
+        (spent(settings.max_minutes, Some(elapsed.as_secs_f64() / 60.0)), Termination::TimeLimit),
+    ];
+    tests.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| reason)
+}

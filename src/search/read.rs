@@ -1,0 +1,96 @@
+//! Makes something of a reply: a draft, a proposal, an answer to its question, a stop or a refusal.
+
+use anyhow::{Context, Result, anyhow};
+use kopt_harness::spec::{Plan, fold_header};
+
+use crate::advice::{Finding, guide};
+use crate::prompts::edits;
+use crate::prompts::reply::{Intent, Reply};
+use crate::run::{Event, Proposal, Run, Topic, Turn};
+use crate::workload::draft;
+
+/// For each proposal, with its repairs.
+pub(super) const MOST_QUESTIONS: usize = 2;
+
+pub(super) fn read(run: &Run, call: usize) -> Result<Event> {
+    let asked = &run.state().calls[call];
+    let reply = asked.reply.as_ref().context("the call has no reply")?;
+    let text = run.blobs.text(&reply.text)?;
+    let made = match (&reply.defect, asked.topic) {
+        (Some(defect), _) => Err(anyhow!("{defect}")),
+        (None, Topic::Research) => Ok(Event::Drafted { call, text: reply.text.clone() }),
+        (None, Topic::Draft(part)) => match draft::read(run, part, &text)? {
+            Ok(draft) => Ok(Event::Drafted { call, text: run.store(&draft)? }),
+            Err(fault) => Err(fault),
+        },
+        (None, Topic::Kernel(turn)) => take_turn(run, call, turn, &text)?,
+    };
+    Ok(made.unwrap_or_else(|fault| Event::Refused { call, reason: format!("{fault:#}") }))
+}
+
+/// The inner error is the reply's fault, and goes back to the model.
+fn take_turn(run: &Run, call: usize, turn: Turn, text: &str) -> Result<Result<Event>> {
+    let (state, signature) = (run.state(), &run.frozen()?.problem.signature);
+    let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
+    let shown = fold_header(&parent.map(|parent| run.source(parent)).transpose()?.unwrap_or_default());
+    // Edits may take away a value that the parent's picks name.
+    let edited = edits::apply(text, &shown).map(|source| {
+        source.map(|source| {
+            let unpicked = Plan::with_picks(&source, &[]);
+            if Plan::parse(&source, signature).is_err() && Plan::parse(&unpicked, signature).is_ok() {
+                unpicked
+            } else {
+                source
+            }
+        })
+    });
+    Ok(match Reply::parse(text).and_then(|reply| reply.intent(edited.transpose()?)) {
+        Ok(Intent::Kernel { source, change, idea, expectation, made }) => Ok(Event::Proposed(Proposal {
+            iteration: turn.iteration,
+            attempt: turn.attempt,
+            proposer: turn.proposer,
+            parent: turn.parent,
+            call: Some(call),
+            change,
+            idea,
+            expectation,
+            made: made
+                .or(parent.filter(|_| turn.attempt > 0).and_then(|parent| parent.proposal.made))
+                .or(turn.suggested),
+            ..run.proposal(&source)?
+        })),
+        Ok(Intent::Stop(_)) if state.best().is_none() => {
+            Err(anyhow!("no kernel is correct yet, so it is too early to stop"))
+        }
+        Ok(Intent::Stop(reason)) => Ok(Event::Stopped { call, reason }),
+        Ok(Intent::Ask(_)) if state.answers(turn).count() >= MOST_QUESTIONS => {
+            Err(anyhow!("you have no questions left, so send a kernel"))
+        }
+        Ok(Intent::Ask(question)) => {
+            let answer = answer(run, turn, &question).unwrap_or_else(|fault| fault.to_string());
+            Ok(Event::Answered {
+                call,
+                answer: run.store(&format!("You asked for \"{question}\":\n\n{answer}"))?,
+            })
+        }
+        Err(fault) => Err(fault),
+    })
+}
+
+fn answer(run: &Run, turn: Turn, question: &str) -> Result<String> {
+    let (state, question) = (run.state(), question.trim_matches(['`', '.', ' ']).to_lowercase());
+    match question.split_once(' ').unwrap_or((&question, "")) {
+        ("guide", topic) => guide::section(topic).map(Into::into),
+        ("device", _) => Ok(serde_json::to_string(&state.machine().map(|machine| &machine.device))?),
+        ("profile", case) => {
+            let case = case.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().ok();
+            let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
+            let diagnosis = parent
+                .and_then(|parent| state.diagnosis(parent, case))
+                .context("only a listed case of a correct kernel has a profile")?;
+            let findings: Vec<_> = diagnosis.findings.iter().map(Finding::sentence).collect();
+            Ok(if findings.is_empty() { "No rule finds a fault there.".into() } else { findings.join("\n") })
+        }
+        _ => Err(anyhow!("you can ask for `device`, `guide SECTION` or `profile CASE`")),
+    }
+}
