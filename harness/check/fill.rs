@@ -88,6 +88,7 @@ fn draw(data: &Data, dtype: DType, random: &mut Random, piece: &mut [u8]) {
     match *data {
         Data::Blob(_) => return,
         Data::Constant(bits) => values.fill(f64::from_bits(bits)),
+        Data::Bernoulli(chance) => values.fill_with(|| f64::from(random.unit() < chance)),
         Data::Uniform { lo, hi } => values.fill_with(|| lo + (hi - lo) * random.unit()),
         Data::Normal { mean, std } => {
             values.as_chunks_mut().0.fill_with(|| random.normal_pair().map(|value| mean + std * value));
@@ -130,4 +131,17 @@ pub(super) fn nudge(
         rig.device.write(to.slice(start * dtype.size(), chunk.bytes), &bytes)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_are_as_sparse_as_asked() {
+        let mut flags = vec![9; 100_000];
+        draw(&Data::Bernoulli(0.01), DType::Bool, &mut Random::new(1, "flags"), &mut flags);
+        let set: usize = flags.iter().map(|flag| usize::from(*flag)).sum();
+        assert!((900..1100).contains(&set) && flags.iter().all(|flag| *flag <= 1), "{set}");
+    }
 }

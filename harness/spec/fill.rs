@@ -9,7 +9,8 @@ use super::expr::Lookup;
 use super::text::{comma_separated, parenthesized};
 use super::{DType, Expr, suggestion};
 
-const FORMS: [&str; 4] = ["normal(mean, std)", "uniform(lo, hi)", "integers(lo, hi)", "constant(v)"];
+const FORMS: [&str; 5] =
+    ["normal(mean, std)", "uniform(lo, hi)", "integers(lo, hi)", "constant(v)", "bernoulli(p)"];
 
 /// A recipe as a workload states it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +20,7 @@ pub enum Fill {
     Uniform { lo: f64, hi: f64 },
     Integers { lo: Expr, hi: Expr },
     Constant(f64),
+    Bernoulli(f64),
 }
 
 /// A recipe for one case.
@@ -39,6 +41,8 @@ pub enum Data {
     },
     /// The bits of an `f64`, since JSON has no infinity.
     Constant(u64),
+    /// The chance of a 1, and otherwise 0.
+    Bernoulli(f64),
     /// Raw bytes, named by their hash.
     Blob(String),
 }
@@ -51,6 +55,7 @@ impl Fill {
         Ok(match *self {
             Self::Normal { mean, std } => Data::Normal { mean, std },
             Self::Uniform { lo, hi } => Data::Uniform { lo, hi },
+            Self::Bernoulli(chance) => Data::Bernoulli(chance),
             Self::Constant(value) => {
                 ensure!(fits(value), "{value} does not fit in {dtype}");
                 Data::Constant(value.to_bits())
@@ -87,7 +92,8 @@ impl TryFrom<String> for Fill {
             ("uniform", [lo, hi]) => Self::Uniform { lo: number(lo)?, hi: number(hi)? },
             ("integers", [lo, hi]) => Self::Integers { lo: lo.parse()?, hi: hi.parse()? },
             ("constant", [value]) => Self::Constant(number(value)?),
-            ("normal" | "uniform" | "integers" | "constant", _) => bail!(malformed()),
+            ("bernoulli", [chance]) => Self::Bernoulli(number(chance)?),
+            ("normal" | "uniform" | "integers" | "constant" | "bernoulli", _) => bail!(malformed()),
             (name, _) => {
                 bail!(
                     "unknown fill `{name}`{}",
@@ -101,6 +107,9 @@ impl TryFrom<String> for Fill {
             }
             Self::Uniform { lo, hi } if !(hi - lo).is_finite() || hi < lo => {
                 bail!("`{text}` needs finite bounds, the lower one first")
+            }
+            Self::Bernoulli(chance) if !(0.0..=1.0).contains(&chance) => {
+                bail!("`{text}` needs a chance from 0 to 1")
             }
             fill => Ok(fill),
         }
@@ -120,6 +129,7 @@ impl fmt::Display for Fill {
             Self::Uniform { lo, hi } => write!(f, "uniform({lo}, {hi})"),
             Self::Integers { lo, hi } => write!(f, "integers({lo}, {hi})"),
             Self::Constant(value) => write!(f, "constant({value})"),
+            Self::Bernoulli(chance) => write!(f, "bernoulli({chance})"),
         }
     }
 }
@@ -130,7 +140,13 @@ mod tests {
 
     #[test]
     fn fills_round_trip() {
-        for text in ["normal(0, 0.5)", "uniform(-1, 1)", "integers(0, min(n, 5))", "constant(-inf)"] {
+        for text in [
+            "normal(0, 0.5)",
+            "uniform(-1, 1)",
+            "integers(0, min(n, 5))",
+            "constant(-inf)",
+            "bernoulli(0.01)",
+        ] {
             assert_eq!(Fill::try_from(text.to_string()).unwrap().to_string(), text);
         }
     }
@@ -140,6 +156,7 @@ mod tests {
         let cases = [
             ("nromal(0, 1)", "did you mean `normal`"),
             ("normal(0)", "normal(mean, std)"),
+            ("bernoulli(5)", "from 0 to 1"),
             ("x.npy", "`files`"),
             ("uniform(1, 0)", "lower one first"),
             ("normal(0, nan)", "finite"),
