@@ -61,7 +61,14 @@ class Bench:
     def scripted(self, kernel: str, iterations: int) -> float:
         """Starts a run from the reference, whose every reply is `kernel`."""
         (self.folder / "reply.md").write_text(f"```cuda\n{kernel}```\n")
-        model = ["--model-command", "cat reply.md", "--max-iterations", str(iterations)]
+        model = [
+            "--model-command",
+            "cat reply.md",
+            "--ceiling-percent",
+            "0",
+            "--max-iterations",
+            str(iterations),
+        ]
         return self.run(
             "--workload", "w", "--initial-kernel", "w/reference.cu", "--tune-seconds", "0", *model
         )

@@ -111,7 +111,12 @@ impl Settings {
         {
             merged[name] = value.clone();
         }
-        let merged: Self = serde_json::from_value(merged)?;
+        let mut merged: Self = serde_json::from_value(merged)?;
+        // Zero takes a stored limit away.
+        merged.max_tokens.take_if(|limit| *limit == 0);
+        for limit in [&mut merged.max_cost, &mut merged.max_minutes, &mut merged.target_speedup] {
+            limit.take_if(|limit| *limit == 0.0);
+        }
         merged.validate().map(|()| merged)
     }
 
@@ -168,6 +173,13 @@ impl Settings {
 
     pub(crate) fn limits(&self) -> Limits {
         Limits { max_registers: self.max_registers, max_shared_bytes: self.max_shared_bytes }
+    }
+
+    /// The provider, if it is one that speaks HTTP.
+    pub(crate) fn api(&self) -> Option<ProviderKind> {
+        self.provider.filter(|kind| {
+            matches!(kind, ProviderKind::Openai | ProviderKind::Anthropic | ProviderKind::Chat)
+        })
     }
 
     /// Only two providers can search the web.

@@ -270,3 +270,76 @@ fn research_is_used_only_if_it_cites_nvidia() {
         .says("has no web search")
         .says("001-iteration-1");
 }
+
+#[test]
+fn a_key_never_goes_to_the_server_of_an_earlier_provider() {
+    let sandbox = Sandbox::with_workload();
+    let [old, new] = [(); 2].map(|()| Server::start(|_, _| Scripted::Status(401, "no".into())));
+    sandbox.write(
+        ".env",
+        format!(
+            "ANTHROPIC_API_KEY=sk-ant-0123456789\nANTHROPIC_BASE_URL={0}\nOPENAI_BASE_URL={0}\n",
+            new.url
+        ),
+    );
+    search(&sandbox, &old, "--provider chat --model mine").exits(1);
+    for (provider, code) in [("manual", 75), ("chat", 1), ("manual", 75), ("anthropic", 1)] {
+        sandbox.kopt(&format!("resume results/run-001 --provider {provider}")).exits(code);
+    }
+    let seen = |server: &Server| -> Value {
+        server
+            .requests()
+            .iter()
+            .map(|request| json!([request.authorization, request.body["model"]]))
+            .collect()
+    };
+    assert_eq!(seen(&old), json!([["", "mine"], ["", "mine"]]));
+    assert_eq!(seen(&new), json!([["Bearer sk-ant-0123456789", "claude-sonnet-5-6"]]));
+}
+
+#[test]
+fn a_spent_budget_repeats_no_failed_call_and_can_be_removed() {
+    let sandbox = Sandbox::with_workload();
+    let server = Server::start(|number, _| {
+        if number == 1 { Scripted::Status(401, "no".into()) } else { Scripted::Text(winner()) }
+    });
+    sandbox.kopt("--workload w --device cpu --provider manual --max-iterations 3").exits(75);
+    sandbox.write("results/run-001/pending/001-iteration-1.reply.md", winner());
+    sandbox.kopt("resume results/run-001").exits(75);
+    for (limit, code, calls) in [(1000, 1, 2), (100, 0, 2), (0, 0, 3)] {
+        sandbox
+            .kopt(&format!("resume results/run-001 --base-url {} --max-tokens {limit}", server.url))
+            .exits(code);
+        assert_eq!(server.requests().len(), calls, "at {limit}");
+    }
+}
+
+#[test]
+fn the_search_stops_only_when_every_proposer_ends_on_a_stop() {
+    for (other, termination) in [("Nonsense", "iteration_limit"), ("Stop: me too", "agent_stop")] {
+        let server = Server::start(move |_, request| {
+            let prompt = request.prompt();
+            Scripted::Text(match () {
+                () if prompt.contains("## Repair") => "Stop: no".into(),
+                () if suggestion(&prompt) == "coalesce" => fenced("A typo", &scale_kernel("z;")),
+                () => other.into(),
+            })
+        });
+        let summary =
+            search(&Sandbox::with_workload(), &server, "--parallel 2 --max-iterations 2").exits(0).json();
+        assert_eq!(summary["termination"], termination);
+    }
+}
+
+#[test]
+fn a_whole_file_saves_a_reply_whose_edit_fails_and_a_bad_key_does_not_cost_the_research() {
+    let sandbox = Sandbox::with_workload();
+    let server = Server::start(|number, _| match number {
+        0 => Scripted::Status(401, "no".into()),
+        1 => Scripted::Cited("A scripted brief.".into(), "https://nvidia.com"),
+        _ => Scripted::Text(format!("<<<<<<< SEARCH\nnothing\n=======\n>>>>>>> REPLACE\n{}", winner())),
+    });
+    search(&sandbox, &server, "--nvidia-research --max-iterations 1 --max-retries 0").exits(1);
+    sandbox.kopt("resume results/run-001").exits(0).says("Best candidate: 1");
+    assert_has(&server.prompts()[2], &["A scripted brief."]);
+}

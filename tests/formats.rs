@@ -44,3 +44,14 @@ fn a_newer_format_is_refused_and_left_alone() {
     sandbox.kopt("resume old").exits(2).says("upgrade kopt");
     assert_eq!(sandbox.read("old/journal.jsonl"), journal);
 }
+
+#[test]
+fn the_recorded_gpu_run_opens_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("results/gemm-h200".as_ref(), "old");
+    let lines = sandbox.kopt("report --trajectories old").exits(0).stdout;
+    let steps: Vec<serde_json::Value> =
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let gained: Vec<bool> = steps.iter().filter_map(|step| Some(step["gain"].as_f64()? > 1.0)).collect();
+    assert_eq!((steps.len(), gained), (10, vec![true, true, true, false, true, false]));
+}

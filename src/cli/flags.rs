@@ -120,12 +120,12 @@ pub(super) struct SearchFlags {
     pub tune: TuneFlags,
     #[command(flatten)]
     #[serde(flatten)]
-    limits: LimitFlags,
+    pub limits: LimitFlags,
 }
 
 #[derive(Debug, Default, clap::Args, Serialize)]
-#[command(next_help_heading = "When to stop asking")]
-struct LimitFlags {
+#[command(next_help_heading = "When to stop asking (0 removes a limit)")]
+pub(super) struct LimitFlags {
     /// Minutes since this command started
     #[arg(long, value_name = "N", value_parser = finite)]
     max_minutes: Option<f64>,
@@ -137,11 +137,11 @@ struct LimitFlags {
     max_cost: Option<f64>,
     /// Dollars for a million tokens: input, output, and optionally cache reads and writes
     #[arg(long, value_name = "IN,OUT[,READ[,WRITE]]")]
-    price: Option<Price>,
+    pub price: Option<Price>,
     /// The best kernel's speedup over the baseline, or else the initial kernel
     #[arg(long, value_name = "X", value_parser = finite)]
     target_speedup: Option<f64>,
-    /// Every performance case is at this percent of its ceiling; 0 for never [default: 97]
+    /// Every performance case is at this percent of its ceiling [default: 97]
     #[arg(long, value_name = "P", value_parser = finite)]
     ceiling_percent: Option<f64>,
 }

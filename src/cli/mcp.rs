@@ -17,7 +17,7 @@ use crate::report::{Status, Summary, words};
 use crate::run::{Candidate, Event, Lab, Proposal, Run, clean_json};
 use crate::search::briefing;
 use crate::settings::{ProviderKind, Settings};
-use crate::workload::Sources;
+use crate::workload::{self, Sources};
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 
@@ -64,6 +64,7 @@ fn serve(call: Call, open: &mut Option<Open>, args: &Args, context: &Context) ->
             "text": asked.section.as_deref().map(guide::section).transpose()?,
         })),
         (Call::Open(asked), _) => {
+            workload::load(&Sources { workload: Some(asked.workload.clone().into()), ..Sources::default() })?;
             // The old run lets go of its directory and its card first.
             *open = None;
             let open = open.insert(Open::new(asked.workload.into(), args, context)?);
@@ -83,8 +84,7 @@ impl Open {
     fn new(workload: PathBuf, args: &Args, context: &Context) -> Result<Self> {
         let mut search = SearchFlags::default();
         (search.provider, search.tune) = (Some(ProviderKind::None), args.tune.clone());
-        (search.allow_unconfined, search.for_agent, search.max_iterations) =
-            (args.allow_unconfined, true, Some(0));
+        (search.allow_unconfined, search.for_agent) = (args.allow_unconfined, true);
         let (bench, results_dir) = (args.bench.clone(), args.results_dir.clone());
         let opened = if Run::exists(&workload) {
             resume::open(&resume::Args { run: workload, json: false, search, bench }, context)
@@ -107,25 +107,17 @@ impl Open {
         context: &Context,
     ) -> Result<Value> {
         let state = self.run.state();
-        let (iteration, parent) = (
-            state.candidates.last().map_or(0, |last| last.proposal.iteration) + 1,
-            state.best().map(|best| best.proposal.candidate),
-        );
-        let tune_seconds = if tune { self.lab.settings.tune_seconds } else { 0.0 };
-        self.run.record(&Event::Settings(Settings {
-            max_iterations: iteration,
-            tune_seconds,
-            ..self.lab.settings.clone()
-        }))?;
+        let (iteration, parent) =
+            (state.latest_iteration() + 1, state.best().map(|best| best.proposal.candidate));
+        if iteration > state.settings.max_iterations {
+            self.run
+                .record(&Event::Settings(Settings { max_iterations: iteration, ..state.settings.clone() }))?;
+        }
         let change = change.map_or_else(|| headline(&source), |change| one_line(&change, 100));
-        let proposal = Proposal { iteration, parent, change, ..self.run.proposal(&source)? };
+        let proposal = Proposal { iteration, parent, change, untuned: !tune, ..self.run.proposal(&source)? };
         let number = proposal.candidate;
         self.run.record(&Event::Proposed(proposal))?;
-        let advanced = advance(&mut self.run, &mut self.lab, context);
-        // Whoever resumes the run gets the usual tuning time.
-        self.run
-            .record(&Event::Settings(Settings { max_iterations: iteration, ..self.lab.settings.clone() }))?;
-        self.summary = advanced?;
+        self.summary = advance(&mut self.run, &mut self.lab, context)?;
         Ok(self.describe(&self.run.state().candidates[number]))
     }
 
@@ -169,14 +161,16 @@ impl Open {
     }
 }
 
-/// Having no correct kernel yet is no error here: the agent is about to send one.
+/// Having no correct kernel, or too slow a one, is no error here: the agent is about to send another.
 fn advance(run: &mut Run, lab: &mut Lab, context: &Context) -> Result<Summary> {
     let (status, _) = session::advance(run, lab, false, context)?;
     let (summary, written) = crate::report::Files::finish(run, &status);
     let state = run.state();
-    let all_failed = state.best().is_none() && !state.candidates.is_empty() && state.unevaluated().is_none();
+    let measured = !state.candidates.is_empty()
+        && state.unevaluated().is_none()
+        && state.best().is_some() == state.conclusion().is_some();
     match status {
-        Status::Failed(error) if !all_failed => bail!(error),
+        Status::Failed(error) if !measured => bail!(error),
         Status::Interrupted => bail!("interrupted"),
         _ => written.map(|()| summary),
     }

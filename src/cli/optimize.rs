@@ -78,7 +78,10 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
         let named = if file.is_dir() { &mut args.sources.workload } else { &mut args.sources.config };
         *named = Some(file);
     }
-    let loaded = workload::load(&args.sources)?;
+    let mut loaded = workload::load(&args.sources)?;
+    if args.search.for_agent {
+        loaded.brief.library.clear();
+    }
     loaded.notices.iter().for_each(|notice| context.console.note(notice));
     let mut settings = session::merge(&loaded.settings, &args.search, &args.bench, context)?;
     settings.results_dir = args.results_dir.take().unwrap_or(settings.results_dir);

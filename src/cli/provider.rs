@@ -72,7 +72,7 @@ pub(super) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Op
     ensure!(
         !(matches!(settings.provider, Some(ProviderKind::Manual | ProviderKind::Command))
             && (settings.max_cost.is_some() || settings.max_tokens.is_some())),
-        "this provider does not count tokens, so --max-tokens and --max-cost cannot hold\nhelp: use --max-iterations or --max-minutes"
+        "this provider does not count tokens, so --max-tokens and --max-cost cannot hold\nhelp: set them to 0, and use --max-iterations or --max-minutes"
     );
     let named = |provider: Arc<dyn Provider>, author: &str| Model { provider, author: author.into() };
     Ok(Some(match settings.provider {

@@ -91,6 +91,11 @@ fn settings(run: &Run, args: &Args, context: &Context) -> Result<Settings> {
     );
     let mut settings = settings;
     settings.provider = Some(provider::infer(&settings, &context.env, None)?);
+    // One provider's key must not go to another's server.
+    if settings.api().zip(run.state().api).is_some_and(|(new, old)| new != old) {
+        (settings.base_url, settings.model, settings.price) =
+            (args.search.base_url.clone(), args.search.model.clone(), args.search.limits.price.clone());
+    }
     provider::build(&settings, &context.env, &run.dir)?;
     session::check_device(&settings).map(|()| settings)
 }

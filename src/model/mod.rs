@@ -83,6 +83,18 @@ impl Reply {
     }
 }
 
+/// The server is up and takes the key, but not this request.
+#[derive(Debug)]
+pub(crate) struct BadRequest(String);
+
+impl std::fmt::Display for BadRequest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadRequest {}
+
 fn too_long() -> String {
     format!("the reply is over the limit of {} MiB", REPLY_LIMIT_BYTES >> 20)
 }

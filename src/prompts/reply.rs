@@ -84,7 +84,16 @@ impl<'a> Reply<'a> {
     }
 
     /// `edited` is the kernel that the reply's edits give, if it has any.
-    pub(crate) fn intent(&self, edited: Option<String>) -> Result<Intent> {
+    pub(crate) fn intent(&self, edited: Option<Result<String>>) -> Result<Intent> {
+        let whole = || {
+            self.blocks
+                .iter()
+                .rfind(|block| {
+                    Plan::has_launch(block) && block.contains("__global__") && !block.contains("<<<<<")
+                })
+                .cloned()
+        };
+        let edited = edited.map(|edited| edited.or_else(|fault| whole().ok_or(fault))).transpose()?;
         let source = match (edited.map_or_else(|| self.kernel(), Ok), self.field("stop"), self.field("ask")) {
             (Err(_), Some(reason), _) => return Ok(Intent::Stop(reason)),
             (Err(_), _, Some(question)) => return Ok(Intent::Ask(question)),

@@ -210,7 +210,7 @@ fn usage(state: &State) -> Value {
         "input_tokens": total(|usage| usage.input_tokens),
         "cached_input_tokens": total(|usage| usage.cached_input_tokens),
         "output_tokens": total(|usage| usage.output_tokens),
-        "cost_usd": state.spending().dollars,
+        "cost_usd": state.spending().dollars.filter(|_| replies().all(|reply| reply.metered)),
     })
 }
 

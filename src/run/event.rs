@@ -123,6 +123,9 @@ pub(crate) struct Proposal {
     /// The one that the model named, or else the one suggested.
     #[serde(default, rename = "move")]
     pub made: Option<Move>,
+    /// Whether it is to be evaluated with no sweep.
+    #[serde(default)]
+    pub untuned: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

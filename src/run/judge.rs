@@ -83,6 +83,7 @@ impl Run {
         let worker = self.bench(lab)?;
         let Contest { source, evaluation, sweep, challenge, promoted } = match kept {
             Some(earlier) => worker.rematch(&self.source(entry)?, holder, &earlier.evaluation)?,
+            None if entry.proposal.untuned => worker.contest(&proposed, holder, 0.0)?,
             None => worker.contest(&proposed, holder, self.state.settings.tune_seconds)?,
         };
         let result = Judgement {

@@ -140,6 +140,7 @@ impl Run {
             expectation,
             proposer,
             made,
+            untuned: false,
         })
     }
 

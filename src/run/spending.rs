@@ -59,7 +59,7 @@ impl Price {
     }
 }
 
-/// A total is `None` unless it is known for every reply.
+/// Of the replies that came over HTTP. A total is `None` unless it is known for each.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Spending {
     pub tokens: Option<u64>,
@@ -69,7 +69,8 @@ pub(crate) struct Spending {
 impl State {
     /// A reply costs the price that was set when it came, or else the one that is set now.
     pub(crate) fn spending(&self) -> Spending {
-        let replies = || self.calls.iter().filter_map(|call| call.reply.as_ref());
+        let replies =
+            || self.calls.iter().filter_map(|call| call.reply.as_ref()).filter(|reply| reply.metered);
         Spending {
             tokens: replies().try_fold(0u64, |sum, reply| {
                 Some(sum.saturating_add(reply.usage.input_tokens?).saturating_add(reply.usage.output_tokens?))

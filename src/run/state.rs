@@ -1,5 +1,7 @@
 //! A run as its journal tells it. Resuming and reporting are this one fold.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use kopt_harness::evaluation::Evaluation;
@@ -11,7 +13,7 @@ use super::Price;
 use super::event::{Conclusion, Event, Judgement, Part, Proposal, Topic, Turn};
 use crate::advice::Diagnosis;
 use crate::model::Usage;
-use crate::settings::Settings;
+use crate::settings::{ProviderKind, Settings};
 use crate::workload::{Brief, Frozen};
 
 #[derive(Debug, Clone)]
@@ -29,6 +31,8 @@ pub(crate) struct State {
     /// Why the model gave up, if it did.
     pub stop: Option<String>,
     conclusion: Option<Conclusion>,
+    /// The HTTP API that the settings' base URL and model were last for.
+    pub api: Option<ProviderKind>,
 }
 
 #[derive(Debug, Clone)]
@@ -48,6 +52,8 @@ pub(crate) struct Reply {
     pub defect: Option<String>,
     /// As it was set when the reply came.
     pub price: Option<Price>,
+    /// Whether it came from a provider that counts tokens.
+    pub metered: bool,
 }
 
 /// What was made of a reply.
@@ -109,6 +115,7 @@ impl State {
             bail!("it does not begin with the run's start")
         };
         let mut state = Self {
+            api: settings.api(),
             settings,
             brief: *brief,
             machines: IndexMap::new(),
@@ -138,6 +145,7 @@ impl State {
                 {
                     self.stop = None;
                 }
+                self.api = settings.api().or(self.api);
                 self.settings = settings;
             }
             Event::Device(machine) => {
@@ -150,8 +158,8 @@ impl State {
                 self.calls.push(Call { topic, prompt, prefix_bytes, reply: None, outcome: None });
             }
             Event::Replied { call, reply, author, usage, defect } => {
-                let price = self.settings.price.clone();
-                self.call(call)?.reply = Some(Reply { text: reply, author, usage, defect, price })
+                let (price, metered) = (self.settings.price.clone(), self.settings.api().is_some());
+                self.call(call)?.reply = Some(Reply { text: reply, author, usage, defect, price, metered })
             }
             Event::Refused { call, reason } => self.call(call)?.outcome = Some(Outcome::Refused(reason)),
             Event::Drafted { call, text } => self.call(call)?.outcome = Some(Outcome::Drafted(text)),
@@ -170,22 +178,15 @@ impl State {
                 );
                 if let Some(call) = proposal.call {
                     self.call(call)?.outcome = Some(Outcome::Proposed(proposal.candidate));
-                    self.stop = None;
                 }
                 self.candidates.push(Candidate { proposal, result: None, gain: None });
             }
             Event::Answered { call, answer } => self.call(call)?.outcome = Some(Outcome::Answered(answer)),
             Event::Stopped { call, reason } => {
                 self.call(call)?.outcome = Some(Outcome::Stopped);
-                let Topic::Kernel(turn) = self.calls[call].topic else { bail!("only a proposer can stop") };
                 // While another proposer has ideas, the search goes on.
-                let mut round = self
-                    .candidates
-                    .iter()
-                    .rev()
-                    .map(|each| &each.proposal)
-                    .take_while(|each| each.iteration == turn.iteration);
-                self.stop = round.all(|each| each.proposer == turn.proposer).then_some(reason);
+                let stopped = |(call, _): &(usize, Turn)| self.calls[*call].outcome == Some(Outcome::Stopped);
+                self.stop = self.last_turns().values().all(stopped).then_some(reason);
             }
             Event::Evaluated { candidate, result } => {
                 self.best = if result.promoted {
@@ -230,6 +231,21 @@ impl State {
             Topic::Kernel(turn) => Some((number, turn)),
             _ => None,
         })
+    }
+
+    /// The highest iteration that has begun.
+    pub(crate) fn latest_iteration(&self) -> u32 {
+        let proposed = self.candidates.iter().map(|candidate| candidate.proposal.iteration);
+        self.turns().map(|(_, turn)| turn.iteration).chain(proposed).max().unwrap_or(0)
+    }
+
+    /// Each proposer's last call in the latest iteration.
+    pub(crate) fn last_turns(&self) -> BTreeMap<u32, (usize, Turn)> {
+        let latest = self.latest_iteration();
+        self.turns()
+            .filter(|(_, turn)| turn.iteration == latest)
+            .map(|(call, turn)| (turn.proposer, (call, turn)))
+            .collect()
     }
 
     pub(crate) fn turn_of(&self, candidate: &Candidate) -> Option<Turn> {

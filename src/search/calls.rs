@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result, anyhow};
 use kopt_harness::cancel::Cancel;
 use kopt_harness::worker::News;
 
+use super::Model;
 use crate::input::Secrets;
 use crate::model::{Answer, Context, Prompt, Provider, Reply};
 use crate::run::{Run, Topic, clean_json, write_atomically};
@@ -16,6 +17,7 @@ use crate::run::{Run, Topic, clean_json, write_atomically};
 /// One call, with all that it needs to be made anywhere.
 pub(super) struct Errand {
     provider: Arc<dyn Provider>,
+    author: String,
     id: String,
     text: String,
     prefix_bytes: usize,
@@ -32,16 +34,18 @@ pub(crate) fn spool_of(run: &Run, call: usize) -> PathBuf {
     run.dir.join(format!("arrived-{}.json", run.state().call_id(call)))
 }
 
-pub(super) fn spooled(run: &Run, call: usize) -> Option<Reply> {
+/// With its author.
+pub(super) fn spooled(run: &Run, call: usize) -> Option<(String, Reply)> {
     serde_json::from_slice(&std::fs::read(spool_of(run, call)).ok()?).ok()
 }
 
 impl Errand {
-    pub(super) fn new(run: &Run, call: usize, provider: Arc<dyn Provider>) -> Result<Self> {
+    pub(super) fn new(run: &Run, call: usize, model: &Model) -> Result<Self> {
         let (state, asked) = (run.state(), &run.state().calls[call]);
         let spending = state.spending();
         Ok(Self {
-            provider,
+            provider: model.provider.clone(),
+            author: model.author.clone(),
             id: state.call_id(call),
             text: run.blobs.text(&asked.prompt)?,
             prefix_bytes: asked.prefix_bytes,
@@ -92,13 +96,14 @@ impl Flights {
     pub(super) fn start(&mut self, call: usize, errand: Errand, cancel: &Cancel) -> Result<()> {
         let (sender, cancel) = (self.channel.0.clone(), cancel.clone());
         let work = move || {
-            let (spool, secrets) = (errand.spool.clone(), errand.secrets.clone());
+            let (spool, secrets, author) =
+                (errand.spool.clone(), errand.secrets.clone(), errand.author.clone());
             let ask = || errand.run(&cancel, &|news| drop(sender.send(Message::News(news))));
             let answer = std::panic::catch_unwind(std::panic::AssertUnwindSafe(ask))
                 .unwrap_or_else(|_| Err(anyhow!("a call failed inside kopt")));
             if let Ok(Answer::Reply(reply)) = &answer {
                 // If this fails, so will the journal, and that is reported.
-                let _ = clean_json(reply, &|text| secrets.redact(text))
+                let _ = clean_json(&(author, reply), &|text| secrets.redact(text))
                     .map(|json| write_atomically(&spool, json.to_string().as_bytes()));
             }
             drop(sender.send(Message::Done(call, answer)));

@@ -17,14 +17,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use kopt_harness::cancel::Cancelled;
 use kopt_harness::worker::News;
 
 pub(crate) use calls::spool_of;
 pub(crate) use digest::briefing;
 pub(crate) use experience::Experience;
 
-use crate::model::{Answer, Provider};
+use crate::model::{Answer, BadRequest, Provider, Reply};
 use crate::prompts::reply::headline;
 use crate::run::{Event, Lab, Proposal, Run, Termination, Topic};
 use crate::settings::ProviderKind;
@@ -88,7 +87,9 @@ impl Search<'_> {
                 return Ok(Ending::Drafted);
             }
             let limit = limits::reached(state, start.elapsed());
-            let actions = step::next(state, limit)?;
+            let by_hand = state.settings.provider == Some(ProviderKind::Manual);
+            let paid_for = |call| by_hand || flights.has(call) || spool_of(self.run, call).exists();
+            let actions = step::next(state, limit, &paid_for)?;
             if actions.is_empty() {
                 let stopped = state.stop.as_ref().map(|_| Termination::AgentStop);
                 return Ok(Ending::Finished(stopped.or(limit).unwrap_or(Termination::IterationLimit)));
@@ -188,11 +189,10 @@ impl Search<'_> {
         if flights.has(call) {
             return Ok(Progress::UnderWay);
         }
-        if let Some(reply) = calls::spooled(self.run, call) {
-            return self.receive(call, Ok(Answer::Reply(reply)));
+        if let Some((author, reply)) = calls::spooled(self.run, call) {
+            return self.keep(call, author, reply);
         }
-        let (errand, settings) =
-            (Errand::new(self.run, call, self.model()?.provider.clone())?, &self.run.state().settings);
+        let (errand, settings) = (Errand::new(self.run, call, self.model()?)?, &self.run.state().settings);
         if settings.parallel > 1 && settings.provider != Some(ProviderKind::Manual) {
             return flights.start(call, errand, &self.lab.cancel).map(|()| Progress::UnderWay);
         }
@@ -200,20 +200,22 @@ impl Search<'_> {
         self.receive(call, answer)
     }
 
-    /// Records a reply before anything is made of it.
     fn receive(&mut self, call: usize, answer: Result<Answer>) -> Result<Progress> {
-        let reply = match answer {
-            Ok(Answer::Reply(reply)) => reply,
-            Ok(Answer::Pending(file)) => return Ok(Progress::Pending(file)),
-            // The search can do without research.
+        match answer {
+            Ok(Answer::Reply(reply)) => self.keep(call, self.model()?.author.clone(), reply),
+            Ok(Answer::Pending(file)) => Ok(Progress::Pending(file)),
+            // The search can do without research, if the server has no search to offer.
             Err(error)
-                if self.run.state().calls[call].topic == Topic::Research && !error.is::<Cancelled>() =>
+                if self.run.state().calls[call].topic == Topic::Research && error.is::<BadRequest>() =>
             {
-                return self.record(&Event::Refused { call, reason: format!("{error:#}") });
+                self.record(&Event::Refused { call, reason: format!("{error:#}") })
             }
-            Err(error) => return Err(error),
-        };
-        let author = self.model()?.author.clone();
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Records a reply before anything is made of it.
+    fn keep(&mut self, call: usize, author: String, reply: Reply) -> Result<Progress> {
         let event = Event::Replied {
             call,
             reply: self.run.store(&reply.text)?,

@@ -44,7 +44,7 @@ fn take_turn(run: &Run, call: usize, turn: Turn, text: &str) -> Result<Result<Ev
             }
         })
     });
-    Ok(match Reply::parse(text).and_then(|reply| reply.intent(edited.transpose()?)) {
+    Ok(match Reply::parse(text).and_then(|reply| reply.intent(edited)) {
         Ok(Intent::Kernel { source, change, idea, expectation, made }) => Ok(Event::Proposed(Proposal {
             iteration: turn.iteration,
             attempt: turn.attempt,

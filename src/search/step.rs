@@ -1,7 +1,5 @@
 //! What a run is due to do next, from its state alone.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, bail};
 use kopt_harness::blob;
 use kopt_harness::verdict::Verdict;
@@ -34,8 +32,18 @@ pub(super) enum Action {
     Conclude,
 }
 
-/// No actions means that the run is over. Once a `limit` is reached, nothing new is asked.
-pub(super) fn next(state: &State, limit: Option<Termination>) -> Result<Vec<Action>> {
+/// No actions means that the run is over. Once a `limit` is reached, the only calls that go on are those
+/// that are `paid_for`.
+pub(super) fn next(
+    state: &State,
+    limit: Option<Termination>,
+    paid_for: &dyn Fn(usize) -> bool,
+) -> Result<Vec<Action>> {
+    let is_free = |action: &Action| match action {
+        Action::Await(call) => paid_for(*call),
+        Action::Ask(_) => false,
+        _ => true,
+    };
     let open = || state.calls.iter().enumerate().filter(|(_, call)| call.outcome.is_none());
     if let Some((call, _)) = open().find(|(_, call)| call.reply.is_some()) {
         return Ok(vec![Action::Read(call)]);
@@ -47,7 +55,7 @@ pub(super) fn next(state: &State, limit: Option<Termination>) -> Result<Vec<Acti
                 .map_or(Action::Ask(Topic::Draft(part)), |(call, _)| Action::Await(call))
         };
         let drafts: Vec<Action> = draft::missing(state)?.into_iter().map(await_or_ask).collect();
-        if let Some(limit) = limit.filter(|_| drafts.iter().any(|action| matches!(action, Action::Ask(_)))) {
+        if let Some(limit) = limit.filter(|_| !drafts.iter().all(is_free)) {
             bail!("the workload is not drafted yet, but {limit}\nhelp: resume with a higher limit");
         }
         return Ok(if drafts.is_empty() { vec![Action::Freeze] } else { drafts });
@@ -68,6 +76,7 @@ pub(super) fn next(state: &State, limit: Option<Termination>) -> Result<Vec<Acti
         false if evaluation.is_none() && limit.is_none() => library_turn(state).into_iter().collect(),
         _ => Vec::new(),
     };
+    actions.retain(|action| limit.is_none() || is_free(action));
     // Every call is set going before the device is, since an evaluation keeps this thread.
     if actions.iter().all(|action| matches!(action, Action::Await(_))) {
         actions.extend(evaluation);
@@ -78,12 +87,6 @@ pub(super) fn next(state: &State, limit: Option<Termination>) -> Result<Vec<Acti
     Ok(actions)
 }
 
-/// The highest iteration that has begun.
-fn latest_iteration(state: &State) -> u32 {
-    let asked = state.turns().map(|(_, turn)| turn.iteration);
-    asked.chain(state.candidates.iter().map(|candidate| candidate.proposal.iteration)).max().unwrap_or(0)
-}
-
 fn library_turn(state: &State) -> Option<Action> {
     let (problem, device) =
         (&state.frozen.as_ref()?.problem, state.settings.limits().narrow(&state.machine()?.device));
@@ -92,7 +95,7 @@ fn library_turn(state: &State) -> Option<Action> {
         state.candidates.iter().all(|candidate| candidate.proposal.source != hash)
             && suits(source, problem, &device)
     };
-    let iteration = latest_iteration(state) + 1;
+    let iteration = state.latest_iteration() + 1;
     // The fastest come last, and are tried first, so that a short run has them and the others need no probes.
     let source =
         state.brief.library.iter().rfind(is_due).filter(|_| iteration <= state.settings.max_iterations)?;
@@ -101,15 +104,12 @@ fn library_turn(state: &State) -> Option<Action> {
 
 /// In an iteration, each proposer makes one proposal with up to `max_retries` repairs.
 fn model_turns(state: &State, may_ask: bool) -> Vec<Action> {
-    let (latest, settings) = (latest_iteration(state), &state.settings);
+    let (latest, settings) = (state.latest_iteration(), &state.settings);
     let research = state.calls.iter().position(|call| call.topic == Topic::Research);
     if latest > settings.max_iterations {
         return Vec::new();
     }
-    let mut last_calls = BTreeMap::new();
-    for (call, turn) in state.turns().rev().take_while(|(_, turn)| turn.iteration == latest) {
-        last_calls.entry(turn.proposer).or_insert((call, turn));
-    }
+    let last_calls = state.last_turns();
     let follow_up = |&(call, turn): &(usize, Turn)| {
         let ask = |turn| may_ask.then_some(Action::Ask(Topic::Kernel(turn)));
         let repair = |parent| {
@@ -130,11 +130,17 @@ fn model_turns(state: &State, may_ask: bool) -> Vec<Action> {
             Some(_) => None,
         }
     };
-    let due: Vec<Action> = last_calls.values().filter_map(follow_up).collect();
+    // An agent's kernels, sent over MCP, can leave an earlier iteration's call open.
+    let left_open =
+        state.turns().filter(|(call, turn)| turn.iteration < latest && state.calls[*call].outcome.is_none());
+    let due: Vec<Action> = left_open
+        .map(|(call, _)| Action::Await(call))
+        .chain(last_calls.values().filter_map(follow_up))
+        .collect();
     let absent = (0..settings.parallel).find(|proposer| !last_calls.contains_key(proposer));
     if !due.is_empty() {
         return absent
-            .filter(|_| may_ask)
+            .filter(|_| may_ask && !last_calls.is_empty())
             .map_or(due, |proposer| vec![Action::Propose { iteration: latest, proposer }]);
     }
     let next = match research {

@@ -30,6 +30,7 @@ async def converse(session):
 
     opened = await call("open_workload", workload="w")
     assert "y = a * x" in opened["briefing"] and "## Your reply" not in opened["briefing"]
+    await call("open_workload", fails=True, workload="nothing")
     assert (await call("profile"))["diagnosis"]["findings"][0]["rule"] == "uncoalesced"
     hard_coded = await call("evaluate", source=KERNEL.replace("a * x", "1.5f * x"))
     assert hard_coded["verdict"] == "wrong" and "hidden probe" in hard_coded["outcome"]
@@ -54,5 +55,5 @@ def test_an_agents_work_lands_in_an_ordinary_run(binary, kopt, tmp_path):
     assert kopt("verify results/run-001").returncode == 0
     assert json.loads(kopt("resume results/run-001 --json").stdout)["best_iteration"] == 3
     assert (
-        json.loads((tmp_path / "results/run-001/config.json").read_text())["optimizer"]["tune_seconds"] == 10
+        json.loads((tmp_path / "results/run-001/config.json").read_text())["optimizer"]["max_iterations"] == 7
     )

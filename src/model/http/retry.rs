@@ -7,6 +7,7 @@ use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::HeaderMap;
 
 use crate::input::Secrets;
+use crate::model::BadRequest;
 use crate::report::plain::{one_line, printable};
 
 /// A server that asks for a longer wait is out of quota rather than busy.
@@ -18,6 +19,7 @@ pub(super) struct Failure {
     cause: String,
     help: String,
     retry: Retry,
+    is_rejection: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,12 +33,12 @@ enum Retry {
 impl Failure {
     /// No further attempt can help, whatever the headers say.
     pub(super) fn fatal(cause: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { cause: cause.into(), help: help.into(), retry: Retry::Never }
+        Self { cause: cause.into(), help: help.into(), retry: Retry::Never, is_rejection: false }
     }
 
     /// Tried again only if the server asks for it.
     pub(super) fn rejected(cause: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { retry: Retry::IfServerSays, ..Self::fatal(cause, help) }
+        Self { retry: Retry::IfServerSays, is_rejection: true, ..Self::fatal(cause, help) }
     }
 
     pub(super) fn transient(cause: impl Into<String>, help: impl Into<String>) -> Self {
@@ -98,6 +100,8 @@ pub(super) async fn with_retries<T, Attempt: Future<Output = Result<T, Failure>>
         .await;
     result.map_err(|failure| {
         let attempts = if retried > 0 { format!(" ({} attempts)", retried + 1) } else { String::new() };
-        anyhow!("{}{attempts}\nhelp: {}", failure.shown_cause(secrets), secrets.redact(&failure.help))
+        let text =
+            format!("{}{attempts}\nhelp: {}", failure.shown_cause(secrets), secrets.redact(&failure.help));
+        if failure.is_rejection { BadRequest(text).into() } else { anyhow!(text) }
     })
 }
