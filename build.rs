@@ -2,5 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=examples");
-    println!("cargo::rerun-if-changed=src/prompts");
+    for folder in ["src/prompts", "src/export/templates", "harness/torch/python"] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
 }

@@ -3,7 +3,8 @@
 
 usage: library.py KOPT [NAME ...] [-- FLAGS FOR KOPT]
 
-PyTorch's time is the better of eager and torch.compile, with TF32 off.
+PyTorch's time is the better of eager and torch.compile, with TF32 off. The runs go to
+results/library. Any that are there already are resumed, which on another card measures them again.
 """
 
 import json
@@ -11,8 +12,8 @@ import math
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from torch.nn import functional
 from torch_timer import median_ms
 
 Scalars = dict[str, Any]
+# Runs take turns on the card, so only their compiles and checks overlap.
+JOBS = 3
 
 
 def rope(s: Scalars, x: Tensor, cosine: Tensor, sine: Tensor) -> Tensor:
@@ -51,7 +54,7 @@ OPERATIONS: dict[str, Callable[..., Tensor]] = {
 }
 # torch.compile would call the same library routine.
 EAGER_ONLY = {"sgemm", "gemm-bf16", "attention"}
-TYPES = {"bfloat16": torch.bfloat16, "float": torch.float32, "int64": torch.int64, "char": torch.uint8}
+TYPES = {"bfloat16": torch.bfloat16, "float": torch.float32, "long": torch.int64, "uint8_t": torch.uint8}
 
 
 def inputs(spec: dict[str, Any], scalars: Scalars) -> list[Tensor]:
@@ -87,31 +90,42 @@ def pytorch_ms(name: str, spec: dict[str, Any], scalars: Scalars) -> tuple[float
     return eager, median_ms(lambda: compiled(scalars, *tensors))
 
 
-def optimize(kopt: str, name: str, flags: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The run's summary, and its workload."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [kopt, "--workload", name, "--provider", "none", "--json", "--results-dir", folder, *flags]
-        summary = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-        return summary, json.loads((Path(summary["run_dir"]) / "input_cases.json").read_text())
+def optimize(kopt: str, name: str, flags: list[str]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The winner's result in each case, and the workload.
+
+    These are of calls on end, as PyTorch's are. The summary's are between other kernels, on a cooler card.
+    """
+    folder = Path("results", "library", name)
+    start = ["--workload", name, "--provider", "none", "--results-dir", str(folder)]
+    command = [kopt, *(["resume", str(folder / "run-001")] if folder.exists() else start), "--json", *flags]
+    summary = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    history, spec = (
+        json.loads((folder / "run-001" / f"{file}.json").read_text()) for file in ("history", "input_cases")
+    )
+    best = next(entry for entry in history if entry["iteration"] == summary["best_iteration"])
+    return [case["harness_result"] for case in best["case_runs"]], spec
 
 
 def main(kopt: str, names: list[str], flags: list[str]) -> None:
     # PyTorch starts on the card only once kopt is done with it.
-    runs = {name: optimize(kopt, name, flags) for name in names}
+    with ThreadPoolExecutor(JOBS) as pool:
+        runs = dict(zip(names, pool.map(lambda name: optimize(kopt, name, flags), names), strict=True))
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     print("| Workload | Case | kopt, µs | Of its ceiling | Eager | Compiled | Speedup |\n" + "|---" * 7 + "|")
     speedups = {}
-    for name, (summary, spec) in runs.items():
+    for name, (results, spec) in runs.items():
         ratios = []
-        for case, found in zip(spec["cases"], summary["cases"], strict=True):
+        for case, found in zip(spec["cases"], results, strict=True):
             if case["purpose"] == "performance":
                 ours, theirs = found["latency_ms"], pytorch_ms(name, spec, case["scalars"])
                 ratios.append(min(theirs) / ours)
                 shape = " × ".join(str(size) for size in case["scalars"].values() if isinstance(size, int))
-                ceiling = "{percent_of_ceiling:.0f}% ({bound})".format(**found["roofline"])
+                ceiling = "{percent_of_ceiling:.1f}% ({bound})".format(**found["roofline"])
                 times = " | ".join(f"{1e3 * ms:.1f}" if ms < math.inf else "" for ms in theirs)
                 print(f"| {name} | {shape} | {1e3 * ours:.1f} | {ceiling} | {times} | {ratios[-1]:.2f}× |")
         speedups[name] = statistics.geometric_mean(ratios)
+        if len(ratios) > 1:
+            print(f"| {name} | Geometric mean | | | | | {speedups[name]:.3f}× |")
     print(f"\nGeometric mean of the workloads: {statistics.geometric_mean(speedups.values()):.2f}×")
     if speedups.pop("preprocess", None) and speedups:
         print(f"Without preprocess: {statistics.geometric_mean(speedups.values()):.2f}×")

@@ -56,6 +56,7 @@ fn report(worker: &mut Worker, name: &str, kernel: fn(f64) -> String, elements: 
     let (fast, sampling) = (kernel(1.0), Sampling { warmup: 10, launches: 100 });
     let (precision, limits) = Default::default();
     worker.open(Task {
+        deterministic: false,
         problem: serde_json::from_value(problem)?,
         reference: memory(1.0),
         precision,
@@ -93,13 +94,14 @@ fn report(worker: &mut Worker, name: &str, kernel: fn(f64) -> String, elements: 
 fn main() -> Result<()> {
     let kopt = std::env::var("KOPT_BIN").unwrap_or(env!("CARGO_BIN_EXE_kopt").into());
     let options = Options {
+        python: None,
         device: DeviceChoice::Gpu(0),
         offline: false,
         timeout_seconds: 20.0,
         compile_timeout_seconds: 120.0,
     };
     let command = shlex::try_join([kopt.as_str(), "worker"])?;
-    let mut worker = Worker::start(Some(&command), options, &Cancel::default(), Box::new(drop))?;
+    let mut worker = Worker::start(Some(&command), options, &Cancel::default(), std::sync::Arc::new(drop))?;
     println!("{}, promotions in {TRIALS} trials\n", worker.machine().device.name);
     println!("| Kernel | Over itself | Over a slower one | Measured gap |\n|---|---|---|---|");
     report(&mut worker, "Arithmetic-bound", |work| arithmetic(1.6 * work), 1 << 14)?;

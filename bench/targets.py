@@ -120,25 +120,30 @@ def candidate(bench: Bench) -> None:
     row("Its hidden probes, less the sanitizer", f"{probes['total'] - probes['sanitizer']:.2f} s")
 
 
-def resident_kib(program: str) -> int:
-    """Of every process that runs `program`, together."""
-    total = 0
+def memory_mib(program: str) -> dict[str, int]:
+    """Of every process that runs `program`. `Pss` counts a page that they share once, and `Rss` each time."""
+    sizes: dict[str, list[int]] = {"Pss": [], "Rss": []}
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if os.readlink(process / "exe") == os.path.realpath(program):
-                total += int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 10
-    return total
+                for line in (process / "smaps_rollup").read_text().splitlines():
+                    name, _, size = line.partition(":")
+                    if name in sizes:
+                        sizes[name].append(int(size.split()[0]) >> 10)
+    return {"together": sum(sizes["Pss"]), "summed": sum(sizes["Rss"]), "one": max(sizes["Rss"], default=0)}
 
 
 def large(bench: Bench) -> None:
     bench.workload(TESTS / "gauntlet" / "relu", [{"scalars": {"a": 1.5, "n": 1 << 29}}])
-    peak = 0
+    peak = memory_mib(bench.kopt)
     with ThreadPoolExecutor() as pool:
         job = pool.submit(bench.run, "eval", "--workload", "w", "w/accept/vectorized.cu")
         while not job.done():
-            peak = max(peak, resident_kib(bench.kopt))
+            peak = {name: max(size, peak[name]) for name, size in memory_mib(bench.kopt).items()}
             time.sleep(0.05)
-    row("A 4 GiB case, every check", f"{job.result():.0f} s; all kopt processes peaked at {peak >> 10} MiB")
+    row("A 4 GiB case, every check", f"{job.result():.0f} s")
+    peaks = "{together} MiB in all; {one} in one process; {summed} if shared pages count each time"
+    row("Its peak host memory", peaks.format(**peak))
 
 
 def long(bench: Bench) -> None:

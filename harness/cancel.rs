@@ -5,15 +5,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 #[derive(Debug, Clone, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    own: Arc<AtomicBool>,
+    inherited: Vec<Arc<AtomicBool>>,
+}
 
 impl Cancel {
+    /// For a part of the work, which can also be cancelled by itself.
+    pub fn child(&self) -> Self {
+        Self { own: Arc::default(), inherited: self.flags().cloned().collect() }
+    }
+
+    fn flags(&self) -> impl Iterator<Item = &Arc<AtomicBool>> {
+        self.inherited.iter().chain([&self.own])
+    }
+
     pub fn request(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.own.store(true, Ordering::Relaxed);
     }
 
     pub fn check(&self) -> Result<(), Cancelled> {
-        if self.0.load(Ordering::Relaxed) { Err(Cancelled) } else { Ok(()) }
+        if self.flags().any(|flag| flag.load(Ordering::Relaxed)) { Err(Cancelled) } else { Ok(()) }
     }
 }
 

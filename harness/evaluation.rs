@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::check::{Check, Dropped, Probed, Task};
 use crate::compile::Resources;
 use crate::device::Waste;
-use crate::measure::{Roofline, Yardsticks, geometric_mean};
-use crate::spec::{Problem, Purpose, Resolved, Tuned};
+use crate::measure::{Counters, Roofline, Yardsticks, weighted_mean};
+use crate::spec::{Problem, Purpose, Resolved, Timing, Tuned};
 use crate::verdict::{Rejection, Verdict};
 
 /// An event pair alone costs about 4 µs, so a shorter time than this is mostly overhead.
@@ -45,10 +45,18 @@ pub struct CaseResult {
     pub shrunk_to: Option<String>,
     pub latency_ms: Option<f64>,
     pub timed_launches: Option<usize>,
+    #[serde(default, skip_serializing_if = "Timing::is_usual")]
+    pub timing: Timing,
+    /// Of the `prepare` launches, which the latency leaves out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prepare_ms: Option<f64>,
     pub memory_cost: Option<f64>,
     /// As the emulator counts it.
     #[serde(default)]
     pub waste: Option<Waste>,
+    /// From Nsight Compute.
+    #[serde(default)]
+    pub counters: Option<Counters>,
     #[serde(default)]
     pub roofline: Option<Roofline>,
     /// How many times faster than the vendor baseline.
@@ -69,8 +77,11 @@ impl CaseResult {
             shrunk_to: None,
             latency_ms: None,
             timed_launches: None,
+            timing: case.timing,
+            prepare_ms: None,
             memory_cost: None,
             waste: None,
+            counters: None,
             roofline: None,
             speedup_vs_vendor: None,
             plan: None,
@@ -154,22 +165,28 @@ impl Evaluation {
             probe_seconds: Spent::default(),
         };
         match result {
-            Ok(measured) => evaluation.measure(measured),
+            Ok(measured) => evaluation.measure(problem, measured),
             Err(failure) => evaluation.fail(failure),
         }
         evaluation
     }
 
-    fn measure(&mut self, Measured { cases, compiler_log }: Measured) {
+    fn measure(&mut self, problem: &Problem, Measured { cases, compiler_log }: Measured) {
         let timed = || cases.iter().filter(|case| case.purpose == Purpose::Performance);
         let mean = |of: fn(&CaseResult) -> Option<f64>| {
-            timed().map(of).collect::<Option<Vec<_>>>().map(geometric_mean)
+            problem
+                .weights()
+                .map(|(case, weight)| Some((of(cases.get(case)?)?, weight)))
+                .collect::<Option<Vec<_>>>()
+                .map(weighted_mean)
         };
         (self.geometric_mean_ms, self.memory_cost) =
             (mean(|case| case.latency_ms), mean(|case| case.memory_cost));
-        for case in timed().filter(|case| case.latency_ms.is_some_and(|millis| millis < SHORTEST_MS)) {
+        for case in timed().filter(|case| {
+            case.timing.is_usual() && case.latency_ms.is_some_and(|millis| millis < SHORTEST_MS)
+        }) {
             self.warnings.push(format!(
-                "case {} ({}) is too short to time well: launch overhead is a large part of it, so use a larger case",
+                "case {} ({}) is too short to time well: launch overhead is a large part of it, so use a larger case, or give it \"timing\": \"graph\"",
                 case.case_index, case.size_summary
             ));
         }
@@ -228,6 +245,24 @@ impl Evaluation {
     /// Lower is better. Only a correct kernel has one.
     pub fn score(&self) -> Option<f64> {
         self.geometric_mean_ms.or(self.memory_cost)
+    }
+
+    /// The performance cases, from the one that is furthest from its ceiling.
+    pub fn by_room_to_gain(&self) -> Vec<&CaseResult> {
+        let room = |case: &CaseResult| {
+            case.roofline.map(|roofline| -roofline.percent_of_ceiling).or(case.memory_cost).unwrap_or(0.0)
+        };
+        let mut timed: Vec<_> =
+            self.cases.iter().rev().filter(|case| case.purpose == Purpose::Performance).collect();
+        timed.sort_by(|a, b| room(b).total_cmp(&room(a)));
+        timed
+    }
+
+    /// Takes the counters and the emulator's counts from another evaluation of the same kernel.
+    pub fn adopt_counts(&mut self, other: &Self) {
+        for (case, counted) in self.cases.iter_mut().zip(&other.cases) {
+            (case.waste, case.counters) = (counted.waste, counted.counters.clone());
+        }
     }
 
     /// Whether some time is far under what the card could do.

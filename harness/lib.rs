@@ -16,6 +16,7 @@ pub mod random;
 pub mod scratch;
 pub mod spec;
 pub mod tls;
+pub mod torch;
 pub mod tune;
 pub mod verdict;
 pub mod worker;

@@ -21,6 +21,7 @@ pub struct Scratch {
 impl Scratch {
     /// In the system's temporary folder, where only this user may read it.
     pub fn private() -> Result<Self> {
+        #[cfg_attr(not(unix), expect(unused_mut))]
         let mut builder = Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));

@@ -1,15 +1,14 @@
 //! Every flag's value. The same names make up a config's `optimizer` object.
 
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use kopt_harness::measure::Sampling;
 use kopt_harness::spec::{Limits, Precision};
-use kopt_harness::worker::DeviceChoice;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use serde::{Deserialize, Serialize};
+
+use crate::places::{Devices, Place};
 use crate::run::Price;
 
 const MAX_PARALLEL: u32 = 8;
@@ -23,7 +22,7 @@ pub(crate) struct Settings {
     #[serde(skip_serializing)]
     pub results_dir: PathBuf,
     /// Absent until a flag, a config or the first worker decides.
-    pub device: Option<Device>,
+    pub device: Option<Devices>,
     pub max_iterations: u32,
     pub max_retries: u32,
     pub parallel: u32,
@@ -38,6 +37,8 @@ pub(crate) struct Settings {
     pub warmup: usize,
     pub iterations: usize,
     pub precision: Precision,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deterministic: bool,
     pub tune_seconds: f64,
     pub max_registers: Option<u32>,
     pub max_shared_bytes: Option<u32>,
@@ -51,7 +52,9 @@ pub(crate) struct Settings {
     pub max_output_tokens: Option<u32>,
     pub base_url: Option<String>,
     pub model_command: Option<String>,
-    pub worker_command: Option<String>,
+    #[serde(with = "crate::places::one_or_many")]
+    pub worker_command: Vec<String>,
+    pub python: Option<String>,
     pub offline: bool,
     pub require_speedup: Option<f64>,
     pub nvidia_research: bool,
@@ -77,6 +80,7 @@ impl Default for Settings {
             warmup: 10,
             iterations: 100,
             precision: Precision::Full,
+            deterministic: false,
             tune_seconds: 10.0,
             max_registers: None,
             max_shared_bytes: None,
@@ -89,7 +93,8 @@ impl Default for Settings {
             max_output_tokens: None,
             base_url: None,
             model_command: None,
-            worker_command: None,
+            worker_command: Vec::new(),
+            python: None,
             offline: false,
             require_speedup: None,
             nvidia_research: false,
@@ -167,12 +172,38 @@ impl Settings {
         Ok(())
     }
 
+    /// The worker on which all of a run's times are taken.
+    pub(crate) fn home(&self) -> Place {
+        Place {
+            command: self.worker_command.first().cloned(),
+            device: self.device.as_ref().map(Devices::first),
+        }
+    }
+
+    /// These settings with one worker.
+    pub(crate) fn at(&self, place: &Place) -> Self {
+        Self {
+            device: place.device.map(Into::into),
+            worker_command: place.command.iter().cloned().collect(),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn has_spares(&self) -> bool {
+        *self != self.at(&self.home())
+    }
+
     pub(crate) fn sampling(&self) -> Sampling {
         Sampling { warmup: self.warmup, launches: self.iterations }
     }
 
     pub(crate) fn limits(&self) -> Limits {
         Limits { max_registers: self.max_registers, max_shared_bytes: self.max_shared_bytes }
+    }
+
+    /// What a run's verdicts depend on.
+    pub(crate) fn standards(&self) -> (Precision, bool, Limits) {
+        (self.precision, self.deterministic, self.limits())
     }
 
     /// The provider, if it is one that speaks HTTP.
@@ -219,59 +250,4 @@ pub(crate) enum Effort {
     High,
     Xhigh,
     Max,
-}
-
-/// A GPU's number, or `cpu`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Device {
-    Gpu(u32),
-    Cpu,
-}
-
-impl From<Device> for DeviceChoice {
-    fn from(device: Device) -> Self {
-        match device {
-            Device::Gpu(ordinal) => Self::Gpu(ordinal),
-            Device::Cpu => Self::Cpu,
-        }
-    }
-}
-
-impl FromStr for Device {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.trim().to_lowercase().trim_start_matches("cuda:") {
-            "cpu" => Ok(Self::Cpu),
-            number if let Ok(ordinal) = number.parse() => Ok(Self::Gpu(ordinal)),
-            _ => {
-                bail!("`{text}` is not a device; give one GPU's number, such as 0, or `cpu` for the emulator")
-            }
-        }
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Gpu(ordinal) => write!(f, "{ordinal}"),
-            Self::Cpu => f.write_str("cpu"),
-        }
-    }
-}
-
-impl Serialize for Device {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Gpu(ordinal) => to.serialize_u32(*ordinal),
-            Self::Cpu => to.serialize_str("cpu"),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Device {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let value = serde_json::Value::deserialize(from)?;
-        value.as_str().map_or_else(|| value.to_string(), Into::into).parse().map_err(de::Error::custom)
-    }
 }

@@ -82,9 +82,10 @@ fn run(sandbox: &Sandbox, line: &str, server: &Server) -> Ran {
     start(sandbox, line, server).finish()
 }
 
-/// How long the checks took is all that may differ between two runs from one seed.
+/// How long things took is all that may differ between two runs from one seed.
 fn timeless(text: &str) -> String {
-    static SECONDS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"_seconds": ?\{[^}]*\}"#).unwrap());
+    const TIMES: &str = r#"(?s)_seconds": ?\{[^}]*\}|<time>.*?</time>|<figure id="by-time".*?</figure>"#;
+    static SECONDS: LazyLock<Regex> = LazyLock::new(|| Regex::new(TIMES).unwrap());
     SECONDS.replace_all(text, "").into()
 }
 
@@ -293,14 +294,13 @@ fn a_hanging_kernel_yields_to_every_signal_and_gets_no_verdict_from_one() {
 }
 
 #[test]
-fn a_killed_worker_is_an_error_and_no_verdict() {
+fn a_killed_worker_is_started_again_and_gives_no_verdict() {
     let (sandbox, (server, asked, release)) = (small_workload(), stalling_model());
     let kopt = start(&sandbox, SEARCH, &server);
     asked();
     signal(process(&sandbox, "supervisor").cast_signed(), libc::SIGKILL);
     drop(release);
-    kopt.finish().exits(1).says("the worker stopped").says("SIGKILL").says("help:").says("kopt resume");
-    run(&sandbox, RESUME, &server).exits(0);
+    kopt.finish().exits(0).says("the worker stopped").says("SIGKILL").says("starting it again");
     SEARCHED.assert_same(&sandbox);
     assert_eq!(server.prompts().len(), 3);
 }
@@ -351,7 +351,7 @@ fn a_full_disk_is_found_before_a_reply_is_paid_for_and_may_tear_the_journal() {
     asked();
     let length = sandbox.read(&format!("{RUN}/journal.jsonl")).len() as u64;
     // There is room for the reply's line, and for a part of the next.
-    limit_files(kopt.id(), length + 300);
+    limit_files(kopt.id(), length + 360);
     drop(release);
     kopt.finish().exits(1).says("journal.jsonl").says("help: free some space");
     assert!(!sandbox.read(&format!("{RUN}/journal.jsonl")).ends_with('\n'));

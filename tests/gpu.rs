@@ -1,6 +1,8 @@
 //! What only a real card can show. Run these with `cargo test --release --test gpu -- --ignored`.
 
 mod common;
+#[path = "gpu/findings.rs"]
+mod findings;
 
 use common::server::{Server, fenced};
 use common::{RIGHT, Sandbox, assert_verdict, run_gauntlet, scale_kernel};
@@ -22,6 +24,29 @@ fn status<'a>(result: &'a Value, check: &str) -> &'a Value {
 fn the_gauntlet() {
     let folders = std::fs::read_dir("tests/gauntlet").unwrap().map(|folder| folder.unwrap().path());
     assert_eq!(folders.map(|folder| run_gauntlet(folder.to_str().unwrap(), "")).sum::<usize>(), 59);
+}
+
+#[test]
+#[ignore = "needs a GPU and compute-sanitizer"]
+fn the_real_workloads() {
+    let folders = std::fs::read_dir("examples/real").unwrap().map(|folder| folder.unwrap().path());
+    assert_eq!(folders.map(|folder| run_gauntlet(folder.to_str().unwrap(), "")).sum::<usize>(), 18);
+}
+
+#[test]
+#[ignore = "needs a GPU with 24 GiB free"]
+fn the_real_workloads_get_a_wide_probe_and_a_graph() {
+    let eval = |name: &str, kernel: &str| {
+        let folder = common::repo(&format!("examples/real/{name}"));
+        Sandbox::new().kopt(&format!("eval --workload '{folder}' '{folder}/{kernel}.cu' --json")).json()
+    };
+    let narrow = eval("strided", "reject-on-gpu/narrow_index");
+    assert!(narrow["reason"].as_str().unwrap().contains("needs 64-bit indices"), "{narrow}");
+    let short = &eval("gemv-4bit", "accept/repacked")["cases"][1];
+    assert!(
+        short["timing"] == "graph" && short["prepare_ms"].is_f64() && short["latency_ms"].is_f64(),
+        "{short}"
+    );
 }
 
 #[test]
@@ -258,6 +283,13 @@ fn cublas_is_a_baseline_only_where_it_computes_the_same() {
     assert!(
         result["warnings"].to_string().contains("under half of what the card needs"),
         "the flops are overstated: {result}"
+    );
+
+    sandbox.edit("w/input_cases.json", r#""purpose": "performance""#, r#""timing": "graph""#);
+    let graphed = &sandbox.eval(&sandbox.read("w/reference.cu"), "--baseline cublas")["cases"][1];
+    assert!(
+        graphed["timing"] == "graph" && graphed["speedup_vs_vendor"].as_f64().unwrap() < 0.5,
+        "{graphed}"
     );
 
     sandbox.edit("w/reference.cu", "float(sum)", "float(-sum)");

@@ -348,3 +348,18 @@ fn a_tensor_map_may_be_the_authors_own_struct_and_registers_can_be_capped() {
         kernel(None).resources.unwrap().registers > 32 && kernel(Some(32)).resources.unwrap().registers <= 32
     );
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_structs_fields_have_the_offsets_that_the_compiler_gives_them() {
+    let source = "// kopt: launch k<<<1, 1>>>({}, map)
+        struct Inner { char one; double a; };
+        struct P { bool on; Inner in; int size[2]; enum : short { kPad } pad; half h; const float* __restrict__ x; };
+        static_assert(sizeof(P) == 48);
+        __global__ void k(const __grid_constant__ P p, const __grid_constant__ CUtensorMap map) {}";
+    let parameters = clean(source).kernels.remove(0).parameters;
+    let [Parameter::Struct { bytes: 48, fields }, Parameter::TensorMap] = &parameters[..] else {
+        panic!("{parameters:?}")
+    };
+    assert_eq!(Vec::from_iter(fields.iter().map(|(offset, _)| *offset)), [0, 8, 16, 24, 28, 32, 34, 40]);
+}

@@ -7,7 +7,7 @@ use common::{RIGHT, Sandbox, scale_kernel};
 use serde_json::{Value, json};
 
 /// Outlasts any limit that a test sets, but ends by itself.
-const SPIN: &str = "if (i == 0) for (volatile long long n = 0; n < 4'000'000'000; n = n + 1) {}";
+const SPIN: &str = "if (i == 0) for (volatile double n = 0; n < 1e9; n = (3 * n + 3) / 3) {}";
 
 fn column(history: &Value, field: &str) -> Value {
     history.as_array().unwrap().iter().map(|entry| entry[field].clone()).collect()

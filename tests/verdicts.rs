@@ -131,7 +131,7 @@ fn probes_that_the_reference_cannot_answer_are_dropped_and_reported() {
         "y[i] = a * x[i];
          if (x[i] > 600.0f) y[i] *= 1e38f;
          if (i == 0 && x[0] == 1.0f) y[-1] = 0.0f;
-         for (volatile long long n = 0; i == 0 && x[0] == 0.0f && n < 4000000000; n = n + 1) {}",
+         for (volatile double n = 0; i == 0 && x[0] == 0.0f && n < 1e9; n = (3 * n + 3) / 3) {}",
     );
     let result = sandbox.eval(&scale_kernel(RIGHT), "--device cpu --timeout 2 --seed 1");
     assert_verdict(&result, "correct", "");
@@ -210,7 +210,7 @@ fn inline_ptx_is_unsupported() {
 #[test]
 fn a_kernel_that_hangs_times_out() {
     // The loop ends by itself, so that a broken time limit fails this test and does not hang it.
-    let source = scale_kernel("for (volatile long long n = 0; i == 0 && n < 4000000000; n = n + 1) {}");
+    let source = scale_kernel("for (volatile double n = 0; i == 0 && n < 1e9; n = (3 * n + 3) / 3) {}");
     let result = workload(|_| {}).eval(&source, "--device cpu --timeout 1");
     assert_verdict(&result, "timeout", "still running after 1 s");
 }

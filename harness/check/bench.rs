@@ -9,16 +9,20 @@ use serde::{Deserialize, Serialize};
 
 use super::compare::Comparison;
 use super::fixture::{Expected, Fixture, Recipe, buffers};
+use super::kit::Kit;
 use super::memory::Allocation;
-use super::oracle::Oracle;
+use super::oracle::{Oracle, Reference};
 use super::{Contender, Layout, Program, Rig, Subject, Workspace, shrink};
 use crate::device::{Buffer, Reset};
 use crate::measure::Sampling;
-use crate::spec::{Instance, Limits, Precision, Problem, Purpose};
+use crate::random::fresh_seed;
+use crate::spec::{Instance, Limits, Precision, Problem, Purpose, Tensor, Timing};
 use crate::verdict::{Fault, Outcome, Verdict};
 
 /// Enough for a candidate, the holder and the kernels that a report compares them with.
 const RESIDENT_PROGRAMS: usize = 8;
+/// The calls in a graph. Launching it and its events cost some 4 µs, which leaves about 0.1 µs for each.
+const GRAPH_CALLS: usize = 32;
 
 /// What kernels are judged against.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +35,8 @@ pub struct Task {
     pub limits: Limits,
     /// Decides every input and every hidden probe.
     pub seed: u64,
+    /// Whether a candidate must give the same bits in every run.
+    pub deterministic: bool,
 }
 
 pub(crate) struct Listed {
@@ -60,8 +66,13 @@ impl Bench {
     /// A [`Fault::Kernel`] from here is the reference's.
     pub(crate) fn new(rig: Rig, task: Task) -> Outcome<Self> {
         task.problem.validate()?;
-        let reference = Program::new(&rig, &task.reference, &task.problem.signature, Limits::default())?;
-        let oracle = Oracle { rig: rig.clone(), reference, precision: task.precision };
+        let reference = Reference::new(&rig, &task.reference, &task.problem.signature)?;
+        let oracle = Oracle {
+            rig: rig.clone(),
+            kit: Kit::new(&rig, &task.problem)?,
+            reference,
+            precision: task.precision,
+        };
         let (fixtures, programs, listed_rms) = Default::default();
         let mut bench = Self { rig, task, oracle, cases: Vec::new(), fixtures, programs, listed_rms };
         for (index, case) in bench.task.problem.cases.iter().enumerate() {
@@ -78,9 +89,10 @@ impl Bench {
         Ok(bench)
     }
 
-    /// The fixture, a workspace, and a second one for the oracle.
+    /// The fixture, a workspace, a second one for the oracle, and the images of strided tensors.
     fn peak_bytes(instance: &Instance) -> usize {
-        Fixture::footprint(instance) + 2 * instance.bytes()
+        let strided = instance.tensors.iter().filter(|tensor| tensor.strides.is_some());
+        Fixture::footprint(instance) + 2 * instance.bytes() + strided.map(Tensor::span_bytes).sum::<usize>()
     }
 
     fn room(&self) -> usize {
@@ -89,6 +101,12 @@ impl Bench {
 
     pub(super) fn has_room_for(&self, instance: &Instance) -> bool {
         Self::peak_bytes(instance) <= self.room()
+    }
+
+    /// How many times the program's needs, scratch included, fit in the half of the card that is not for fixtures.
+    pub(super) fn shares_of_room(&self, program: &dyn Contender, instance: &Instance) -> Outcome<usize> {
+        let scratch: usize = program.scratch(instance)?.iter().map(|scratch| scratch.bytes).sum();
+        Ok(self.room() / 2 / (Self::peak_bytes(instance) + 2 * scratch).max(1))
     }
 
     pub(crate) fn program(&self, source: &str) -> Outcome<Rc<Program>> {
@@ -110,6 +128,11 @@ impl Bench {
         }
         programs.push_back(program.clone());
         Ok(program)
+    }
+
+    /// For a probe that is too large to keep.
+    pub(super) fn passing_fixture(&self, recipe: &Recipe) -> Outcome<Rc<Fixture>> {
+        self.oracle.answer(recipe, &self.listed_rms.borrow()).map(Rc::new)
     }
 
     /// A [`Fault::Kernel`] from here is the reference's.
@@ -146,16 +169,37 @@ impl Bench {
         self.try_fixture(&case.recipe).map_err(blame_reference)
     }
 
-    pub(crate) fn workspace<'a>(
+    /// PyTorch's time for each of its calls on a listed case.
+    pub(crate) fn time_torch(&self, case: &Listed, compiled: bool) -> Outcome<Vec<f64>> {
+        let Reference::Torch(torch) = &self.oracle.reference else {
+            return Err(Fault::kernel(Verdict::Unsupported, "the reference is not PyTorch code"));
+        };
+        torch.time(&*self.fixture(case)?, self.task.precision, compiled, self.task.sampling)
+    }
+
+    pub(super) fn workspace<'a>(
         &'a self,
         program: &dyn Contender,
         fixture: &'a Fixture,
         layout: Layout,
     ) -> Outcome<Workspace<'a>> {
-        let Recipe { instance, place, .. } = &fixture.recipe;
+        let (instance, stage) = (&fixture.recipe.instance, fixture.recipe.stage(Subject::Candidate));
         self.rig.host.using(program.tuned(instance));
-        Workspace::new(&self.rig, program, instance, buffers(&fixture.start), layout)
-            .map_err(|fault| fault.at(place))
+        Workspace::new(&self.oracle.kit, program, instance, buffers(&fixture.start), layout, stage)
+    }
+
+    /// With as many copies as the case's way of timing takes.
+    pub(crate) fn timed_workspace<'a>(
+        &'a self,
+        program: &dyn Contender,
+        fixture: &'a Fixture,
+    ) -> Outcome<Workspace<'a>> {
+        let (instance, one) = (&fixture.recipe.instance, || self.workspace(program, fixture, Layout::USUAL));
+        let calls = match instance.timing {
+            Timing::Events => 1,
+            Timing::Graph => (self.shares_of_room(program, instance)?).clamp(2, GRAPH_CALLS),
+        };
+        Ok(one()?.rotating((1..calls).map(|_| one()).collect::<Outcome<_>>()?))
     }
 
     /// Runs the program once and checks everything that it did.
@@ -166,30 +210,33 @@ impl Bench {
         layout: Layout,
         how: &str,
     ) -> Outcome<()> {
-        let workspace = self.workspace(program, fixture, layout)?;
-        let mut stage = fixture.recipe.stage(Subject::Candidate);
-        stage.place += how;
-        self.rig.watched(stage.clone(), |device| device.run(&workspace.call))?;
-        self.verify(fixture, &workspace).map_err(|fault| fault.at(stage.place))
+        let mut workspace = self.workspace(program, fixture, layout)?;
+        workspace.stage.place += how;
+        self.rig.watched(workspace.stage.clone(), |device| device.run(&workspace.call))?;
+        self.verify(fixture, &workspace)
     }
 
     /// Checks what the workspace's last call left behind.
     pub(crate) fn verify(&self, fixture: &Fixture, workspace: &Workspace) -> Outcome<()> {
-        workspace.check_untouched()?;
+        let (instance, outputs) = (&fixture.recipe.instance, workspace.outputs()?);
+        self.oracle.kit.settle(instance, &buffers(&fixture.start), &outputs, &workspace.stage)?;
         for expected in &fixture.outputs {
-            let (got, tensor) =
-                (workspace.tensor(expected.index), &fixture.recipe.instance.tensors[expected.index]);
+            let (Some(got), tensor) =
+                (outputs[expected.index].as_ref().map(|held| held.buffer), &instance.tensors[expected.index])
+            else {
+                continue;
+            };
             if !self.accepts(fixture, expected, got)? {
                 let tolerance = expected.conditioned.get().unwrap_or(&expected.tolerance);
                 let comparison = Comparison { tensor, want: expected.values.buffer, tolerance };
                 let poison = tensor.data.is_none().then_some(workspace.layout.poison);
-                return Err(Fault::kernel(
-                    Verdict::Wrong,
-                    comparison.explain(&*self.rig.device, got, poison)?,
-                ));
+                let form = if self.task.problem.canonical.is_some() { "in canonical form, " } else { "" };
+                let reason = format!("{form}{}", comparison.explain(&*self.rig.device, got, poison)?);
+                return Err(Fault::kernel(Verdict::Wrong, reason).at(&workspace.stage.place));
             }
         }
-        Ok(())
+        let chosen = fresh_seed() as usize % workspace.copies.len().max(1);
+        workspace.copies.get(chosen).map_or(Ok(()), |copy| self.verify(fixture, copy))
     }
 
     fn accepts(&self, fixture: &Fixture, expected: &Expected, got: Buffer) -> Outcome<bool> {

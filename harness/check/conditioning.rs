@@ -4,9 +4,10 @@ use super::Layout;
 use super::fill::nudge;
 use super::fixture::{Expected, Fixture, buffers};
 use super::memory::Allocation;
-use super::oracle::Oracle;
+use super::oracle::{Oracle, Reference};
 use super::spread::Spread;
 use super::tolerance::{Rows, SHORTEST_ROW, Tolerance, ulp};
+use crate::device::Buffer;
 use crate::spec::{DType, Precision, Tensor};
 use crate::verdict::Outcome;
 
@@ -15,10 +16,12 @@ const WIDE_ULPS: f64 = 16.0;
 /// The same for narrow types and reduced precision, which round intermediate values only a few times.
 const NARROW_ULPS: f64 = 1.0;
 /// Single errors stray further than a row's root mean square does.
-const NARROW_OUTLIER_ULPS: f64 = 2.0;
+const OUTLIER_FACTOR: f64 = 2.0;
 /// One draw can leave an output with fewer elements than this nearly unmoved by chance.
 const MANY_ELEMENTS: usize = 1 << 20;
 const ROUNDS: u64 = 6;
+/// Times the root mean square of PyTorch's own error in a row. The worst of 10⁹ normal errors is about 6.
+const TORCH_ERRORS: f64 = 8.0;
 
 /// One way to move the inputs, and the room that the output's answer to it earns.
 struct Noise<'a> {
@@ -40,6 +43,22 @@ impl Oracle {
         if !output.dtype.is_float() || exact || (output.atol.is_some() && !hidden) {
             return Ok(tolerance);
         }
+        if let Reference::Torch(torch) = &self.reference {
+            let own = torch.answer(&recipe.instance, &buffers(&fixture.start), Some(self.precision))?;
+            self.kit.settle(&recipe.instance, &buffers(&fixture.start), &own, &recipe.reference_stage())?;
+            if let Some(own) = &own[expected.index] {
+                let error = Rows::rms(&*self.rig.device, output, own.buffer, Some(expected.values.buffer))?;
+                tolerance.atol.raise(&error, TORCH_ERRORS);
+                if hidden {
+                    self.raise_outliers(
+                        output,
+                        [own.buffer, expected.values.buffer],
+                        TORCH_ERRORS,
+                        &mut tolerance,
+                    )?;
+                }
+            }
+        }
         let few = |tensor: &Tensor| tensor.elements() < SHORTEST_ROW;
         if output.atol.is_none() && (few(output) || (hidden && recipe.instance.tensors.iter().any(few))) {
             self.raise_to_usual_size(fixture, expected, &mut tolerance)?;
@@ -55,7 +74,15 @@ impl Oracle {
             Noise {
                 step: &|dtype| (narrow(dtype) && hidden).then(|| ulp(dtype, self.precision)),
                 row_ulps: NARROW_ULPS,
-                outlier_ulps: changed.then_some(NARROW_OUTLIER_ULPS),
+                outlier_ulps: changed.then_some(OUTLIER_FACTOR),
+            },
+            // An exponential's answer to many ulps is far more than a multiple of its answer to one.
+            Noise {
+                step: &|dtype| {
+                    (dtype.size() >= 4 && changed).then(|| WIDE_ULPS * ulp(dtype, Precision::Full))
+                },
+                row_ulps: 0.0,
+                outlier_ulps: Some(OUTLIER_FACTOR),
             },
         ];
         for round in 0..if output.elements() < MANY_ELEMENTS { ROUNDS } else { 1 } {
@@ -77,7 +104,7 @@ impl Oracle {
         let output = &fixture.recipe.instance.tensors[expected.index];
         for _ in 0..ROUNDS {
             recipe.draws.iter_mut().for_each(|draw| draw.seed = draw.seed.wrapping_add(2));
-            let start = recipe.generate(&self.rig)?;
+            let start = recipe.generate(&self.kit)?;
             if let Some(other) = &self.run(&recipe, buffers(&start), Layout::USUAL)?[expected.index] {
                 let size = Rows::rms(&*self.rig.device, output, other.buffer, None)?;
                 tolerance.atol.raise(&size, tolerance.rtol);
@@ -113,11 +140,22 @@ impl Oracle {
         let Some(moved) = &self.run(recipe, start, Layout::USUAL)?[expected.index] else { return Ok(()) };
         let (output, want) = (&recipe.instance.tensors[expected.index], expected.values.buffer);
         tolerance.atol.raise(&Rows::rms(device, output, moved.buffer, Some(want))?, noise.row_ulps);
-        if let Some(ulps) = noise.outlier_ulps {
-            let shift = |_, moved: f64, want: f64| Some(ulps * (moved - want)).filter(|by| by.is_normal());
-            let spread = Spread::of(device, [moved.buffer, want], output.dtype, shift)?;
-            tolerance.outliers.get_or_insert_with(Spread::none).raise(&spread);
-        }
+        noise
+            .outlier_ulps
+            .map_or(Ok(()), |ulps| self.raise_outliers(output, [moved.buffer, want], ulps, tolerance))
+    }
+
+    /// Lets as many elements miss as differ between two answers, each by `factor` times as much.
+    fn raise_outliers(
+        &self,
+        output: &Tensor,
+        answers: [Buffer; 2],
+        factor: f64,
+        tolerance: &mut Tolerance,
+    ) -> Outcome<()> {
+        let shift = |_, moved: f64, want: f64| Some(factor * (moved - want)).filter(|by| by.is_normal());
+        let spread = Spread::of(&*self.rig.device, answers, output.dtype, shift)?;
+        tolerance.outliers.get_or_insert_with(Spread::none).raise(&spread);
         Ok(())
     }
 }

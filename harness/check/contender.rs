@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Bench;
 use crate::device::{Buffer, Call, Gemm, Matrix, Module};
 use crate::spec::{GemmForm, Instance, Limits, Precision, ResolvedScratch, Tuned};
+use crate::torch::is_script;
 use crate::verdict::{Fault, Outcome, Verdict};
 
 pub(crate) trait Contender {
@@ -21,15 +22,22 @@ pub(crate) trait Contender {
     /// `buffers` holds the tensors and then the scratch. The call has no resets yet.
     fn bind(&self, instance: &Instance, buffers: &[Buffer]) -> Outcome<Call>;
 
+    /// The `prepare` launches, if there are any, with the indices of the scratch that they fill.
+    fn preparation(&self, _instance: &Instance, _buffers: &[Buffer]) -> Outcome<Option<(Call, Vec<usize>)>> {
+        Ok(None)
+    }
+
     /// A call with no memory behind it: enough to check its arguments, or to survey it.
     fn dry_call(&self, instance: &Instance) -> Outcome<Call> {
         let scratch = self.scratch(instance)?;
         let sizes = instance
             .tensors
             .iter()
-            .map(|tensor| tensor.bytes())
+            .map(|tensor| tensor.span_bytes())
             .chain(scratch.iter().map(|scratch| scratch.bytes));
-        self.bind(instance, &sizes.map(|bytes| Buffer { address: 0, bytes }).collect::<Vec<_>>())
+        let buffers: Vec<_> = sizes.map(|bytes| Buffer { address: 0, bytes }).collect();
+        self.preparation(instance, &buffers)?;
+        self.bind(instance, &buffers)
     }
 }
 
@@ -41,6 +49,20 @@ pub enum Entrant {
     /// A kernel that candidates are set against, and so is not held to the user's limits.
     Kernel(String),
     Cublas,
+    /// The reference itself, where that is PyTorch code. A workload names the compiled form, and gets the faster.
+    Torch {
+        compiled: bool,
+    },
+}
+
+impl Entrant {
+    pub fn reference(source: &str) -> Self {
+        if is_script(source) { Self::Torch { compiled: false } } else { Self::Kernel(source.into()) }
+    }
+
+    pub fn is_torch(&self) -> bool {
+        matches!(self, Self::Torch { .. })
+    }
 }
 
 impl Bench {
@@ -48,6 +70,9 @@ impl Bench {
         let program = match entrant {
             Entrant::Candidate(source) => self.program(source)?,
             Entrant::Kernel(source) => self.program_within(source, Limits::default())?,
+            Entrant::Torch { .. } => {
+                return Err(Fault::kernel(Verdict::Unsupported, "PyTorch is timed in its own process"));
+            }
             Entrant::Cublas if self.rig.emulated() => {
                 return Err(Fault::kernel(Verdict::Unsupported, "cuBLAS needs a GPU"));
             }
@@ -87,12 +112,6 @@ impl Contender for Cublas {
             beta: scalar("beta").unwrap_or(output.data.is_some().into()),
             precision: self.precision,
         };
-        Ok(Call {
-            module: Module(usize::MAX),
-            resets: Vec::new(),
-            zeroed: Vec::new(),
-            launches: Vec::new(),
-            library: Some(gemm),
-        })
+        Ok(Call { module: Module(usize::MAX), library: Some(gemm), ..Call::default() })
     }
 }

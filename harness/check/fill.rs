@@ -71,7 +71,12 @@ pub(super) fn generate(
         }
         bytes.par_chunks_mut(PIECE * dtype.size()).enumerate().for_each(|(index, piece)| {
             let first = start + index * PIECE;
-            draw(data, dtype, &mut Random::new(seed, &format!("{}/{first}", tensor.name)), piece);
+            match *data {
+                Data::Permutation(count) => {
+                    permute(count, dtype, &mut Random::new(seed, &tensor.name), first, piece)
+                }
+                _ => draw(data, dtype, &mut Random::new(seed, &format!("{}/{first}", tensor.name)), piece),
+            }
             if let Some(change) = change {
                 let mut values = dtype.decode(piece);
                 change.apply(data, &mut values, first, tensor.elements());
@@ -86,7 +91,7 @@ pub(super) fn generate(
 fn draw(data: &Data, dtype: DType, random: &mut Random, piece: &mut [u8]) {
     let mut values = vec![0.0; (piece.len() / dtype.size()).next_multiple_of(2)];
     match *data {
-        Data::Blob(_) => return,
+        Data::Blob(_) | Data::Permutation(_) => return,
         Data::Constant(bits) => values.fill(f64::from_bits(bits)),
         Data::Bernoulli(chance) => values.fill_with(|| f64::from(random.unit() < chance)),
         Data::Uniform { lo, hi } => values.fill_with(|| lo + (hi - lo) * random.unit()),
@@ -105,6 +110,23 @@ fn draw(data: &Data, dtype: DType, random: &mut Random, piece: &mut [u8]) {
         }
     }
     dtype.encode(&values, piece);
+}
+
+/// A Feistel network is a bijection that needs no table. Applying it until the value is under `count` keeps it one.
+fn permute(count: u64, dtype: DType, random: &mut Random, first: usize, piece: &mut [u8]) {
+    let keys = [(); 6].map(|()| random.below(u64::MAX));
+    let half = count.max(16).next_power_of_two().ilog2().div_ceil(2);
+    let round = |value: u64, key: &u64| {
+        let (left, right) = (value >> half, value & ((1 << half) - 1));
+        let mixed = (right ^ key).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        right << half | (left ^ (mixed ^ mixed >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> (64 - half))
+    };
+    let image = |index: usize| {
+        let mut walk =
+            std::iter::successors(Some(index as u64), |value| Some(keys.iter().fold(*value, round))).skip(1);
+        walk.find(|value| *value < count).unwrap_or(0) as f64
+    };
+    dtype.encode(&(first..).take(piece.len() / dtype.size()).map(image).collect::<Vec<_>>(), piece);
 }
 
 /// Copies a float tensor with each element moved up or down, at random, by about `ulp` of itself.
@@ -136,6 +158,18 @@ pub(super) fn nudge(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_permutation_made_in_pieces_has_each_value_once() {
+        let mut bytes = vec![0; 4000];
+        for (index, piece) in bytes.chunks_mut(1200).enumerate() {
+            permute(1000, DType::Int32, &mut Random::new(1, "p"), 300 * index, piece);
+        }
+        let mut values = DType::Int32.decode(&bytes);
+        assert!(values.windows(2).filter(|pair| pair[0] < pair[1]).count().abs_diff(500) < 50);
+        values.sort_by(f64::total_cmp);
+        assert_eq!(values, (0..1000).map(f64::from).collect::<Vec<_>>());
+    }
 
     #[test]
     fn flags_are_as_sparse_as_asked() {

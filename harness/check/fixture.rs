@@ -4,7 +4,9 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use super::fill::{Change, generate};
+use super::kit::Kit;
 use super::memory::{Allocation, scan};
+use super::rig::REFERENCE_PATIENCE;
 use super::tolerance::{Rows, Tolerance};
 use super::{Rig, Stage, Subject};
 use crate::device::Buffer;
@@ -40,9 +42,17 @@ impl Recipe {
         Stage { subject, place: self.place.clone(), patience: self.patience }
     }
 
+    /// For the workload's own code. A reference is slow on purpose.
+    pub(super) fn reference_stage(&self) -> Stage {
+        match self.hidden {
+            true => self.stage(Subject::ReferenceOnProbe(self.place.clone())),
+            false => Stage { patience: REFERENCE_PATIENCE * self.patience, ..self.stage(Subject::Reference) },
+        }
+    }
+
     /// Each tensor's starting values.
-    pub(super) fn generate(&self, rig: &Rig) -> Outcome<Vec<Option<Allocation>>> {
-        let mut start = Vec::new();
+    pub(super) fn generate(&self, kit: &Kit) -> Outcome<Vec<Option<Allocation>>> {
+        let (rig, mut start) = (&kit.rig, Vec::new());
         for (tensor, draw) in self.instance.tensors.iter().zip(&self.draws) {
             start.push(match &tensor.data {
                 None => None,
@@ -53,6 +63,7 @@ impl Recipe {
                 }
             });
         }
+        kit.set_up(&self.instance, &buffers(&start), &self.reference_stage())?;
         Ok(start)
     }
 }

@@ -16,7 +16,9 @@ impl Bench {
 
         self.rig.host.begin(Check::Cases);
         for case in &self.cases {
-            self.trial(&*program, &*self.fixture(case)?, Layout::USUAL, "")?;
+            let fixture = self.fixture(case)?;
+            self.trial(&*program, &fixture, Layout::USUAL, "")?;
+            self.check_repeatable(&*program, &fixture)?;
         }
 
         self.rig.host.begin(Check::Timing);
@@ -29,8 +31,9 @@ impl Bench {
                 let survey = self.survey(&*program, case)?;
                 (result.memory_cost, result.waste) = (Some(survey.memory_cost), Some(survey.waste));
             } else {
-                let (latency, launches) = measure::time_checked(self, &*program, &*self.fixture(case)?)?;
-                (result.latency_ms, result.timed_launches) = (Some(latency), Some(launches));
+                let timed = measure::time_checked(self, &*program, &*self.fixture(case)?)?;
+                (result.latency_ms, result.timed_launches, result.prepare_ms) =
+                    (Some(timed.millis), Some(timed.launches), timed.prepare_ms);
             }
             result.resources = program
                 .kernels(&resolved)

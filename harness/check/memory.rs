@@ -15,6 +15,61 @@ pub(super) const PIECE: usize = 1 << 14;
 const CHUNK: usize = 256 * PIECE;
 const GUARD_BYTES: usize = 16 << 10;
 
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layout {
+    /// `None` gives buffers of their exact size with no guards, for a sanitizer to watch.
+    pub(crate) placement: Option<Placement>,
+    /// What outputs, scratch, gaps and guard bands start as.
+    pub(crate) poison: u8,
+    pub(super) skew: Skew,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Skew {
+    None,
+    /// Each tensor has this many times the alignment that it declares, and no more.
+    All(usize),
+    /// The tensor with this index has just the alignment that it declares.
+    Only(usize),
+}
+
+impl Layout {
+    /// All ones is NaN in every float type.
+    pub(crate) const USUAL: Self =
+        Self { placement: Some(Placement::Anywhere), poison: 0xFF, skew: Skew::None };
+    /// Large and positive in every type, for code that `fmaxf` or a comparison shields from NaN.
+    pub(crate) const OTHER_POISON: Self = Self { poison: 0x7B, ..Self::USUAL };
+
+    pub(crate) fn at(self, placement: Placement) -> Self {
+        Self { placement: Some(placement), ..self }
+    }
+
+    /// With guard bands on each side that does not face unmapped memory. Each `index` gets another skew.
+    pub(super) fn allocate(
+        self,
+        device: &Rc<dyn Device>,
+        bytes: usize,
+        align: usize,
+        index: usize,
+    ) -> Outcome<Rc<Allocation>> {
+        let skew = match self.skew {
+            Skew::All(times) => times * align * (2 * index + 1),
+            Skew::Only(own) if own == index => align,
+            _ => 0,
+        };
+        let parts = match self.placement {
+            None => [0, bytes, 0],
+            Some(Placement::Anywhere) => [GUARD_BYTES + skew, bytes, GUARD_BYTES],
+            Some(Placement::BeforeUnmapped) => {
+                [GUARD_BYTES, bytes, bytes.next_multiple_of(align.max(16)) - bytes]
+            }
+            Some(Placement::AfterUnmapped) => [0, bytes, GUARD_BYTES],
+        };
+        let allocation = Allocation::padded(device, parts, self.placement.unwrap_or(Placement::Anywhere))?;
+        allocation.paint_guards(self.poison).map(|()| Rc::new(allocation))
+    }
+}
+
 pub(super) struct Allocation {
     device: Rc<dyn Device>,
     whole: Buffer,
@@ -26,14 +81,9 @@ impl Allocation {
         Self::padded(device, [0, bytes, 0], Placement::Anywhere)
     }
 
-    /// With guard bands on each side that does not face unmapped memory.
-    pub(super) fn guarded(device: &Rc<dyn Device>, bytes: usize, placement: Placement) -> Outcome<Self> {
-        let parts = match placement {
-            Placement::Anywhere => [GUARD_BYTES, bytes, GUARD_BYTES],
-            Placement::BeforeUnmapped => [GUARD_BYTES, bytes, bytes.next_multiple_of(16) - bytes],
-            Placement::AfterUnmapped => [0, bytes, GUARD_BYTES],
-        };
-        Self::padded(device, parts, placement)
+    pub(super) fn copy_of(device: &Rc<dyn Device>, from: Buffer) -> Outcome<Self> {
+        let copy = Self::new(device, from.bytes)?;
+        device.reset(Reset::Copy { to: copy.buffer, from }).map(|()| copy)
     }
 
     fn padded(
@@ -51,7 +101,7 @@ impl Allocation {
         [self.whole.slice(0, start), self.whole.slice(end, self.whole.bytes - end)]
     }
 
-    pub(super) fn paint_guards(&self, byte: u8) -> Outcome<()> {
+    fn paint_guards(&self, byte: u8) -> Outcome<()> {
         self.guards().into_iter().try_for_each(|buffer| self.device.reset(Reset::Fill { buffer, byte }))
     }
 

@@ -1,23 +1,45 @@
-//! Where expected outputs come from: a CUDA reference.
+//! Where expected outputs come from: a CUDA reference, or PyTorch.
 
 use std::cell::OnceCell;
-use std::rc::Rc;
 
 use super::fixture::{Expected, Fixture, Recipe, buffers};
-use super::memory::{Allocation, scan};
+use super::kit::{Kit, Outputs};
+use super::memory::scan;
 use super::mismatch::coordinates;
 use super::tolerance::{Rows, Tolerance};
-use super::{Layout, Program, Rig, Subject, Workspace};
+use super::torch::Torch;
+use super::{Layout, Program, Rig, Workspace};
 use crate::device::Buffer;
-use crate::spec::{Precision, Tensor};
+use crate::spec::{Instance, Limits, Precision, Signature, Tensor};
+use crate::torch::is_script;
 use crate::verdict::{Fault, Outcome, Verdict};
 
-/// A reference is slow on purpose.
-const PATIENCE: f64 = 10.0;
+pub(super) enum Reference {
+    Kernel(Box<Program>),
+    Torch(Torch),
+}
+
+impl Reference {
+    pub(super) fn new(rig: &Rig, source: &str, signature: &Signature) -> Outcome<Self> {
+        Ok(match is_script(source) {
+            true => Self::Torch(Torch::new(rig, source)),
+            false => Self::Kernel(Box::new(Program::new(rig, source, signature, Limits::default())?)),
+        })
+    }
+
+    /// PyTorch says so only when it runs, and a probe that it refuses is dropped.
+    pub(super) fn has_plan_for(&self, instance: &Instance) -> bool {
+        match self {
+            Self::Kernel(program) => program.resolve(instance).is_ok(),
+            Self::Torch(_) => true,
+        }
+    }
+}
 
 pub(super) struct Oracle {
     pub(super) rig: Rig,
-    pub(super) reference: Program,
+    pub(super) kit: Kit,
+    pub(super) reference: Reference,
     pub(super) precision: Precision,
 }
 
@@ -28,29 +50,30 @@ impl Oracle {
         recipe: &Recipe,
         start: Vec<Option<Buffer>>,
         layout: Layout,
-    ) -> Outcome<Vec<Option<Rc<Allocation>>>> {
-        let here = |fault: Fault| fault.at(&recipe.place);
-        let workspace =
-            Workspace::new(&self.rig, &self.reference, &recipe.instance, start, layout).map_err(here)?;
-        let mut stage = recipe.stage(if recipe.hidden {
-            Subject::ReferenceOnProbe(recipe.place.clone())
-        } else {
-            Subject::Reference
-        });
-        stage.patience *= if recipe.hidden { 1.0 } else { PATIENCE };
-        self.rig.watched(stage, |device| device.run(&workspace.call))?;
-        workspace.check_untouched().map_err(here)?;
-        Ok(workspace.into_outputs())
+    ) -> Outcome<Outputs> {
+        let (instance, stage) = (&recipe.instance, recipe.reference_stage());
+        let outputs = match &self.reference {
+            Reference::Torch(torch) => {
+                self.rig.watched(stage.clone(), |_| torch.answer(instance, &start, None))?
+            }
+            Reference::Kernel(program) => {
+                let workspace =
+                    Workspace::new(&self.kit, &**program, instance, start.clone(), layout, stage.clone())?;
+                self.rig.watched(stage.clone(), |device| device.run(&workspace.call))?;
+                workspace.outputs()?
+            }
+        };
+        self.kit.settle(instance, &start, &outputs, &stage).map(|()| outputs)
     }
 
     /// `listed_rms` is the largest scale that each tensor has in the listed cases, and is empty for those.
     pub(super) fn answer(&self, recipe: &Recipe, listed_rms: &[f64]) -> Outcome<Fixture> {
-        let start = recipe.generate(&self.rig)?;
+        let start = recipe.generate(&self.kit)?;
         let mut outputs = Vec::new();
         for (index, values) in self.run(recipe, buffers(&start), Layout::USUAL)?.into_iter().enumerate() {
             let (Some(values), tensor) = (values, &recipe.instance.tensors[index]) else { continue };
-            if tensor.data.is_none() && self.first_poison(tensor, [values.buffer], [Layout::USUAL])?.is_some()
-            {
+            let may_skip = tensor.data.is_none() && matches!(self.reference, Reference::Kernel(_));
+            if may_skip && self.first_poison(tensor, [values.buffer], [Layout::USUAL])?.is_some() {
                 self.check_written(recipe, buffers(&start), index, values.buffer)?;
             }
             let rms = Rows::rms(&*self.rig.device, tensor, values.buffer, None)?;
@@ -81,7 +104,7 @@ impl Oracle {
             return Ok(());
         };
         let reason = format!(
-            "{}: it never writes {}{}\nhelp: write every element of every output, or give the output a `fill` to start from",
+            "{}: it never writes {}{}\nhelp: write every element of every output, or give the output a `valid_length`, or a `fill` to start from",
             recipe.place,
             tensor.name,
             coordinates(&tensor.shape, at)

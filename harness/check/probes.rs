@@ -6,12 +6,13 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::fixture::{Fixture, Recipe};
+use super::memory::Skew;
 use super::shapes::{Budget, branch};
 use super::values::Depth;
-use super::{Bench, Check, Layout, Program, Replay, shapes, values};
+use super::{Bench, Check, Layout, Program, Replay, shapes, values, wide};
 use crate::device::Placement;
 use crate::evaluation::CheckRecord;
-use crate::spec::describe_scalars;
+use crate::spec::{Instance, USUAL_ALIGN, describe_scalars};
 use crate::verdict::{Fault, Outcome, Verdict};
 
 /// What outputs and scratch hold in further runs. NaN hides behind `fmaxf` and `fminf`, so these are
@@ -21,6 +22,7 @@ const POISONS: [u8; 3] = [Layout::OTHER_POISON.poison, 0xFB, 0x00];
 const HEAVY_WORK: f64 = 5e7;
 /// How many branches that no listed case takes get value probes of their own.
 const PROBED_BRANCHES: usize = 8;
+const FEW_SHAPES: usize = 6;
 
 /// A probe that the reference could not answer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,12 +71,32 @@ impl Bench {
     }
 }
 
+/// Every alignment that the tensors may have together, and each one's worst alone.
+fn skewed(instance: &Instance) -> Vec<(Layout, &'static str)> {
+    let declared = || instance.tensors.iter().enumerate().filter(|(_, tensor)| tensor.align != USUAL_ALIGN);
+    let Some(least) = declared().map(|(_, tensor)| tensor.align).min() else { return Vec::new() };
+    let together =
+        [1, 2, 4, 8].into_iter().filter(|times| *times == 1 || times * least < USUAL_ALIGN).map(Skew::All);
+    let skews = together.chain(declared().map(|(index, _)| Skew::Only(index)));
+    skews
+        .map(|skew| (Layout { skew, ..Layout::USUAL }, ", with tensors no better aligned than they declare"))
+        .collect()
+}
+
 impl Prober<'_> {
     /// `None` if the reference overflows or fails here. A crash is passed up, since it needs a new runner.
     fn fixture(&mut self, recipe: &Recipe) -> Outcome<Option<Rc<Fixture>>> {
+        self.answered(recipe, Bench::try_fixture)
+    }
+
+    fn answered(
+        &mut self,
+        recipe: &Recipe,
+        answer: fn(&Bench, &Recipe) -> Outcome<Rc<Fixture>>,
+    ) -> Outcome<Option<Rc<Fixture>>> {
         let reason = match self.fatal.iter().find(|dropped| dropped.probe == recipe.place) {
             Some(dropped) => dropped.reason.clone(),
-            None => match self.bench.try_fixture(recipe) {
+            None => match answer(self.bench, recipe) {
                 Ok(fixture) if fixture.non_finite_share(&self.bench.rig)? <= 2.0 * self.usual_non_finite => {
                     return Ok(Some(fixture));
                 }
@@ -99,6 +121,45 @@ impl Prober<'_> {
         });
     }
 
+    fn recipe(&self, instance: Instance) -> Recipe {
+        let place = format!("hidden probe: the shape {}", describe_scalars(&instance.scalars));
+        Recipe { hidden: true, ..Recipe::new(place, instance, self.bench.task.seed + 1) }
+    }
+
+    /// Runs one shape that is too large for a 32-bit index, if `ranges` has any. Returns what to note of it.
+    fn wide_shape(&mut self) -> Outcome<&'static str> {
+        let (bench, mut note) = (self.bench, "");
+        for limit in wide::LIMITS {
+            if bench.cases.iter().any(|case| wide::passes(&case.recipe.instance, limit)) {
+                return Ok("");
+            }
+            let Some(instance) = shapes::base_case(bench)
+                .and_then(|base| wide::cheapest_past(&bench.task.problem, base, limit))
+            else {
+                continue;
+            };
+            note = "; one past 2³¹ elements could not be run here";
+            if !bench.shares_of_room(self.program, &instance).is_ok_and(|shares| shares > 0) {
+                continue;
+            }
+            let mut recipe = self.recipe(instance);
+            recipe.place += ", which needs 64-bit indices";
+            let Some(fixture) = self.answered(&recipe, Bench::passing_fixture)? else { continue };
+            match bench.trial(self.program, &fixture, Layout::USUAL, "") {
+                Err(Fault::OutOfMemory(_)) => {}
+                Err(Fault::Kernel(rejection))
+                    if rejection.verdict == Verdict::Wrong
+                        && !wide::reference_reaches(&bench.oracle, &fixture, limit)? =>
+                {
+                    let reason = "the reference never reads the end of its largest input, so its own indices may be too narrow";
+                    self.result.dropped.push(Dropped { probe: recipe.place, reason: reason.into() });
+                }
+                result => return result.map(|()| ", and one that needs 64-bit indices"),
+            }
+        }
+        Ok(note)
+    }
+
     /// Returns the shapes that ran.
     fn shapes(&mut self) -> Outcome<Vec<Recipe>> {
         let chosen = shapes::choose(self.bench, self.program)?;
@@ -109,17 +170,21 @@ impl Prober<'_> {
             .map_err(|fault| fault.at("a configuration that only hidden shapes reach"))?;
         let mut ran = Vec::new();
         for instance in chosen.instances {
-            let place = format!("hidden probe: the shape {}", describe_scalars(&instance.scalars));
-            let recipe = Recipe { hidden: true, ..Recipe::new(place, instance, self.bench.task.seed + 1) };
+            let recipe = self.recipe(instance);
             if let Some(fixture) = self.fixture(&recipe)? {
                 self.bench.trial(self.program, &fixture, Layout::USUAL, "")?;
+                self.bench.check_repeatable(self.program, &fixture)?;
                 ran.push(recipe);
             }
         }
         let mut note = format!("{} shapes", ran.len());
+        if ran.len() < FEW_SHAPES && !self.bench.task.problem.constraints.is_empty() {
+            note += "; few were found that meet the `constraints`, so list more cases";
+        }
         if chosen.unreached > 0 {
             note += &format!("; {} of the plan's branches need shapes too large to try", chosen.unreached);
         }
+        note += self.wide_shape()?;
         self.record(Check::ShapeProbes, ran.len(), note, "the workload has no `ranges` to draw shapes from");
         Ok(ran)
     }
@@ -183,11 +248,15 @@ impl Prober<'_> {
         let listed = bench.cases.iter().map(|case| {
             (&case.recipe, if case.work > HEAVY_WORK { &on_listed[..1] } else { &on_listed[..] })
         });
+
         let mut count = 0;
         for (recipe, layouts) in shapes.iter().map(|recipe| (recipe, on_shapes)).chain(listed) {
             let fixture = bench.try_fixture(recipe)?;
-            layouts.iter().try_for_each(|(layout, how)| bench.trial(self.program, &fixture, *layout, how))?;
-            count += layouts.len();
+
+            for (layout, how) in layouts.iter().chain(&skewed(&recipe.instance)) {
+                bench.trial(self.program, &fixture, *layout, how)?;
+                count += 1;
+            }
         }
         let how = if bench.rig.emulated() {
             "with every access checked"

@@ -4,16 +4,14 @@ use std::cell::RefCell;
 
 use anyhow::Context;
 
+use super::binder::Binder;
 use super::{Contender, Rig};
-use crate::compile::{Kernel, Parameter, Unit};
-use crate::device::{Argument, Buffer, Call, DeviceInfo, Launch, Module};
+use crate::compile::{Kernel, Unit};
+use crate::device::{Buffer, Call, DeviceInfo, Launch, Module};
 use crate::spec::{
-    Configuration, Instance, Limits, Plan, Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Signature,
-    Tuned, Value,
+    Configuration, Instance, Limits, Plan, Resolved, ResolvedLaunch, ResolvedScratch, Signature, Tuned,
 };
 use crate::verdict::{Fault, Outcome, Verdict};
-
-const TENSOR_MAP_BYTES: usize = 128;
 
 struct Build {
     configuration: Configuration,
@@ -26,7 +24,7 @@ struct Build {
 impl Build {
     fn serves(&self, resolved: &Resolved) -> bool {
         self.configuration == resolved.configuration
-            && resolved.launches.iter().all(|launch| self.unit.kernels.contains(&launch.kernel))
+            && resolved.all_launches().all(|launch| self.unit.kernels.contains(&launch.kernel))
     }
 }
 
@@ -76,7 +74,7 @@ impl Program {
                     units.push(self.plan.unit(resolved, self.limits));
                     units.len() - 1
                 });
-            for launch in &resolved.launches {
+            for launch in resolved.all_launches() {
                 if !units[at].kernels.contains(&launch.kernel) {
                     units[at].kernels.push(launch.kernel.clone());
                 }
@@ -119,7 +117,13 @@ impl Program {
     }
 
     /// `buffers` holds the tensors and then the scratch. The call has no resets yet.
-    fn call(&self, instance: &Instance, resolved: &Resolved, buffers: &[Buffer]) -> Outcome<Call> {
+    fn call(
+        &self,
+        instance: &Instance,
+        resolved: &Resolved,
+        buffers: &[Buffer],
+        prepares: bool,
+    ) -> Outcome<Call> {
         self.build([resolved])?;
         let builds = self.builds.borrow();
         let build = builds.iter().find(|build| build.serves(resolved)).context("the kernel was not built")?;
@@ -141,12 +145,14 @@ impl Program {
             Ok(Launch { kernel, geometry: launch.geometry, arguments })
         };
         let scratch = resolved.scratch.iter().zip(&buffers[instance.tensors.len()..]);
+        let zeroed =
+            scratch.filter(|(scratch, _)| scratch.zeroed && resolved.is_prepared(&scratch.name) == prepares);
+        let launches = if prepares { &resolved.prepares } else { &resolved.launches };
         Ok(Call {
             module: build.module,
-            library: None,
-            resets: Vec::new(),
-            zeroed: scratch.filter(|(scratch, _)| scratch.zeroed).map(|(_, buffer)| *buffer).collect(),
-            launches: resolved.launches.iter().map(launch).collect::<Outcome<_>>()?,
+            zeroed: zeroed.map(|(_, buffer)| *buffer).collect(),
+            launches: launches.iter().map(launch).collect::<Outcome<_>>()?,
+            ..Call::default()
         })
     }
 }
@@ -161,85 +167,32 @@ impl Contender for Program {
     }
 
     fn bind(&self, instance: &Instance, buffers: &[Buffer]) -> Outcome<Call> {
-        self.call(instance, &self.resolve(instance)?, buffers)
+        self.call(instance, &self.resolve(instance)?, buffers, false)
+    }
+
+    fn preparation(&self, instance: &Instance, buffers: &[Buffer]) -> Outcome<Option<(Call, Vec<usize>)>> {
+        let resolved = self.resolve(instance)?;
+        if let Some(tensor) =
+            instance.tensors.iter().find(|tensor| !tensor.constant && resolved.is_prepared(&tensor.name))
+        {
+            return Err(refused(format!(
+                "`prepare` is given `{}`, which the workload does not declare `constant`\nhelp: make it a `launch`, unless the workload should give that tensor \"constant\": true",
+                tensor.name
+            )));
+        }
+        let scratch = (instance.tensors.len()..).zip(&resolved.scratch);
+        let prepared = scratch
+            .filter(|(_, scratch)| resolved.is_prepared(&scratch.name))
+            .map(|(index, _)| index)
+            .collect();
+        (!resolved.prepares.is_empty())
+            .then(|| Ok((self.call(instance, &resolved, buffers, true)?, prepared)))
+            .transpose()
     }
 }
 
 impl Drop for Program {
     fn drop(&mut self) {
         self.builds.get_mut().iter().for_each(|build| self.rig.device.unload(build.module));
-    }
-}
-
-struct Binder<'a> {
-    instance: &'a Instance,
-    resolved: &'a Resolved,
-    buffers: &'a [Buffer],
-}
-
-impl Binder<'_> {
-    fn arguments(&self, launch: &ResolvedLaunch, parameters: &[Parameter]) -> anyhow::Result<Vec<Argument>> {
-        let (kernel, given, taken) = (&launch.kernel, launch.arguments.len(), parameters.len());
-        anyhow::ensure!(
-            given == taken,
-            "`{kernel}` takes {taken} arguments, but the launch line gives {given}"
-        );
-        let convert = |(position, (value, parameter))| {
-            self.argument(value, parameter)
-                .map_err(|cause| anyhow::anyhow!("argument {position} of `{kernel}`: {cause}"))
-        };
-        (1..).zip(launch.arguments.iter().zip(parameters)).map(convert).collect()
-    }
-
-    fn argument(&self, value: &Value, parameter: &Parameter) -> anyhow::Result<Argument> {
-        let given = match (value, parameter) {
-            (Value::Buffer(name), Parameter::Pointer { .. }) => {
-                let (buffer, writable) = self.buffer(name)?;
-                return Ok(Argument::Pointer { name: name.clone(), buffer, writable });
-            }
-            (Value::Scalar(number), Parameter::Scalar(dtype)) => {
-                return Ok(Argument::Value(number.convert(*dtype)?.to_bytes(*dtype)));
-            }
-            (Value::TensorMap(name), Parameter::TensorMap) => {
-                let map = self.resolved.tensor_maps.iter().find(|map| map.name == *name);
-                return map
-                    .map_or(Ok(Argument::Value(vec![0; TENSOR_MAP_BYTES])), |map| self.tensor_map(map));
-            }
-            (Value::Buffer(name), _) => format!("the tensor `{name}`"),
-            (Value::TensorMap(name), _) => format!("the tensor map `{name}`"),
-            (Value::Scalar(number), _) => format!("the number {number}"),
-        };
-        let wanted = match parameter {
-            Parameter::Pointer { .. } => "a pointer".into(),
-            Parameter::Scalar(dtype) => format!("of type {dtype}"),
-            Parameter::TensorMap => "a CUtensorMap".into(),
-            Parameter::Other => {
-                "of a type that a plan cannot pass; use pointers, scalars and CUtensorMap".into()
-            }
-        };
-        anyhow::bail!("it is {given}, but the parameter is {wanted}")
-    }
-
-    fn buffer(&self, name: &str) -> anyhow::Result<(Buffer, bool)> {
-        let tensors = self.instance.tensors.iter().map(|tensor| (&tensor.name, tensor.output));
-        let all = tensors.chain(self.resolved.scratch.iter().map(|scratch| (&scratch.name, true)));
-        let found = all.zip(self.buffers).find(|((known, _), _)| *known == name);
-        found
-            .map(|((_, writable), buffer)| (*buffer, writable))
-            .with_context(|| format!("no buffer is named `{name}`"))
-    }
-
-    fn tensor_map(&self, ResolvedMap { name, tensor, layout }: &ResolvedMap) -> anyhow::Result<Argument> {
-        let (buffer, _) = self.buffer(tensor)?;
-        let size = layout.dtype.size() as u64;
-        let steps = layout.dims.iter().zip(std::iter::once(&size).chain(&layout.stride_bytes));
-        let reach = steps.map(|(extent, stride)| u128::from(extent - 1) * u128::from(*stride)).sum::<u128>()
-            + u128::from(size);
-        anyhow::ensure!(
-            reach <= buffer.bytes as u128,
-            "the tensor map `{name}` spans {reach} bytes, but `{tensor}` has {}\nhelp: list `dims` innermost first, and `strides` in bytes",
-            buffer.bytes
-        );
-        Ok(Argument::TensorMap { name: name.clone(), buffer, layout: layout.clone() })
     }
 }

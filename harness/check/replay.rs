@@ -1,13 +1,14 @@
-//! A few small calls of a kernel, to be run again in a process that a sanitizer watches.
+//! A few calls of a kernel, to be run again in a process that a sanitizer or a profiler watches.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::fixture::{Recipe, buffers};
+use super::kit::Kit;
 use super::shapes::{Budget, branch};
-use super::{Bench, Layout, Program, Rig, Workspace};
+use super::{Bench, Layout, Listed, Program, Rig, Subject, Workspace};
 use crate::compile::Unit;
-use crate::spec::{Instance, Limits, Signature, describe_scalars};
+use crate::spec::{Instance, Limits, Problem, describe_scalars};
 use crate::verdict::Outcome;
 
 const SHAPES_PER_BRANCH: usize = 3;
@@ -18,7 +19,7 @@ const STRETCH: f64 = 64.0;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Replay {
     source: String,
-    signature: Signature,
+    problem: Problem,
     limits: Limits,
     instances: Vec<Instance>,
     seed: u64,
@@ -53,14 +54,29 @@ impl Replay {
                     .map(|(_, instance)| (*instance).clone()),
             );
         }
-        let signature = bench.task.problem.signature.clone();
+        Self::of(bench, program, instances)
+    }
+
+    /// These listed cases, in this order.
+    pub(crate) fn of_cases(bench: &Bench, source: &str, cases: &[usize]) -> Outcome<Self> {
+        let program = bench.program(source)?;
+        bench.compile_listed(&program)?;
+        let listed = cases.iter().filter_map(|index| bench.cases.iter().find(|case| case.index == *index));
+        // A workspace compiles whatever else the replay will need.
+        let rehearse = |case: &Listed| {
+            bench.workspace(&*program, &*bench.fixture(case)?, Layout::USUAL).map(|_| case.full.clone())
+        };
+        Ok(Self::of(bench, &program, listed.map(rehearse).collect::<Outcome<_>>()?))
+    }
+
+    fn of(bench: &Bench, program: &Program, instances: Vec<Instance>) -> Self {
         Self {
             source: program.source.clone(),
-            signature,
+            problem: bench.task.problem.clone(),
             limits: program.limits,
             instances,
             seed: bench.task.seed,
-            units: program.units(),
+            units: [program.units(), bench.oracle.kit.units()].concat(),
         }
     }
 
@@ -70,11 +86,15 @@ impl Replay {
     }
 
     pub(crate) fn run(&self, rig: &Rig) -> Outcome<()> {
-        let program = Program::new(rig, &self.source, &self.signature, self.limits)?;
+        let (program, kit) = (
+            Program::new(rig, &self.source, &self.problem.signature, self.limits)?,
+            Kit::new(rig, &self.problem)?,
+        );
         for instance in &self.instances {
-            let start = Recipe::new(String::new(), instance.clone(), self.seed).generate(rig)?;
+            let recipe = Recipe::new(String::new(), instance.clone(), self.seed);
+            let (start, stage) = (recipe.generate(&kit)?, recipe.stage(Subject::Candidate));
             let layout = Layout { placement: None, ..Layout::USUAL };
-            let workspace = Workspace::new(rig, &program, instance, buffers(&start), layout)?;
+            let workspace = Workspace::new(&kit, &program, instance, buffers(&start), layout, stage)?;
             rig.device.run(&workspace.call)?;
         }
         Ok(())

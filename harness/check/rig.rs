@@ -1,17 +1,22 @@
 //! A device, with the process that compiles for it and watches over it.
 
 use std::fmt;
+use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
-use super::Replay;
+use super::{Replay, TorchOrder};
 use crate::compile::{Image, Unit};
 use crate::device::{Device, Module};
 use crate::evaluation::CheckRecord;
 use crate::spec::Tuned;
 use crate::verdict::Outcome;
+
+pub(super) const REFERENCE_PATIENCE: f64 = 10.0;
+const NO_TORCH: &str = "this process cannot reach PyTorch";
 
 /// The checks, in the order that they run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,6 +65,17 @@ pub(crate) struct Stage {
     pub(crate) patience: f64,
 }
 
+impl Stage {
+    /// For a part that is never timed, and so may be as slow as a reference.
+    pub(super) fn untimed(&self, part: &str) -> Self {
+        Self {
+            place: format!("{}, in {part}", self.place),
+            patience: self.patience.max(REFERENCE_PATIENCE),
+            subject: self.subject.clone(),
+        }
+    }
+}
+
 /// What the process that runs kernels needs done by one that outlives them.
 pub(crate) trait Host {
     fn begin(&self, check: Check);
@@ -70,6 +86,16 @@ pub(crate) trait Host {
     fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>>;
     fn sanitize(&self, replay: Replay) -> Outcome<Vec<CheckRecord>>;
     fn blob(&self, hash: &str) -> PathBuf;
+
+    /// The times, if the order asks for any.
+    fn torch(&self, _: TorchOrder) -> Outcome<Vec<f64>> {
+        Err(anyhow!(NO_TORCH).into())
+    }
+
+    /// The file that tensors pass through on their way to and from PyTorch.
+    fn exchange(&self) -> anyhow::Result<&File> {
+        Err(anyhow!(NO_TORCH))
+    }
 }
 
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use super::bench::Listed;
 use super::compare::Comparison;
 use super::fixture::{Fixture, Recipe};
 use super::memory::scan;
-use crate::spec::{Data, Purpose, Tensor};
+use crate::spec::{Data, Plan, Purpose, Tensor, words};
 use crate::verdict::Outcome;
 
 /// One other draw can give nearly the same single value by chance.
@@ -60,21 +60,53 @@ impl Bench {
                 return Ok(vec![Concern { severity: Severity::Fatal, blame: Blame::Reference, text }]);
             }
         }
+        for case in &self.cases {
+            concerns.extend(self.skipped_set_up(&case.recipe)?);
+        }
         concerns.extend(self.ignored_inputs()?);
         let tensors = &self.cases[0].recipe.instance.tensors;
-        for output in (0..tensors.len()).filter(|index| tensors[*index].output) {
+        let (outputs, mut weak): (Vec<_>, _) =
+            ((0..tensors.len()).filter(|index| tensors[*index].output).collect(), Vec::new());
+        for &output in &outputs {
             let alike = |index: &usize| {
                 tensors[*index].data.is_some() && tensors[*index].dtype == tensors[output].dtype
             };
             let copies = (0..tensors.len()).filter(alike).map(Shortcut::Copy);
             for shortcut in [Shortcut::Zeros, Shortcut::Constant].into_iter().chain(copies) {
                 if let Some(concern) = self.shortcut_concern(output, shortcut)? {
-                    concerns.push(concern);
+                    weak.push((output, concern));
                     break;
                 }
             }
         }
+        // A canonical form may boil indices down to a mark that they agree with another output.
+        let plan = self
+            .task
+            .problem
+            .canonical
+            .as_deref()
+            .filter(|_| weak.len() < outputs.len())
+            .map(Plan::lines_of)
+            .unwrap_or_default();
+        let is_mark =
+            |tensor: &Tensor| !tensor.dtype.is_float() && words(&plan).any(|word| word == tensor.name);
+        concerns.extend(
+            weak.into_iter().filter(|(output, _)| !is_mark(&tensors[*output])).map(|(_, concern)| concern),
+        );
         Ok(concerns)
+    }
+
+    /// A file keeps the set-up kernel from running, which leaves its other tensors with no structure.
+    fn skipped_set_up(&self, recipe: &Recipe) -> Outcome<Option<Concern>> {
+        let (files, drawn): (Vec<&Tensor>, Vec<_>) =
+            self.oracle.kit.set_up_with(&recipe.instance)?.into_iter().partition(|tensor| tensor.is_file());
+        Ok(files.first().zip(drawn.first()).map(|(file, drawn)| {
+            let (place, file, drawn) = (&recipe.place, &file.name, &drawn.name);
+            let text = format!(
+                "{place}: `setup` is skipped, since `{file}` comes from a file, so `{drawn}` is only its fill\nhelp: give `{drawn}` a file too, or take `{file}` out of the set-up kernel"
+            );
+            Concern { severity: Severity::Weak, blame: Blame::Cases, text }
+        }))
     }
 
     /// The case with the chosen tensors drawn afresh, differently on each `turn`.
@@ -104,7 +136,12 @@ impl Bench {
 
     fn ignored_inputs(&self) -> Outcome<Option<Concern>> {
         let random = |tensor: &Tensor| {
-            matches!(tensor.data, Some(Data::Normal { .. } | Data::Uniform { .. } | Data::Integers { .. }))
+            matches!(
+                tensor.data,
+                Some(
+                    Data::Normal { .. } | Data::Uniform { .. } | Data::Integers { .. } | Data::Permutation(_)
+                )
+            )
         };
         let tensors = &self.cases[0].recipe.instance.tensors;
         let (mut ignored, mut inputs) = (Vec::new(), 0);
@@ -140,6 +177,11 @@ impl Bench {
             Shortcut::Copy(source) if source == output && always_exact => {
                 (Severity::Fatal, Blame::Reference, "the reference never changes it; check its launch line")
             }
+            Shortcut::Zeros if always_exact && self.task.problem.canonical.is_some() => (
+                Severity::Fatal,
+                Blame::Reference,
+                "the reference, or else the `canonical` kernel, gives only zeros; check them and the fills",
+            ),
             Shortcut::Zeros if always_exact => (
                 Severity::Fatal,
                 Blame::Reference,

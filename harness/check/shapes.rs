@@ -21,6 +21,26 @@ pub(super) fn sizes(problem: &Problem) -> impl Iterator<Item = (&str, &Range)> {
     problem.ranges.iter().map(|(name, range)| (name.as_str(), range)).filter(move |(name, _)| integer(name))
 }
 
+/// The case with these values for its [`sizes`], as near as ranges and constraints allow. `None` if the workload has no such shape.
+pub(super) fn instance_at(
+    problem: &Problem,
+    base: &Case,
+    values: &[i64],
+    kept: Option<&str>,
+) -> Option<Instance> {
+    let mut case = base.clone();
+    for ((name, range), value) in sizes(problem).zip(values) {
+        case.scalars.insert(name.into(), Number::Int(range.snap(*value).into()));
+    }
+    problem.constrain(&mut case.scalars, kept);
+    problem.instance(&case).ok()
+}
+
+/// The smallest listed case that can be run at other sizes.
+pub(super) fn base_case(bench: &Bench) -> Option<&Case> {
+    bench.cases.iter().map(|case| &bench.task.problem.cases[case.index]).find(|case| case.resizable())
+}
+
 /// What a shape may cost. The product of the sizes stands in for arithmetic, which few workloads state.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Budget {
@@ -83,13 +103,8 @@ struct Sampler<'a> {
 }
 
 impl Sampler<'_> {
-    /// `None` if the workload itself has no such shape.
     fn instance(&self, values: &[i64]) -> Option<Instance> {
-        let mut case = self.base.clone();
-        for ((name, range), value) in self.ranges.iter().zip(values) {
-            case.scalars.insert((*name).into(), Number::Int(range.snap(*value).into()));
-        }
-        self.bench.task.problem.instance(&case).ok()
+        instance_at(&self.bench.task.problem, self.base, values, None)
     }
 
     fn load(&self, budget: Budget, instance: &Instance) -> f64 {
@@ -124,9 +139,13 @@ impl Sampler<'_> {
         let mut values: Vec<i64> = (0..self.ranges.len()).map(|axis| self.size(axis)).collect();
         fixed.into_iter().for_each(|(axis, value)| values[axis] = value);
         loop {
-            if let Some(instance) =
-                self.instance(&values).filter(|instance| self.load(budget, instance) <= 1.0)
-            {
+            let found = instance_at(
+                &self.bench.task.problem,
+                self.base,
+                &values,
+                fixed.map(|(axis, _)| self.ranges[axis].0),
+            );
+            if let Some(instance) = found.filter(|instance| self.load(budget, instance) <= 1.0) {
                 return Some(instance);
             }
             let free = (0..values.len())
@@ -141,8 +160,7 @@ impl Sampler<'_> {
 pub(super) fn choose(bench: &Bench, program: &Program) -> Outcome<Shapes> {
     let problem = &bench.task.problem;
     let ranges: Vec<_> = sizes(problem).collect();
-    let base = bench.cases.iter().map(|case| &problem.cases[case.index]).find(|case| case.resizable());
-    let Some(base) = base.filter(|_| !ranges.is_empty()) else {
+    let Some(base) = base_case(bench).filter(|_| !ranges.is_empty()) else {
         return Ok(Shapes { instances: Vec::new(), unreached: 0 });
     };
     let mut sampler =
@@ -220,7 +238,7 @@ fn cover_branches(
         };
         let resolved = match sampler.program.resolve(&instance) {
             Ok(resolved) => resolved,
-            Err(_) if sampler.bench.oracle.reference.resolve(&instance).is_err() => continue,
+            Err(_) if !sampler.bench.oracle.reference.has_plan_for(&instance) => continue,
             Err(fault) => {
                 return Err(fault.at(format!(
                     "the shape {}, which `ranges` allows",

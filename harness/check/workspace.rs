@@ -2,150 +2,210 @@
 
 use std::rc::Rc;
 
-use super::memory::Allocation;
+use super::kit::{Kit, Outputs};
+use super::memory::{Allocation, Layout, Skew};
 use super::mismatch::coordinates;
-use super::{Contender, Rig};
-use crate::device::{Buffer, Call, Placement, Reset};
-use crate::spec::Instance;
+use super::{Contender, Stage};
+use crate::device::{Buffer, Call, Reset};
+use crate::spec::{Instance, Tensor, USUAL_ALIGN};
 use crate::verdict::{Fault, Outcome, Verdict};
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Layout {
-    /// `None` gives buffers of their exact size with no guards, for a sanitizer to watch.
-    pub(crate) placement: Option<Placement>,
-    /// What outputs, scratch and guard bands start as.
-    pub(crate) poison: u8,
+/// A tensor or scratch.
+#[derive(Clone)]
+struct Piece {
+    name: String,
+    element_bytes: usize,
+    memory: Rc<Allocation>,
+    /// What it holds before a call, where that is not the fixture's dense copy.
+    image: Option<Rc<Allocation>>,
 }
-
-impl Layout {
-    /// All ones is NaN in every float type.
-    pub(crate) const USUAL: Self = Self { placement: Some(Placement::Anywhere), poison: 0xFF };
-    /// Large and positive in every type, for code that `fmaxf` or a comparison shields from NaN.
-    pub(crate) const OTHER_POISON: Self = Self { poison: 0x7B, ..Self::USUAL };
-
-    pub(crate) fn at(self, placement: Placement) -> Self {
-        Self { placement: Some(placement), ..self }
-    }
-
-    fn allocate(self, rig: &Rig, bytes: usize) -> Outcome<Rc<Allocation>> {
-        let allocation = match self.placement {
-            Some(placement) => Allocation::guarded(&rig.device, bytes, placement)?,
-            None => Allocation::new(&rig.device, bytes)?,
-        };
-        allocation.paint_guards(self.poison)?;
-        Ok(Rc::new(allocation))
-    }
-}
-
-/// An allocation with its name and element size.
-type Named = (String, usize, Rc<Allocation>);
 
 pub(crate) struct Workspace<'a> {
-    rig: &'a Rig,
+    kit: &'a Kit,
     instance: &'a Instance,
     /// Each tensor's starting values, which no kernel is given.
     start: Vec<Option<Buffer>>,
     /// The tensors and then the scratch.
-    memory: Vec<Named>,
+    pieces: Vec<Piece>,
     pub(super) layout: Layout,
+    pub(crate) stage: Stage,
     /// Restores in-out tensors and poisons outputs and scratch every time, timed or not, so that no
     /// call can use what an earlier one left.
     pub(crate) call: Call,
+    /// It has run already.
+    pub(crate) preparation: Option<Call>,
+    /// The memory behind the call's rotation.
+    pub(super) copies: Vec<Self>,
+}
+
+fn wrong<T>(reason: String) -> Outcome<T> {
+    Err(Fault::kernel(Verdict::Wrong, reason))
 }
 
 impl<'a> Workspace<'a> {
     pub(super) fn new(
-        rig: &'a Rig,
+        kit: &'a Kit,
         program: &dyn Contender,
         instance: &'a Instance,
         start: Vec<Option<Buffer>>,
         layout: Layout,
+        stage: Stage,
     ) -> Outcome<Self> {
-        let mut memory = Vec::new();
-        for (tensor, start) in instance.tensors.iter().zip(&start) {
-            let allocation = layout.allocate(rig, tensor.bytes())?;
-            if let Some(from) = start.filter(|_| !tensor.output) {
-                rig.device.reset(Reset::Copy { to: allocation.buffer, from })?;
+        let (mut pieces, mut later) = (Vec::new(), Vec::new());
+        for (index, (tensor, start)) in instance.tensors.iter().zip(&start).enumerate() {
+            let memory = layout.allocate(&kit.rig.device, tensor.span_bytes(), tensor.align, index)?;
+            let strided = start.filter(|_| tensor.strides.is_some());
+            let image = strided.map(|dense| kit.spread(tensor, dense, layout.poison)).transpose()?;
+            let from = image.as_ref().map(|image| image.buffer).or(*start).filter(|_| !tensor.output);
+            let upload = from.map(|from| Reset::Copy { to: memory.buffer, from });
+            // What `prepare` may not read is not there yet when it runs.
+            if tensor.constant {
+                upload.into_iter().try_for_each(|upload| kit.rig.device.reset(upload))?
+            } else {
+                later.extend(upload)
             }
-            memory.push((tensor.name.clone(), tensor.dtype.size(), allocation));
+            pieces.push(Piece {
+                name: tensor.name.clone(),
+                element_bytes: tensor.dtype.size(),
+                memory,
+                image,
+            });
         }
-        Self::around(rig, program, instance, start, memory, layout)
+        let (call, preparation, copies) = Default::default();
+        let workspace = Self { kit, instance, start, pieces, layout, stage, call, preparation, copies }
+            .bound_to(program)?;
+        later.into_iter().try_for_each(|upload| kit.rig.device.reset(upload)).map(|()| workspace)
     }
 
     /// A workspace for another program over the very same tensors.
     pub(crate) fn shared_with(&self, program: &dyn Contender) -> Outcome<Self> {
-        let tensors = self.memory[..self.instance.tensors.len()].to_vec();
-        Self::around(self.rig, program, self.instance, self.start.clone(), tensors, self.layout)
+        let pieces = self.pieces[..self.instance.tensors.len()].to_vec();
+        let (call, preparation, copies) = Default::default();
+        let (start, stage) = (self.start.clone(), self.stage.clone());
+        let shared = Self { start, stage, pieces, call, preparation, copies, ..*self }.bound_to(program)?;
+        Ok(shared.rotating(self.copies.iter().map(|copy| copy.shared_with(program)).collect::<Outcome<_>>()?))
     }
 
-    /// Adds the program's scratch to the tensors' memory, and binds its call.
-    fn around(
-        rig: &'a Rig,
-        program: &dyn Contender,
-        instance: &'a Instance,
-        start: Vec<Option<Buffer>>,
-        mut memory: Vec<Named>,
-        layout: Layout,
-    ) -> Outcome<Self> {
-        for scratch in program.scratch(instance)? {
-            let allocation = layout.allocate(rig, scratch.bytes).map_err(|fault| match fault {
-                Fault::OutOfMemory(_) => Fault::kernel(
-                    Verdict::CompileError,
-                    format!(
-                        "scratch `{}` needs {} bytes, more than the device has free",
-                        scratch.name, scratch.bytes
+    pub(super) fn rotating(mut self, copies: Vec<Self>) -> Self {
+        self.call.rotation = copies.iter().map(|copy| copy.call.clone()).collect();
+        Self { copies, ..self }
+    }
+
+    /// Adds the program's scratch to the tensors' memory, prepares it, and binds the call.
+    fn bound_to(mut self, program: &dyn Contender) -> Outcome<Self> {
+        let (rig, byte) = (&self.kit.rig, self.layout.poison);
+        for scratch in program.scratch(self.instance)? {
+            let layout = Layout { skew: Skew::None, ..self.layout };
+            let memory =
+                layout.allocate(&rig.device, scratch.bytes, USUAL_ALIGN, 0).map_err(|fault| match fault {
+                    Fault::OutOfMemory(_) => Fault::kernel(
+                        Verdict::CompileError,
+                        format!(
+                            "scratch `{}` needs {} bytes, more than the device has free",
+                            scratch.name, scratch.bytes
+                        ),
                     ),
-                ),
-                fault => fault,
-            })?;
-            memory.push((scratch.name.clone(), scratch.dtype.size(), allocation));
+                    fault => fault,
+                });
+            let memory = memory.map_err(|fault| fault.at(&self.stage.place))?;
+            self.pieces.push(Piece {
+                name: scratch.name,
+                element_bytes: scratch.dtype.size(),
+                memory,
+                image: None,
+            });
         }
-        let buffers: Vec<Buffer> = memory.iter().map(|(.., allocation)| allocation.buffer).collect();
-        let written = buffers
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| instance.tensors.get(*index).is_none_or(|tensor| tensor.output));
-        let reset = |(index, &buffer): (usize, &Buffer)| match start.get(index).copied().flatten() {
-            Some(from) => Reset::Copy { to: buffer, from },
-            None => Reset::Fill { buffer, byte: layout.poison },
+        let buffers: Vec<Buffer> = self.pieces.iter().map(|piece| piece.memory.buffer).collect();
+        let here = |fault: Fault| fault.at(&self.stage.place);
+        let call = program.bind(self.instance, &buffers).map_err(here)?;
+        if let Some((mut preparation, prepared)) =
+            program.preparation(self.instance, &buffers).map_err(here)?
+        {
+            preparation.resets =
+                prepared.iter().map(|index| Reset::Fill { buffer: buffers[*index], byte }).collect();
+            rig.watched(self.stage.untimed("`prepare`"), |device| device.run(&preparation))?;
+            for index in prepared {
+                self.pieces[index].image = Some(Rc::new(Allocation::copy_of(&rig.device, buffers[index])?));
+            }
+            self.preparation = Some(preparation);
+        }
+        let reset = |index: usize| match self.pristine(index) {
+            Some(from) => Reset::Copy { to: buffers[index], from },
+            None => Reset::Fill { buffer: buffers[index], byte },
         };
-        let call = Call { resets: written.map(reset).collect(), ..program.bind(instance, &buffers)? };
-        Ok(Self { rig, instance, start, memory, layout, call })
+        let resets = (0..buffers.len()).filter(|index| !self.is_read_only(*index)).map(reset).collect();
+        Ok(Self { call: Call { resets, ..call }, ..self })
     }
 
-    pub(super) fn tensor(&self, index: usize) -> Buffer {
-        self.memory[index].2.buffer
+    fn pristine(&self, index: usize) -> Option<Buffer> {
+        self.pieces[index].image.as_ref().map(|image| image.buffer).or(self
+            .start
+            .get(index)
+            .copied()
+            .flatten())
     }
 
-    /// Keeps the outputs and frees the rest.
-    pub(super) fn into_outputs(self) -> Vec<Option<Rc<Allocation>>> {
-        self.memory
-            .into_iter()
-            .zip(&self.instance.tensors)
-            .map(|((.., allocation), tensor)| tensor.output.then_some(allocation))
-            .collect()
+    /// An input, or scratch that was prepared.
+    fn is_read_only(&self, index: usize) -> bool {
+        self.instance.tensors.get(index).map_or(self.pieces[index].image.is_some(), |tensor| !tensor.output)
     }
 
-    /// Guard bands are whole, and inputs are as they were.
-    pub(super) fn check_untouched(&self) -> Outcome<()> {
-        let wrong = |reason: String| Err(Fault::kernel(Verdict::Wrong, reason));
-        for (name, size, allocation) in &self.memory {
-            if let Some(offset) = allocation.breach(self.layout.poison)? {
-                let (index, count) = (offset.div_euclid(*size as i64), allocation.buffer.bytes / size);
+    /// What the last call wrote, in dense form, if it wrote nothing else.
+    pub(super) fn outputs(&self) -> Outcome<Outputs> {
+        let output =
+            |(tensor, piece): (&Tensor, &Piece)| tensor.output.then(|| self.dense(tensor, piece)).transpose();
+        let outputs = self
+            .check_untouched()
+            .and_then(|()| self.instance.tensors.iter().zip(&self.pieces).map(output).collect());
+        outputs.map_err(|fault| fault.at(&self.stage.place))
+    }
+
+    fn dense(&self, tensor: &Tensor, piece: &Piece) -> Outcome<Rc<Allocation>> {
+        if tensor.strides.is_none() {
+            return Ok(piece.memory.clone());
+        }
+        let dense = self.kit.gather(tensor, piece.memory.buffer)?;
+        let whole = self.kit.spread(tensor, dense.buffer, self.layout.poison)?;
+        match self.kit.rig.device.first_difference(piece.memory.buffer, whole.buffer)? {
+            Some(offset) => wrong(format!(
+                "the kernel wrote into a gap between the strides of `{}`, {} elements from its start",
+                tensor.name,
+                offset / piece.element_bytes
+            )),
+            None => Ok(dense),
+        }
+    }
+
+    /// Guard bands are whole, and what is read-only is as it was.
+    fn check_untouched(&self) -> Outcome<()> {
+        for (index, Piece { name, element_bytes, memory, .. }) in self.pieces.iter().enumerate() {
+            if let Some(offset) = memory.breach(self.layout.poison)? {
+                let (index, count) =
+                    (offset.div_euclid(*element_bytes as i64), memory.buffer.bytes / element_bytes);
                 return wrong(format!(
                     "the kernel wrote outside `{name}`: to element {index}, and it has {count}"
                 ));
             }
-        }
-        for (index, tensor) in self.instance.tensors.iter().enumerate().filter(|(_, tensor)| !tensor.output) {
-            let Some(start) = self.start[index] else { continue };
-            if let Some(offset) = self.rig.device.first_difference(self.tensor(index), start)? {
-                let place = coordinates(&tensor.shape, offset / tensor.dtype.size());
-                return wrong(format!(
-                    "the kernel changed its input `{0}`, first at {0}{place}; use scratch for working space",
-                    tensor.name
-                ));
-            }
+            let Some(pristine) = self.pristine(index).filter(|_| self.is_read_only(index)) else { continue };
+            let Some(offset) = self.kit.rig.device.first_difference(memory.buffer, pristine)? else {
+                continue;
+            };
+            let element = offset / element_bytes;
+            return wrong(match self.instance.tensors.get(index) {
+                Some(tensor) => {
+                    let place = if tensor.strides.is_some() {
+                        format!(" + {element}")
+                    } else {
+                        coordinates(&tensor.shape, element)
+                    };
+                    format!(
+                        "the kernel changed its input `{name}`, first at {name}{place}; use scratch for working space"
+                    )
+                }
+                None => format!(
+                    "the kernel changed {name}[{element}], but what `prepare` wrote must serve every later call"
+                ),
+            });
         }
         Ok(())
     }

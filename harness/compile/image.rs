@@ -46,7 +46,7 @@ pub struct Kernel {
 }
 
 /// A kernel parameter, as the compiler sees it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Parameter {
     /// `element` is absent for `void`, vector types and structs.
@@ -55,12 +55,17 @@ pub enum Parameter {
     },
     Scalar(DType),
     TensorMap,
+    Struct {
+        bytes: usize,
+        /// Each with its offset. Those of inner structs and arrays are spliced in.
+        fields: Vec<(usize, Parameter)>,
+    },
     Other,
 }
 
 impl Parameter {
     /// Decodes a number from `include/kopt_parameters.h`.
-    pub(crate) fn from_code(code: u32) -> Self {
+    pub(super) fn from_code(code: u32) -> Self {
         let dtype = DType::from_index(code as usize % 100);
         match (code / 100, dtype) {
             (0, Some(dtype)) => Self::Scalar(dtype),

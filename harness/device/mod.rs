@@ -36,7 +36,7 @@ pub enum Placement {
 }
 
 /// A loaded [`Image`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Module(pub(crate) usize);
 
 #[derive(Debug, Clone)]
@@ -54,6 +54,21 @@ pub enum Argument {
         buffer: Buffer,
         layout: TensorMapLayout,
     },
+    Struct {
+        bytes: usize,
+        /// Pointers and values, each at its offset.
+        fields: Vec<(usize, Argument)>,
+    },
+}
+
+impl Argument {
+    /// Its fields with their offsets, or else itself.
+    pub(crate) fn parts(&self) -> Vec<(usize, &Self)> {
+        match self {
+            Self::Struct { fields, .. } => fields.iter().map(|(offset, field)| (*offset, field)).collect(),
+            _ => vec![(0, self)],
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -72,7 +87,7 @@ pub enum Reset {
 }
 
 /// One call of a kernel file: its resets, then the timed span of zeroing and launches.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Call {
     pub module: Module,
     pub resets: Vec<Reset>,
@@ -80,6 +95,10 @@ pub struct Call {
     pub launches: Vec<Launch>,
     /// A vendor library's call, in place of launches. Only a card can make it.
     pub library: Option<Gemm>,
+    /// The same call on other buffers. With any, [`Device::time`] times them all as one graph, and gives the mean.
+    pub rotation: Vec<Call>,
+    /// Asks a device whose blocks always run in one order for another.
+    pub backwards: bool,
 }
 
 /// `c = alpha * a * b + beta * c`, on row-major matrices.
@@ -146,6 +165,11 @@ pub trait Device {
     /// Traces a sample of the call, whose pointer arguments need only have a size: no memory backs
     /// them. Only the emulator can.
     fn survey(&self, call: &Call) -> Outcome<Survey>;
+
+    /// A handle by which another process can open a whole allocation, where the device has such handles.
+    fn share(&self, _buffer: Buffer) -> Option<Vec<u8>> {
+        None
+    }
 
     /// The milliseconds that it takes to send this many bytes from pinned host memory, and to fetch them.
     fn time_transfer(&self, _bytes: usize) -> Outcome<[f64; 2]> {

@@ -58,7 +58,7 @@ impl Ceilings {
             let arguments =
                 [buffer.address, count].map(|value| Argument::Value(value.to_le_bytes().into())).into();
             let launches = vec![Launch { kernel, geometry: Geometry::line(blocks, THREADS), arguments }];
-            let call = Call { module, resets: Vec::new(), zeroed: Vec::new(), launches, library: None };
+            let call = Call { module, launches, ..Call::default() };
             rig.device.time(&[&call; LAUNCHES]).map(|times| median(&times))
         };
         let (info, launch_ms) = (rig.device.info(), time(0, 1, 0)?);

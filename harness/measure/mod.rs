@@ -1,6 +1,7 @@
 //! How fast a kernel is, and whether it is faster than another.
 
 mod ceilings;
+mod counters;
 mod paired;
 mod race;
 mod roofline;
@@ -9,11 +10,13 @@ mod timing;
 mod yardsticks;
 
 pub use ceilings::Ceilings;
+pub use counters::{Counters, Report};
 pub(crate) use paired::compare;
 pub use paired::{Comparison, Standing};
 pub(crate) use race::{race, screen};
 pub use roofline::{Bound, Roofline};
+pub(crate) use statistics::weighted_mean;
 pub use statistics::{Ratio, geometric_mean};
 pub use timing::Sampling;
 pub(crate) use timing::time_checked;
-pub use yardsticks::{Transfer, Yardsticks};
+pub use yardsticks::{TorchTimes, Transfer, Yardsticks};

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::statistics::{Ratio, geometric_mean, median};
+use super::statistics::{Ratio, median, weighted_mean};
 use super::timing::{Sampling, time};
-use crate::check::{Bench, Check, Contender, Entrant, Fixture, Layout};
+use crate::check::{Bench, Check, Contender, Entrant, Fixture};
 use crate::random::{Random, fresh_seed};
-use crate::spec::Purpose;
+
 use crate::verdict::Outcome;
 
 /// With fewer, a bootstrap interval is too narrow to mean much.
@@ -29,29 +29,46 @@ pub struct Standing {
 }
 
 pub(crate) fn compare(bench: &Bench, entrants: &[Entrant]) -> Outcome<Comparison> {
-    let held = entrants.iter().map(|entrant| bench.contender(entrant)).collect::<Outcome<Vec<_>>>()?;
+    let held = entrants
+        .iter()
+        .filter(|entrant| !entrant.is_torch())
+        .map(|entrant| bench.contender(entrant))
+        .collect::<Outcome<Vec<_>>>()?;
     let programs: Vec<&dyn Contender> = held.iter().map(|contender| &**contender).collect();
     let mut random = Random::new(fresh_seed(), "comparison");
     bench.rig.host.begin(Check::Timing);
 
     // By kernel, then by case.
-    let mut samples = vec![vec![Vec::new(); bench.cases.len()]; programs.len()];
+    let mut samples = vec![vec![Vec::new(); bench.cases.len()]; entrants.len()];
     for case in &bench.cases {
-        let found = match bench.rig.emulated() {
+        let found: Vec<Vec<f64>> = match bench.rig.emulated() {
             true => programs
                 .iter()
                 .map(|program| Ok(vec![bench.survey(*program, case)?.memory_cost]))
                 .collect::<Outcome<_>>()?,
             false => interleave(bench, &programs, &*bench.fixture(case)?, bench.task.sampling, &mut random)?,
         };
-        samples.iter_mut().zip(found).for_each(|(cases, found)| cases[case.index] = found);
+        // PyTorch runs in another process, so its calls follow the others and are not among them.
+        let mut found = found.into_iter();
+        for (cases, entrant) in samples.iter_mut().zip(entrants) {
+            cases[case.index] = match entrant {
+                Entrant::Torch { compiled } => bench.time_torch(case, *compiled)?,
+                _ => found.next().unwrap_or_default(),
+            };
+        }
     }
 
-    let scored = |kernel: usize| -> Vec<&[f64]> {
-        let timed = bench.cases.iter().filter(|case| case.purpose == Purpose::Performance);
-        timed.map(|case| samples[kernel][case.index].as_slice()).collect()
+    let scored = |kernel: usize| -> Vec<(&[f64], f64)> {
+        bench
+            .task
+            .problem
+            .weights()
+            .map(|(case, weight)| (samples[kernel][case].as_slice(), weight))
+            .collect()
     };
-    let score = |kernel: usize| geometric_mean(scored(kernel).into_iter().map(median));
+    let score = |kernel: usize| {
+        weighted_mean(scored(kernel).into_iter().map(|(samples, weight)| (median(samples), weight)))
+    };
     let standing = |kernel: usize| Standing {
         score: score(kernel),
         case_scores: samples[kernel].iter().map(|samples| median(samples)).collect(),
@@ -61,7 +78,7 @@ pub(crate) fn compare(bench: &Bench, entrants: &[Entrant]) -> Outcome<Comparison
             false => Ratio::of(&scored(0), &scored(kernel), &mut random),
         },
     };
-    Ok(Comparison((0..programs.len()).map(standing).collect()))
+    Ok(Comparison((0..entrants.len()).map(standing).collect()))
 }
 
 /// The kernels share their tensors' memory, so that none gains from where a buffer happens to lie.
@@ -72,7 +89,7 @@ pub(super) fn interleave(
     sampling: Sampling,
     random: &mut Random,
 ) -> Outcome<Vec<Vec<f64>>> {
-    let first = bench.workspace(programs[0], fixture, Layout::USUAL)?;
+    let first = bench.timed_workspace(programs[0], fixture)?;
     let others =
         programs[1..].iter().map(|program| first.shared_with(*program)).collect::<Outcome<Vec<_>>>()?;
     let calls: Vec<_> = [&first].into_iter().chain(&others).map(|workspace| &workspace.call).collect();

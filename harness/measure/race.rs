@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::paired::interleave;
 use super::statistics::median;
 use super::timing::{Sampling, time};
-use crate::check::{Bench, Contender, Layout, Listed, Subject};
+use crate::check::{Bench, Contender, Listed, Subject};
 use crate::random::{Random, fresh_seed};
 use crate::verdict::Outcome;
 
@@ -20,11 +20,11 @@ fn listed(bench: &Bench, case: usize) -> Outcome<&Listed> {
 /// Checks the kernel on one case, and returns the least of a few times.
 pub(crate) fn screen(bench: &Bench, source: &str, case: usize, leader_ms: Option<f64>) -> Outcome<f64> {
     let (program, fixture) = (bench.program(source)?, bench.fixture(listed(bench, case)?)?);
-    let workspace = bench.workspace(&*program, &fixture, Layout::USUAL)?;
+    let workspace = bench.timed_workspace(&*program, &fixture)?;
     // The first launch of a module pays for loading its code, so it is checked but is never the only time.
     let calls = [&workspace.call; 2];
     let first = bench.rig.watched(fixture.recipe.stage(Subject::Candidate), |device| device.time(&calls))?;
-    bench.verify(&fixture, &workspace).map_err(|fault| fault.at(&fixture.recipe.place))?;
+    bench.verify(&fixture, &workspace)?;
     let least = first.into_iter().fold(f64::MAX, f64::min);
     let more = if leader_ms.is_some_and(|leader| least > HOPELESS * leader) { 0 } else { QUICK_LAUNCHES };
     Ok(time(bench, &fixture, &vec![&workspace.call; more], least)?.into_iter().fold(least, f64::min))

@@ -19,7 +19,7 @@ pub enum Bound {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Roofline {
-    /// Counts each tensor once, or twice if it is in-out.
+    /// Counts the workload's `bytes`, or else each tensor once, or twice if it is in-out.
     pub gb_per_s: f64,
     /// Absent if the workload states no `flops`.
     pub tflops: Option<f64>,
@@ -39,11 +39,7 @@ impl Roofline {
         ceilings: &Ceilings,
         millis: f64,
     ) -> Self {
-        let bytes = instance
-            .tensors
-            .iter()
-            .map(|tensor| tensor.bytes() * (1 + usize::from(tensor.output && tensor.data.is_some())))
-            .sum::<usize>() as f64;
+        let bytes = instance.traffic();
         let (flops, tensor) = (
             flops.map(|flops| flops as f64),
             ceilings.tensor_tflops.unwrap_or(0.0).max(ceilings.float32_tflops),
@@ -71,7 +67,8 @@ impl Roofline {
         let terms = [
             (Bound::Memory, memory),
             (Bound::Arithmetic, arithmetic(tflops)),
-            (Bound::Latency, ceilings.launch_ms),
+            // What an empty launch takes is mostly its events, which a graph does without.
+            (Bound::Latency, if instance.timing.is_usual() { ceilings.launch_ms } else { 0.0 }),
         ];
         let (bound, floor) =
             terms.into_iter().fold(terms[0], |most, term| if term.1 > most.1 { term } else { most });
@@ -108,9 +105,18 @@ mod tests {
             rtol: None,
             atol: None,
             probe: true,
+            strides: None,
+            align: 16,
+            constant: false,
+            valid_length: None,
         };
         let found = Roofline::new(
-            &Instance { scalars: Default::default(), tensors: vec![in_out] },
+            &Instance {
+                scalars: Default::default(),
+                tensors: vec![in_out],
+                stated_bytes: None,
+                timing: Default::default(),
+            },
             Some(flops),
             precision,
             &ceilings,

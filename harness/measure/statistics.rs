@@ -12,9 +12,15 @@ const EMULATED_MARGIN: f64 = 2.0;
 
 /// NaN for no values.
 pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (sum, count) =
-        values.into_iter().fold((0.0, 0.0), |(sum, count), value: f64| (sum + value.ln(), count + 1.0));
-    (sum / count).exp()
+    weighted_mean(values.into_iter().map(|value| (value, 1.0)))
+}
+
+/// The geometric mean of values with their weights.
+pub(crate) fn weighted_mean(values: impl IntoIterator<Item = (f64, f64)>) -> f64 {
+    let (sum, total) = values.into_iter().fold((0.0, 0.0), |(sum, total), (value, weight): (f64, f64)| {
+        (sum + weight * value.ln(), total + weight)
+    });
+    (sum / total).exp()
 }
 
 /// NaN for no values.
@@ -36,17 +42,22 @@ pub struct Ratio {
 }
 
 impl Ratio {
-    /// From each kernel's samples, by case. The interval is a percentile bootstrap. It resamples the two
+    /// From each kernel's samples and weight, by case. The interval is a percentile bootstrap. It resamples the two
     /// kernels apart, so drift that interleaving gave them both widens it and cannot narrow it.
-    pub(super) fn of(ours: &[&[f64]], theirs: &[&[f64]], random: &mut Random) -> Self {
-        let mut resampled = |cases: &[&[f64]]| {
-            geometric_mean(cases.iter().map(|samples| {
-                median(&samples.iter().map(|_| samples[random.index(samples.len())]).collect::<Vec<_>>())
+    pub(super) fn of(ours: &[(&[f64], f64)], theirs: &[(&[f64], f64)], random: &mut Random) -> Self {
+        let mut resampled = |cases: &[(&[f64], f64)]| {
+            weighted_mean(cases.iter().map(|(samples, weight)| {
+                (
+                    median(&samples.iter().map(|_| samples[random.index(samples.len())]).collect::<Vec<_>>()),
+                    *weight,
+                )
             }))
         };
         let mut ratios: Vec<f64> = (0..RESAMPLES).map(|_| resampled(theirs) / resampled(ours)).collect();
         ratios.sort_unstable_by(f64::total_cmp);
-        let score = |cases: &[&[f64]]| geometric_mean(cases.iter().map(|samples| median(samples)));
+        let score = |cases: &[(&[f64], f64)]| {
+            weighted_mean(cases.iter().map(|(samples, weight)| (median(samples), *weight)))
+        };
         let speedup = score(theirs) / score(ours);
         Self {
             speedup,
@@ -88,7 +99,7 @@ mod tests {
                 (0..100).map(sample).collect()
             };
             let (ours, theirs) = (samples(1.0 / true_speedup), samples(1.0));
-            Ratio::of(&[&ours], &[&theirs], &mut random).wins()
+            Ratio::of(&[(&ours, 1.0)], &[(&theirs, 1.0)], &mut random).wins()
         };
         (0..100).filter(|_| trial()).count()
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::statistics::median;
-use crate::check::{Bench, Contender, Fixture, Layout, Subject};
+use crate::check::{Bench, Contender, Fixture, Subject};
 use crate::device::Call;
 use crate::random::{Random, fresh_seed};
 use crate::verdict::Outcome;
@@ -31,6 +31,7 @@ impl Sampling {
 /// Times calls under a deadline that grows with their number, given the slowest one's time so far.
 pub(super) fn time(bench: &Bench, fixture: &Fixture, calls: &[&Call], millis: f64) -> Outcome<Vec<f64>> {
     let mut times = Vec::new();
+    let millis = millis * calls.iter().map(|call| 1 + call.rotation.len()).max().unwrap_or(1) as f64;
     for batch in calls.chunks(((1e3 / millis) as usize).clamp(1, MAX_BATCH)) {
         let mut stage = fixture.recipe.stage(Subject::Candidate);
         stage.place += ", while it was timed";
@@ -40,17 +41,18 @@ pub(super) fn time(bench: &Bench, fixture: &Fixture, calls: &[&Call], millis: f6
     Ok(times)
 }
 
-/// The median in milliseconds, and how many launches it is over.
-pub(crate) fn time_checked(
-    bench: &Bench,
-    program: &dyn Contender,
-    fixture: &Fixture,
-) -> Outcome<(f64, usize)> {
-    let workspace = bench.workspace(program, fixture, Layout::USUAL)?;
-    let call = &workspace.call;
-    let first = time(bench, fixture, &[call], 1e3)?[0];
+pub(crate) struct Timed {
+    /// The median.
+    pub(crate) millis: f64,
+    pub(crate) launches: usize,
+    pub(crate) prepare_ms: Option<f64>,
+}
+
+pub(crate) fn time_checked(bench: &Bench, program: &dyn Contender, fixture: &Fixture) -> Outcome<Timed> {
+    let mut workspace = bench.timed_workspace(program, fixture)?;
+    let first = time(bench, fixture, &[&workspace.call], 1e3)?[0];
     let Sampling { warmup, launches } = bench.task.sampling.for_latency(first, 3);
-    time(bench, fixture, &vec![call; warmup.saturating_sub(1)], first)?;
+    time(bench, fixture, &vec![&workspace.call; warmup.saturating_sub(1)], first)?;
 
     let mut random = Random::new(fresh_seed(), "checked launches");
     let mut stops: Vec<usize> =
@@ -59,12 +61,13 @@ pub(crate) fn time_checked(
     stops.dedup();
     let mut samples = Vec::new();
     for stop in stops {
-        samples.extend(time(bench, fixture, &vec![call; stop - samples.len()], first)?);
-        bench
-            .verify(fixture, &workspace)
-            .map_err(|fault| fault.at(format!("{}, timed launch {stop}", fixture.recipe.place)))?;
+        samples.extend(time(bench, fixture, &vec![&workspace.call; stop - samples.len()], first)?);
+        workspace.stage.place = format!("{}, timed launch {stop}", fixture.recipe.place);
+        bench.verify(fixture, &workspace)?;
     }
-    Ok((median(&samples), launches))
+    let prepare =
+        workspace.preparation.as_ref().map(|call| time(bench, fixture, &[call; 3], 1e3)).transpose()?;
+    Ok(Timed { millis: median(&samples), launches, prepare_ms: prepare.map(|times| median(&times)) })
 }
 
 #[cfg(test)]

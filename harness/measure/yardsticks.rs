@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::statistics::median;
 use super::timing::time_checked;
-use super::{Ceilings, geometric_mean};
+use super::{Ceilings, weighted_mean};
 use crate::check::{Bench, Entrant, Layout};
-use crate::spec::{Purpose, Tensor};
+use crate::spec::Tensor;
 use crate::verdict::Outcome;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,7 +16,29 @@ pub struct Yardsticks {
     pub transfers: Vec<Transfer>,
     /// The vendor baseline's time in each case, and then their geometric mean. Empty if there is none.
     pub vendor_ms: Vec<f64>,
+    /// Where the reference is PyTorch code that could be timed.
+    #[serde(default)]
+    pub torch: Option<TorchTimes>,
     pub warnings: Vec<String>,
+}
+
+/// Each as `vendor_ms`, which is the faster of the two.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TorchTimes {
+    pub eager_ms: Vec<f64>,
+    /// Empty if `torch.compile` failed.
+    pub compiled_ms: Vec<f64>,
+    pub tf32: bool,
+}
+
+impl Yardsticks {
+    /// The baseline that `vendor_ms` is of, given the one that the workload names.
+    pub fn vendor(&self, named: Option<&Entrant>) -> Option<Entrant> {
+        let torch =
+            self.torch.as_ref().map(|torch| Entrant::Torch { compiled: torch.eager_ms != self.vendor_ms });
+        let named = named.filter(|_| !self.vendor_ms.is_empty())?;
+        torch.filter(|_| named.is_torch()).or(Some(named.clone()))
+    }
 }
 
 /// From and to pinned host memory, which is the best case.
@@ -42,18 +65,18 @@ impl Bench {
 
     /// A baseline is checked and timed exactly as a candidate is, since one that computes something else proves nothing.
     pub(crate) fn time_vendor(&self, vendor: &Entrant) -> Outcome<Vec<f64>> {
-        let (contender, mut times) = (self.contender(vendor)?, vec![0.0; self.cases.len()]);
+        let mut times = vec![0.0; self.cases.len()];
         for case in &self.cases {
+            if let Entrant::Torch { compiled } = vendor {
+                times[case.index] = median(&self.time_torch(case, *compiled)?);
+                continue;
+            }
+            let contender = self.contender(vendor)?;
             let fixture = self.fixture(case)?;
             self.trial(&*contender, &fixture, Layout::USUAL, "")?;
-            times[case.index] = time_checked(self, &*contender, &fixture)?.0;
+            times[case.index] = time_checked(self, &*contender, &fixture)?.millis;
         }
-        let scored = self
-            .cases
-            .iter()
-            .filter(|case| case.purpose == Purpose::Performance)
-            .map(|case| times[case.index]);
-        let mean = geometric_mean(scored);
+        let mean = weighted_mean(self.task.problem.weights().map(|(case, weight)| (times[case], weight)));
         times.push(mean);
         Ok(times)
     }

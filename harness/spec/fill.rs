@@ -9,8 +9,14 @@ use super::expr::Lookup;
 use super::text::{comma_separated, parenthesized};
 use super::{DType, Expr, suggestion};
 
-const FORMS: [&str; 5] =
-    ["normal(mean, std)", "uniform(lo, hi)", "integers(lo, hi)", "constant(v)", "bernoulli(p)"];
+const FORMS: [&str; 6] = [
+    "normal(mean, std)",
+    "uniform(lo, hi)",
+    "integers(lo, hi)",
+    "constant(v)",
+    "bernoulli(p)",
+    "permutation(n)",
+];
 
 /// A recipe as a workload states it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -21,6 +27,7 @@ pub enum Fill {
     Integers { lo: Expr, hi: Expr },
     Constant(f64),
     Bernoulli(f64),
+    Permutation(Expr),
 }
 
 /// A recipe for one case.
@@ -43,12 +50,14 @@ pub enum Data {
     Constant(u64),
     /// The chance of a 1, and otherwise 0.
     Bernoulli(f64),
+    /// Different whole numbers under this one, in random order.
+    Permutation(u64),
     /// Raw bytes, named by their hash.
     Blob(String),
 }
 
 impl Fill {
-    pub(super) fn resolve(&self, dtype: DType, lookup: Lookup) -> Result<Data> {
+    pub(super) fn resolve(&self, dtype: DType, elements: usize, lookup: Lookup) -> Result<Data> {
         let fits = |value: f64| {
             dtype.integer_range().is_none_or(|(lo, hi)| (lo as f64..=hi as f64).contains(&value))
         };
@@ -56,6 +65,15 @@ impl Fill {
             Self::Normal { mean, std } => Data::Normal { mean, std },
             Self::Uniform { lo, hi } => Data::Uniform { lo, hi },
             Self::Bernoulli(chance) => Data::Bernoulli(chance),
+            Self::Permutation(ref count) => {
+                let count = count.eval(lookup)?;
+                ensure!(
+                    count >= elements as i64,
+                    "`{self}` has {count} values here, too few for {elements} elements"
+                );
+                ensure!(fits((count - 1).max(0) as f64), "`{self}` has values that do not fit in {dtype}");
+                Data::Permutation(count as u64)
+            }
             Self::Constant(value) => {
                 ensure!(fits(value), "{value} does not fit in {dtype}");
                 Data::Constant(value.to_bits())
@@ -93,7 +111,10 @@ impl TryFrom<String> for Fill {
             ("integers", [lo, hi]) => Self::Integers { lo: lo.parse()?, hi: hi.parse()? },
             ("constant", [value]) => Self::Constant(number(value)?),
             ("bernoulli", [chance]) => Self::Bernoulli(number(chance)?),
-            ("normal" | "uniform" | "integers" | "constant" | "bernoulli", _) => bail!(malformed()),
+            ("permutation", [count]) => Self::Permutation(count.parse()?),
+            ("normal" | "uniform" | "integers" | "constant" | "bernoulli" | "permutation", _) => {
+                bail!(malformed())
+            }
             (name, _) => {
                 bail!(
                     "unknown fill `{name}`{}",
@@ -130,6 +151,7 @@ impl fmt::Display for Fill {
             Self::Integers { lo, hi } => write!(f, "integers({lo}, {hi})"),
             Self::Constant(value) => write!(f, "constant({value})"),
             Self::Bernoulli(chance) => write!(f, "bernoulli({chance})"),
+            Self::Permutation(count) => write!(f, "permutation({count})"),
         }
     }
 }

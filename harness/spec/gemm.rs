@@ -16,7 +16,7 @@ impl GemmForm {
     /// Shapes only suggest a product, so cuBLAS's output must still be checked against the reference.
     pub fn of(problem: &Problem) -> Result<Self> {
         Self::find(problem).context(
-            "cuBLAS can be the baseline only of one matrix product: two inputs shaped [M, K] and [K, N], either \
+            "cuBLAS can be the baseline only of one matrix product: two dense inputs shaped [M, K] and [K, N], either \
              perhaps transposed, an output shaped [M, N], and perhaps scalars named alpha and beta\n\
              help: name a .cu file as the baseline instead, or none",
         )
@@ -30,7 +30,8 @@ impl GemmForm {
                 .cases
                 .iter()
                 .any(|case| case.tensors.get(&tensor.name).is_some_and(|spec| spec.shape.is_some()));
-            (tensor.dtype.is_float() && !restated).then_some(())?;
+            let is_strided = problem.specs_of(&tensor.name).any(|spec| spec.strides.is_some());
+            (tensor.dtype.is_float() && !restated && !is_strided).then_some(())?;
             if tensor.role == Role::Input { &mut inputs } else { &mut outputs }.push((index, [rows, cols]));
         }
         let (&[first, second], &[(c, [m, n])]) = (&inputs[..], &outputs[..]) else { return None };

@@ -3,16 +3,23 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Case, DType, Data, Fill, Number, Operand, Problem, Role, Scalars, TensorSpec, suggestion};
+use super::expr::Lookup;
+use super::{
+    Case, DType, Data, Expr, Fill, Number, Operand, Problem, Role, Scalars, TensorSpec, Timing, suggestion,
+};
 
 /// Far past any card, and low enough that sums of sizes cannot overflow.
 const MAX_TENSOR_BYTES: usize = 1 << 44;
+pub const USUAL_ALIGN: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     pub scalars: Scalars,
     /// In the signature's order.
     pub tensors: Vec<Tensor>,
+    /// The workload's `bytes`.
+    pub stated_bytes: Option<i64>,
+    pub timing: Timing,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,21 +33,54 @@ pub struct Tensor {
     pub rtol: Option<f64>,
     pub atol: Option<f64>,
     pub probe: bool,
+    /// In elements. Absent for a dense, row-major tensor.
+    pub strides: Option<Vec<usize>>,
+    pub align: usize,
+    pub constant: bool,
+    pub valid_length: Option<String>,
 }
 
 impl Tensor {
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self.data, Some(Data::Blob(_)))
+    }
+
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
     }
 
+    /// Of its elements alone.
     pub fn bytes(&self) -> usize {
         self.elements() * self.dtype.size()
+    }
+
+    /// The elements from its first to its last, gaps included.
+    pub fn span(&self) -> usize {
+        match &self.strides {
+            Some(strides) if self.elements() > 0 => {
+                self.shape.iter().zip(strides).map(|(extent, stride)| (extent - 1) * stride).sum::<usize>()
+                    + 1
+            }
+            _ => self.elements(),
+        }
+    }
+
+    pub fn span_bytes(&self) -> usize {
+        self.span() * self.dtype.size()
     }
 }
 
 impl Instance {
+    /// The memory that a kernel is given.
     pub fn bytes(&self) -> usize {
-        self.tensors.iter().map(Tensor::bytes).sum()
+        self.tensors.iter().map(Tensor::span_bytes).sum()
+    }
+
+    /// The least that a call moves: as the workload states it, or each tensor once, and twice if it is in-out.
+    pub fn traffic(&self) -> f64 {
+        let moved =
+            |tensor: &Tensor| tensor.bytes() * (1 + usize::from(tensor.output && tensor.data.is_some()));
+        self.stated_bytes.map_or(self.tensors.iter().map(moved).sum::<usize>() as f64, |bytes| bytes as f64)
     }
 }
 
@@ -53,6 +93,38 @@ pub(super) fn integer(scalars: &Scalars, name: &str) -> Result<i64> {
     }
 }
 
+/// `None` if they come to a dense, row-major tensor.
+fn evaluate_strides(stated: &[Expr], shape: &[usize], lookup: Lookup) -> Result<Option<Vec<usize>>> {
+    ensure!(
+        stated.len() == shape.len(),
+        "it has {} extents and {} strides; give one for each",
+        shape.len(),
+        stated.len()
+    );
+    let evaluate = |stride: &Expr| {
+        let value = stride.eval(lookup)?;
+        usize::try_from(value).ok().with_context(|| format!("its stride `{stride}` is {value}"))
+    };
+    let strides = stated.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
+    if shape.contains(&0) {
+        return Ok(None);
+    }
+    let mut axes: Vec<(usize, usize)> =
+        strides.iter().copied().zip(shape.iter().copied()).filter(|(_, extent)| *extent > 1).collect();
+    let in_order = axes.is_sorted_by(|outer, inner| outer >= inner);
+    axes.sort_unstable();
+    let mut span = 1;
+    for (stride, extent) in axes {
+        ensure!(
+            stride >= span,
+            "with the shape {shape:?} and the strides {strides:?}, its elements overlap; see to it with `constraints`"
+        );
+        span = span.saturating_add(stride.saturating_mul(extent - 1));
+    }
+    ensure!(span <= MAX_TENSOR_BYTES / 8, "its strides span more than 2⁴¹ elements; use smaller scalars");
+    Ok((!in_order || span > shape.iter().product()).then_some(strides))
+}
+
 impl Problem {
     pub fn instance(&self, case: &Case) -> Result<Instance> {
         let mut scalars = Scalars::new();
@@ -62,12 +134,17 @@ impl Problem {
             scalars
                 .insert(name.clone(), value.convert(*dtype).map_err(|cause| anyhow!("`{name}`: {cause}"))?);
         }
+        if let Some(broken) = self.broken_constraint(&scalars)? {
+            bail!("the constraint `{broken}` does not hold");
+        }
         let tensor = |operand: &Operand| {
             self.tensor(operand, case, &scalars)
                 .map_err(|cause| anyhow!("tensor `{}`: {cause}", operand.name))
         };
         let tensors = self.signature.tensors().map(tensor).collect::<Result<_>>()?;
-        Ok(Instance { scalars, tensors })
+        let stated_bytes = self.bytes.as_ref().map(|bytes| bytes.eval(&|name| integer(&scalars, name)));
+        let stated_bytes = stated_bytes.transpose().map_err(|cause| anyhow!("bytes: {cause}"))?;
+        Ok(Instance { scalars, tensors, stated_bytes, timing: case.timing })
     }
 
     /// The case's arithmetic, if the workload states it.
@@ -92,13 +169,16 @@ impl Problem {
             shape.push(value);
         }
 
+        let stated = specs.iter().find_map(|spec| spec.strides.as_deref());
+        let strides = stated.map(|strides| evaluate_strides(strides, &shape, &lookup)).transpose()?.flatten();
+        let elements = shape.iter().product();
         let blob = case.blobs().find(|(tensor, _)| tensor == name);
         let data = match (blob, specs.iter().find_map(|spec| spec.fill.as_ref())) {
             (Some((_, hash)), _) => Some(Data::Blob(hash.into())),
-            (None, Some(fill)) => Some(fill.resolve(*dtype, &lookup)?),
+            (None, Some(fill)) => Some(fill.resolve(*dtype, elements, &lookup)?),
             (None, None) if *role == Role::Output => None,
             (None, None) if dtype.is_float() => {
-                Some(Fill::Normal { mean: 0.0, std: 1.0 }.resolve(*dtype, &lookup)?)
+                Some(Fill::Normal { mean: 0.0, std: 1.0 }.resolve(*dtype, elements, &lookup)?)
             }
             (None, None) => bail!("an integer input needs a `fill`, such as \"integers(0, 256)\""),
         };
@@ -111,6 +191,10 @@ impl Problem {
             rtol: specs.iter().find_map(|spec| spec.rtol),
             atol: specs.iter().find_map(|spec| spec.atol),
             probe: specs.iter().find_map(|spec| spec.probe).unwrap_or(true),
+            strides,
+            align: specs.iter().find_map(|spec| spec.align).unwrap_or(USUAL_ALIGN),
+            constant: specs.iter().find_map(|spec| spec.constant).unwrap_or(false),
+            valid_length: specs.iter().find_map(|spec| spec.valid_length.clone()),
         })
     }
 }

@@ -17,6 +17,18 @@ pub struct Problem {
     pub ranges: IndexMap<String, Range>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flops: Option<Expr>,
+    /// The least that one call must move, where that is not each tensor once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<Expr>,
+    /// What holds between the scalars of every shape.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub constraints: Vec<Expr>,
+    /// A kernel file that gives the filled tensors their structure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
+    /// A kernel file that turns all right outputs into the same one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canonical: Option<String>,
     pub cases: Vec<Case>,
 }
 
@@ -24,6 +36,21 @@ impl Problem {
     /// The newest version of the format.
     pub const fn format() -> u32 {
         1
+    }
+
+    /// All that is said of a tensor: in each case, and then in general.
+    pub fn specs_of(&self, tensor: &str) -> impl Iterator<Item = &TensorSpec> {
+        self.cases
+            .iter()
+            .map(|case| &case.tensors)
+            .chain([&self.tensors])
+            .filter_map(move |specs| specs.get(tensor))
+    }
+
+    /// The index and the weight of each case that is scored.
+    pub fn weights(&self) -> impl Iterator<Item = (usize, f64)> {
+        let timed = self.cases.iter().enumerate().filter(|(_, case)| case.purpose == Purpose::Performance);
+        timed.map(|(index, case)| (index, case.weight()))
     }
 }
 
@@ -42,6 +69,18 @@ pub struct TensorSpec {
     /// `false` keeps hidden probes from changing the values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probe: Option<bool>,
+    /// In elements, one for each extent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strides: Option<Vec<Expr>>,
+    /// In bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub align: Option<usize>,
+    /// The same in every call, so that a `prepare` launch may read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub constant: Option<bool>,
+    /// The integer tensor that says how many elements count: in all, or in each row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub valid_length: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -93,9 +132,34 @@ pub struct Case {
     pub tensors: IndexMap<String, TensorSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_summary: Option<String>,
+    /// In the score's geometric mean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
+    #[serde(skip_serializing_if = "Timing::is_usual")]
+    pub timing: Timing,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Timing {
+    /// Each call between two events.
+    #[default]
+    Events,
+    /// Many calls on buffers of their own, as one CUDA graph between two events.
+    Graph,
+}
+
+impl Timing {
+    pub fn is_usual(&self) -> bool {
+        *self == Self::Events
+    }
 }
 
 impl Case {
+    pub fn weight(&self) -> f64 {
+        self.weight.unwrap_or(1.0)
+    }
+
     pub fn summary(&self) -> String {
         self.size_summary.clone().unwrap_or_else(|| describe_scalars(&self.scalars))
     }

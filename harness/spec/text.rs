@@ -56,6 +56,23 @@ pub fn words(code: &str) -> impl Iterator<Item = &str> {
     code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
+/// The words of a preprocessor line, starting with the directive's name.
+pub fn directive(line: &str) -> Option<Vec<&str>> {
+    line.trim_start().strip_prefix('#').map(|rest| words(rest).collect())
+}
+
+/// Each word, and each character of punctuation, with its offset.
+pub fn tokens(code: &str) -> impl Iterator<Item = (&str, usize)> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let rest = code[end..].trim_start();
+        let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let (token, start) = (&rest[..word.max(rest.chars().next()?.len_utf8())], code.len() - rest.len());
+        end = start + token.len();
+        Some((token, start))
+    })
+}
+
 /// Splits `(inside) after` at the parenthesis that closes the first.
 pub(crate) fn parenthesized(text: &str) -> Option<(&str, &str)> {
     let text = text.trim_start().strip_prefix('(')?;
@@ -63,7 +80,7 @@ pub(crate) fn parenthesized(text: &str) -> Option<(&str, &str)> {
     Some((&text[..close], text[close + 1..].trim_start()))
 }
 
-/// Splits at the commas that no parenthesis encloses. Blank text has no items.
+/// Splits at the commas that no parenthesis or brace encloses. Blank text has no items.
 pub(crate) fn comma_separated(text: &str) -> Vec<&str> {
     let mut ends: Vec<usize> =
         outside_parentheses(text).filter(|(_, c)| *c == ',').map(|(at, _)| at).collect();
@@ -76,8 +93,8 @@ fn outside_parentheses(text: &str) -> impl Iterator<Item = (usize, char)> {
     text.char_indices().filter(move |(_, c)| {
         let outside = depth == 0;
         match c {
-            '(' => depth += 1,
-            ')' => depth = depth.saturating_sub(1),
+            '(' | '{' => depth += 1,
+            ')' | '}' => depth = depth.saturating_sub(1),
             _ => {}
         }
         outside

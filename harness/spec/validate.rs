@@ -3,10 +3,14 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
 
-use super::{Case, Number, Operand, Problem, Purpose, Range, TensorSpec, suggestion};
+use super::{Case, Instance, Number, Operand, Plan, Problem, Purpose, Range, TensorSpec, suggestion};
 
 const MAX_CASES: usize = 256;
 const MAX_RANK: usize = 16;
+/// As many as `check/strided.cu` takes.
+const MAX_STRIDED_RANK: usize = 6;
+/// What every allocation has.
+const MAX_ALIGN: usize = 256;
 
 impl Problem {
     /// An error starts with the place, such as `cases[1]: `.
@@ -20,6 +24,10 @@ impl Problem {
         self.check_tensors(&self.tensors)?;
         for (name, range) in &self.ranges {
             self.check_range(name, range).map_err(|cause| anyhow!("ranges.{name}: {cause}"))?;
+        }
+        for (field, source) in [("setup", &self.setup), ("canonical", &self.canonical)] {
+            let parsed = source.iter().try_for_each(|source| Plan::parse(source, &self.signature).map(drop));
+            parsed.map_err(|cause| anyhow!("{field}: {cause}"))?;
         }
         Self::check_case_count(self.cases.len())?;
         ensure!(
@@ -42,7 +50,17 @@ impl Problem {
 
     fn check_tensors(&self, specs: &IndexMap<String, TensorSpec>) -> Result<()> {
         for (name, spec) in specs {
-            find(name, "tensor", self.signature.tensors()).map_err(|cause| anyhow!("tensors: {cause}"))?;
+            let tensor = find(name, "tensor", self.signature.tensors())
+                .map_err(|cause| anyhow!("tensors: {cause}"))?;
+            let size = tensor.dtype.size();
+            ensure!(
+                spec.align.is_none_or(|align| align.is_power_of_two() && (size..=MAX_ALIGN).contains(&align)),
+                "tensors.{name}.align: it counts bytes, and must be a power of two from {size} to {MAX_ALIGN}"
+            );
+            ensure!(
+                spec.strides.as_ref().is_none_or(|strides| strides.len() <= MAX_STRIDED_RANK),
+                "tensors.{name}.strides: a strided tensor has at most {MAX_STRIDED_RANK} dimensions"
+            );
             let rank = spec.shape.as_ref().map_or(0, Vec::len);
             ensure!(rank <= MAX_RANK, "tensors.{name}.shape: it has more than {MAX_RANK} dimensions");
             for (field, value) in [("rtol", spec.rtol), ("atol", spec.atol)] {
@@ -69,6 +87,34 @@ impl Problem {
         }
     }
 
+    /// Of `constant` and `valid_length`.
+    fn check_roles(&self, Instance { tensors, .. }: &Instance) -> Result<()> {
+        ensure!(
+            !tensors.iter().any(|tensor| tensor.constant)
+                || tensors.iter().any(|tensor| tensor.data.is_some() && !tensor.constant),
+            "every input is `constant`, so a kernel could do all of its work untimed"
+        );
+        for tensor in tensors {
+            let name = &tensor.name;
+            ensure!(!(tensor.constant && tensor.output), "`{name}` is an output, so it cannot be `constant`");
+            let Some(counter) = &tensor.valid_length else { continue };
+            let operand = find(counter, "tensor", self.signature.tensors())
+                .map_err(|cause| anyhow!("{name}.valid_length: {cause}"))?;
+            ensure!(tensor.output, "`{name}` is an input, and only an output has a `valid_length`");
+            let rows: usize = tensor.shape.iter().rev().skip(1).product();
+            let fits = tensors.iter().any(|found| {
+                found.name == *counter
+                    && found.valid_length.is_none()
+                    && [1, rows].contains(&found.elements())
+            });
+            ensure!(
+                fits && !operand.dtype.is_float(),
+                "{name}.valid_length: `{counter}` must be an integer tensor with no valid length of its own, and with one element, or one for each of the {rows} rows"
+            );
+        }
+        Ok(())
+    }
+
     fn check_case(&self, case: &Case) -> Result<()> {
         self.check_tensors(&case.tensors)?;
         case.scalars.keys().try_for_each(|name| find(name, "scalar", self.signature.scalars()).map(drop))?;
@@ -85,6 +131,12 @@ impl Problem {
                 );
             }
         }
+        ensure!(
+            case.weight() > 0.0 && case.weight() <= 1e15,
+            "`weight` must be above 0 and at most 1e15; a case that should not count is a correctness case"
+        );
+        ensure!(instance.stated_bytes.is_none_or(|bytes| bytes > 0), "`bytes` must be above 0");
+        self.check_roles(&instance)?;
         let writes = instance.tensors.iter().any(|tensor| tensor.output && tensor.elements() > 0);
         ensure!(writes, "every output is empty, so there is nothing to check\nhelp: use larger scalars");
         Ok(())

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::Worker;
+use super::client::SUSPECT;
 use crate::check::Entrant;
 use crate::evaluation::Evaluation;
 use crate::measure::Ratio;
@@ -53,6 +54,8 @@ impl Worker {
         let mut evaluation = self.check(source)?;
         if evaluation.score().is_some() {
             evaluation.add_probes(probed);
+            evaluation.adopt_counts(earlier);
+            evaluation.warnings.extend(evaluation.suspect().then(|| SUSPECT.into()));
             evaluation.probe_seconds = earlier.probe_seconds;
         }
         self.challenge(source.into(), evaluation, holder)

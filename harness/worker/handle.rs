@@ -2,14 +2,17 @@
 
 use std::path::Path;
 use std::process::ChildStdin;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::orders::ToRunner;
 use super::process::{self, Owned};
-use super::protocol::{ToRunner, lines, send};
+use super::wire::{lines, send};
+
+const POLL: Duration = Duration::from_millis(100);
 
 pub(super) struct Runner {
     process: Owned,
@@ -39,7 +42,16 @@ impl Runner {
         let _ = send(&mut self.stdin, message);
     }
 
-    /// Whether it was killed from outside, as by a user or for lack of memory.
+    /// The limit is counted in polls, so that the time for which a scheduler suspends the job is no hang.
+    pub(super) fn next_line(&self, limit: Duration) -> Result<Vec<u8>, RecvTimeoutError> {
+        let polls = limit.div_duration_f64(POLL).ceil() as u64;
+        let mut answers = (0..polls).map(|_| self.lines.recv_timeout(POLL));
+        answers
+            .find(|answer| *answer != Err(RecvTimeoutError::Timeout))
+            .unwrap_or(Err(RecvTimeoutError::Timeout))
+    }
+
+    /// Whether it was killed from outside, as by a user, a scheduler or for lack of memory.
     pub(super) fn was_killed(&mut self) -> bool {
         self.process.wait_for(Duration::from_secs(2)).is_some_and(process::is_kill)
     }

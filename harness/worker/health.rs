@@ -20,6 +20,7 @@ pub(super) struct Health {
 }
 
 struct Reading {
+    /// All of kopt's count as one, since they take turns.
     processes: usize,
     reasons: ThrottleReasons,
     megahertz: u32,
@@ -46,13 +47,27 @@ impl Health {
         };
         self.last = Some(Instant::now());
         let reading = Reading {
-            processes: gpu.running_compute_processes().map_or(0, |processes| processes.len()),
+            processes: gpu.running_compute_processes().map_or(0, |processes| {
+                let kopts = processes.iter().filter(|process| is_kopt(process.pid)).count();
+                processes.len() - kopts.saturating_sub(1)
+            }),
             reasons: gpu.current_throttle_reasons().unwrap_or(ThrottleReasons::empty()),
             megahertz: gpu.clock_info(Clock::SM).unwrap_or(0),
             max_megahertz: gpu.max_clock_info(Clock::SM).unwrap_or(0),
         };
         reading.warnings()
     }
+}
+
+/// Or a child of one, as PyTorch is. False where that cannot be seen, as from inside some containers.
+fn is_kopt(process: u32) -> bool {
+    let runs_kopt = |id: &str| {
+        let theirs = std::fs::read_link(format!("/proc/{id}/exe")).ok();
+        theirs.is_some() && theirs == std::env::current_exe().ok()
+    };
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
+    runs_kopt(&process.to_string()) || parent.is_some_and(|parent| runs_kopt(parent.trim()))
 }
 
 impl Reading {
@@ -82,6 +97,16 @@ impl Reading {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_child_counts_as_kopt_and_a_parent_does_not() {
+        let mut child =
+            std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+        let found = [std::process::id(), child.id(), std::os::unix::process::parent_id()].map(is_kopt);
+        child.wait().unwrap();
+        assert_eq!(found, [true, true, false]);
+    }
 
     #[test]
     fn only_company_and_real_slowdowns_are_reported() {

@@ -1,7 +1,7 @@
 //! Runs kernels in other processes, so that no crash or hang can take a run down.
 //!
 //! A [`Worker`] talks to `kopt worker`, the supervisor, in JSON lines on its stdio. The supervisor
-//! owns deadlines, the GPU lock, compile processes and sanitizer replays. Kernels run in its child,
+//! owns deadlines, the GPU lock, compile processes and replays under other tools. Kernels run in its child,
 //! the runner, which keeps the context and the tensors resident. A fault poisons a CUDA context and a
 //! hung kernel cannot be cancelled, so the supervisor kills the runner and starts another.
 //!
@@ -9,23 +9,36 @@
 
 mod cache;
 mod client;
+mod compile_one;
 mod compiler;
 mod contest;
+mod gauge;
 mod handle;
 mod health;
+mod interpreter;
+mod link;
 mod lock;
-mod process;
+mod nsight;
+mod orders;
+pub(crate) mod process;
+mod profile;
 mod protocol;
+mod replay;
 mod runner;
 mod sanitizer;
 mod session;
 mod supervisor;
+mod toolchain;
 mod tuning;
+pub(crate) mod wire;
 
 pub use client::Worker;
+pub use compiler::compile_for;
 pub use contest::{Contest, Holder};
+pub use link::LinkLost;
+pub use nsight::NoCounters;
 pub use process::cuda_tool;
-pub use protocol::{DeviceChoice, Machine, News, Options};
+pub use protocol::{DeviceChoice, Listener, Machine, News, Options};
 
 /// The processes that `kopt worker` can be.
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
@@ -43,7 +56,7 @@ pub fn serve(role: Role) -> anyhow::Result<()> {
     match role {
         Role::Supervisor => supervisor::serve(),
         Role::Runner => runner::serve(),
-        Role::Compiler => compiler::serve(),
-        Role::Replay => sanitizer::serve(),
+        Role::Compiler => compile_one::serve(),
+        Role::Replay => replay::serve(),
     }
 }

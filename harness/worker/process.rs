@@ -32,7 +32,16 @@ const POLL: Duration = Duration::from_millis(2);
 /// The process groups of living children.
 static GROUPS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
-pub(super) fn is_secret(name: &str) -> bool {
+/// A command with all of this process's environment but its secrets.
+pub(crate) fn keyless(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_secret(&name.to_string_lossy())) {
+        command.env_remove(name);
+    }
+    command
+}
+
+fn is_secret(name: &str) -> bool {
     SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word))
 }
 
@@ -71,11 +80,11 @@ pub(super) fn kopt_as(role: &str) -> Result<Command> {
 }
 
 /// A child with all three streams piped. Dropping it kills it and whatever it started.
-pub(super) struct Owned(pub(super) Child);
+pub(crate) struct Owned(pub(crate) Child);
 
 impl Owned {
     /// On Linux the child also dies with the calling thread, however that ends.
-    pub(super) fn spawn(mut command: Command) -> Result<Self> {
+    pub(crate) fn spawn(mut command: Command) -> Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
@@ -97,13 +106,16 @@ impl Owned {
     }
 
     /// `None` if it is still running at the deadline.
-    pub(super) fn wait_for(&mut self, limit: Duration) -> Option<ExitStatus> {
-        let start = Instant::now();
+    pub(crate) fn wait_for(&mut self, limit: Duration) -> Option<ExitStatus> {
+        let mut waited = Duration::ZERO;
         loop {
+            let start = Instant::now();
             match self.0.try_wait() {
-                Ok(None) if start.elapsed() < limit => std::thread::sleep(POLL),
+                Ok(None) if waited < limit => std::thread::sleep(POLL),
                 result => return result.ok().flatten(),
             }
+            // A far longer sleep means that the whole job was suspended.
+            waited += start.elapsed().min(100 * POLL);
         }
     }
 }
@@ -157,11 +169,12 @@ pub(super) fn is_kill(status: ExitStatus) -> bool {
     let signal = std::os::unix::process::ExitStatusExt::signal(&status);
     #[cfg(not(unix))]
     let signal = status.code().and(None);
-    signal == Some(9)
+    // SIGHUP, SIGINT, SIGKILL and SIGTERM.
+    matches!(signal, Some(1 | 2 | 9 | 15))
 }
 
 /// Collects the start of a stream, and reads the rest so that its writer never blocks.
-pub(super) fn collect(stream: Option<impl Read + Send + 'static>, limit: u64) -> JoinHandle<Vec<u8>> {
+pub(crate) fn collect(stream: Option<impl Read + Send + 'static>, limit: u64) -> JoinHandle<Vec<u8>> {
     std::thread::spawn(move || {
         let mut bytes = Vec::new();
         if let Some(mut stream) = stream {

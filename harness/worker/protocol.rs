@@ -1,31 +1,49 @@
-//! The messages between a client, the supervisor and the runner. Each is one line of JSON.
+//! The messages between a client and the supervisor.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Check, Concern, Dropped, Entrant, Probed, Replay, Stage, Task};
-use crate::compile::{Image, Unit};
+use super::NoCounters;
+use crate::check::{Concern, Entrant, Probed, Replay, Task};
 use crate::device::DeviceInfo;
-use crate::evaluation::{CheckRecord, Failure, Measured, Spent};
+use crate::evaluation::{Failure, Measured, Spent};
 use crate::measure::{Ceilings, Comparison, Transfer};
-use crate::spec::Tuned;
 use crate::tune::Sweep;
-use crate::verdict::{Fault, Rejection};
 
 /// A client and a supervisor on different machines may be different releases.
-pub(super) const VERSION: u32 = 1;
-const MAX_LINE_BYTES: u64 = 256 << 20;
+const VERSION: u32 = 2;
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+/// A supervisor sends an empty line this often, so that a dead link can be told from a long job.
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Envelope<T> {
-    pub(super) kopt_protocol: u32,
+    /// It comes first, since a client finds the start of a message by it.
+    kopt_protocol: u32,
+    #[serde(default)]
+    kopt_version: String,
     /// A response carries the id of its request.
     pub(super) id: u64,
     pub(super) body: T,
+}
+
+impl<T> Envelope<T> {
+    pub(super) fn new(id: u64, body: T) -> Self {
+        Self { kopt_protocol: VERSION, kopt_version: RELEASE.into(), id, body }
+    }
+
+    pub(super) fn check(&self, sender: &str, receiver: &str) -> Result<()> {
+        let release = if self.kopt_version.is_empty() { "of an earlier release" } else { &self.kopt_version };
+        ensure!(
+            self.kopt_protocol == VERSION,
+            "the {sender} is kopt {release}, with protocol {}, and the {receiver} is kopt {RELEASE}, with protocol {VERSION}\nhelp: install the same kopt on both machines",
+            self.kopt_protocol
+        );
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,13 +54,16 @@ pub enum DeviceChoice {
     GpuOrCpu,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Options {
     pub device: DeviceChoice,
     /// Never download NVRTC.
     pub offline: bool,
     pub timeout_seconds: f64,
     pub compile_timeout_seconds: f64,
+    /// The interpreter for a PyTorch reference, on the worker's machine.
+    #[serde(default)]
+    pub python: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,7 +73,19 @@ pub struct Machine {
     pub compiler: String,
     /// Why emulated kernels could reach this machine's files or network, if they could.
     pub unconfined: Option<String>,
+    /// How many its host shows.
+    #[serde(default)]
+    pub gpus: u32,
 }
+
+impl Machine {
+    /// Whether a kernel's picks and verdict carry over. Its times never do.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.device.name == other.device.name && self.compiler == other.compiler
+    }
+}
+
+pub type Listener = Arc<dyn Fn(News) + Send + Sync>;
 
 /// What a worker says while it works.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -73,6 +106,7 @@ pub(super) enum Request {
     },
     /// Sets the task for later jobs, and tests it.
     Open(Box<Task>),
+    Reopen(Box<Task>),
     Run(Job),
     Tune {
         source: String,
@@ -89,8 +123,22 @@ pub(super) enum Job {
     Ceilings,
     Transfers,
     Vendor(Entrant),
-    Screen { source: String, case: usize, leader_ms: Option<f64> },
-    Race { sources: Vec<String>, case: usize, launches: usize },
+    /// Lets `torch.compile` do its work while others may use the card.
+    WarmTorch,
+    Profile {
+        source: String,
+        cases: Vec<usize>,
+    },
+    Screen {
+        source: String,
+        case: usize,
+        leader_ms: Option<f64>,
+    },
+    Race {
+        sources: Vec<String>,
+        case: usize,
+        launches: usize,
+    },
 }
 
 impl Job {
@@ -115,6 +163,9 @@ pub(super) enum Answer {
     Ceilings(Ceilings),
     Transfers(Vec<Transfer>),
     Times(Vec<f64>),
+    /// The runner's answer to `Job::Profile`, which the supervisor turns into `Profiled`.
+    Rehearsed(Box<Replay>),
+    Profiled(Result<String, NoCounters>),
     Swept(Option<Box<Sweep>>),
 }
 
@@ -136,88 +187,4 @@ impl From<Answer> for Done {
     fn from(answer: Answer) -> Self {
         Self { result: Ok(answer), warnings: Vec::new(), spent: Spent::default() }
     }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) enum ToRunner {
-    /// With no GPU, the emulator.
-    Start {
-        gpu: Option<u32>,
-        blobs: PathBuf,
-    },
-    /// Where cuBLAS may be. It follows `Started` on a GPU.
-    Libraries(Vec<PathBuf>),
-    Task(Box<Task>),
-    Run {
-        job: Job,
-        fatal: Vec<Dropped>,
-    },
-    Compiled(Result<Vec<Image>, Trouble>),
-    Sanitized(Result<Vec<CheckRecord>, Trouble>),
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) enum FromRunner {
-    Started { device: Box<DeviceInfo>, unconfined: Option<String> },
-    Begin(Check),
-    Using(Tuned),
-    Watch(Option<Stage>),
-    Compile(Vec<Unit>),
-    Sanitize(Box<Replay>),
-    Done(Result<Answer, Trouble>),
-}
-
-/// A [`Fault`] on its way to another process.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Trouble {
-    Kernel(Rejection),
-    OutOfMemory(usize),
-    Harness(String),
-}
-
-impl From<Fault> for Trouble {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Kernel(rejection) => Self::Kernel(rejection),
-            Fault::OutOfMemory(bytes) => Self::OutOfMemory(bytes),
-            Fault::Harness(error) => Self::Harness(format!("{error:#}")),
-        }
-    }
-}
-
-impl From<Trouble> for Fault {
-    fn from(trouble: Trouble) -> Self {
-        match trouble {
-            Trouble::Kernel(rejection) => Self::Kernel(rejection),
-            Trouble::OutOfMemory(bytes) => Self::OutOfMemory(bytes),
-            Trouble::Harness(message) => Self::Harness(anyhow!(message)),
-        }
-    }
-}
-
-pub(super) fn send(to: &mut impl Write, message: &impl Serialize) -> Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    to.write_all(&line)?;
-    Ok(to.flush()?)
-}
-
-/// `None` at the end of the stream.
-pub(super) fn read_line(from: &mut impl BufRead) -> Option<Vec<u8>> {
-    let mut line = Vec::new();
-    from.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok().filter(|count| *count > 0).map(|_| line)
-}
-
-/// Reads lines on a thread of their own, so that the caller can wait with a deadline.
-pub(super) fn lines(
-    from: impl Read + Send + 'static,
-    at_end: impl FnOnce() + Send + 'static,
-) -> Receiver<Vec<u8>> {
-    let (sender, receiver) = sync_channel(64);
-    std::thread::spawn(move || {
-        let mut from = BufReader::new(from);
-        while read_line(&mut from).is_some_and(|line| sender.send(line).is_ok()) {}
-        at_end();
-    });
-    receiver
 }

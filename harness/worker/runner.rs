@@ -1,14 +1,18 @@
 //! The process that kernels run in. It does what the supervisor asks, and is killed when it must be.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::protocol::{Answer, FromRunner, Job, ToRunner, Trouble, read_line, send};
-use crate::check::{Bench, Check, Dropped, Host, Replay, Rig, Stage, Task};
+use super::interpreter::EXCHANGE;
+use super::orders::{FromRunner, ToRunner, Trouble};
+use super::protocol::{Answer, Job};
+use super::wire::{read_line, send};
+use crate::check::{Bench, Check, Dropped, Host, Replay, Rig, Stage, Task, TorchOrder};
 use crate::compile::{Image, Unit};
 use crate::confine::{self, Confinement, Policy};
 use crate::device::Device;
@@ -22,6 +26,8 @@ use crate::verdict::Outcome;
 struct Supervisor {
     pipe: RefCell<Box<dyn Write>>,
     blobs: PathBuf,
+    /// Opened before the process is confined.
+    exchange: File,
 }
 
 impl Supervisor {
@@ -64,6 +70,18 @@ impl Host for Supervisor {
         Ok(records?)
     }
 
+    fn torch(&self, order: TorchOrder) -> Outcome<Vec<f64>> {
+        self.tell(&FromRunner::Torch(Box::new(order)));
+        let ToRunner::Torched(times) = receive()? else {
+            return Err(anyhow!("expected PyTorch's answer").into());
+        };
+        Ok(times?)
+    }
+
+    fn exchange(&self) -> Result<&File> {
+        Ok(&self.exchange)
+    }
+
     fn blob(&self, hash: &str) -> PathBuf {
         self.blobs.join(hash)
     }
@@ -72,7 +90,9 @@ impl Host for Supervisor {
 pub(super) fn serve() -> Result<()> {
     let pipe = RefCell::new(private_stdout()?);
     let ToRunner::Start { gpu, blobs } = receive()? else { bail!("expected a device") };
-    let supervisor = Rc::new(Supervisor { pipe, blobs });
+    let exchange =
+        File::options().read(true).write(true).create(true).truncate(true).open(blobs.join(EXCHANGE))?;
+    let supervisor = Rc::new(Supervisor { pipe, blobs, exchange });
     let device = match gpu {
         Some(ordinal) => open_gpu(ordinal, &supervisor),
         None => Ok(open_emulator(&supervisor)),
@@ -115,6 +135,13 @@ fn work(
         Job::Check(source) => Answer::Measured(bench.check_listed(&source)?),
         Job::Probe(source) => Answer::Probed(bench.probe(&source, fatal)?),
         Job::Compare(entrants) => Answer::Compared(measure::compare(bench, &entrants)?),
+        Job::Profile { source, cases } => {
+            Answer::Rehearsed(Box::new(Replay::of_cases(bench, &source, &cases)?))
+        }
+        Job::WarmTorch => {
+            bench.cases.iter().try_for_each(|case| bench.time_torch(case, true).map(drop))?;
+            Answer::Ready
+        }
         Job::Ceilings => Answer::Ceilings(Ceilings::measure(rig)?),
         Job::Transfers => Answer::Transfers(bench.transfers()?),
         Job::Vendor(vendor) => Answer::Times(bench.time_vendor(&vendor)?),
@@ -179,9 +206,7 @@ fn private_stdout() -> Result<Box<dyn Write>> {
     let private = std::io::stdout().as_handle().try_clone_to_owned()?;
     let null = std::fs::File::options().write(true).open("NUL")?;
     // SAFETY: the handle is open and is never closed. The driver is loaded later, and so sees only it.
-    anyhow::ensure!(
-        unsafe { SetStdHandle(STD_OUTPUT_HANDLE, null.into_raw_handle()) } != 0,
-        "cannot redirect stdout"
-    );
+    let redirected = unsafe { SetStdHandle(STD_OUTPUT_HANDLE, null.into_raw_handle()) };
+    anyhow::ensure!(redirected != 0, "cannot redirect stdout");
     Ok(Box::new(std::fs::File::from(private)))
 }

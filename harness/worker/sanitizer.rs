@@ -1,34 +1,21 @@
 //! Replays a kernel under compute-sanitizer, where that is installed.
 
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
 
 use super::process::{self, Ended};
-use super::protocol::Trouble;
-use crate::check::{Check, Host, Replay, Rig, Stage};
-use crate::compile::{Image, Unit};
-use crate::device::cuda::Cuda;
+use super::replay::Order;
+use crate::check::Check;
 use crate::evaluation::{CheckRecord, Failure};
 use crate::spec::Tuned;
-use crate::verdict::{Outcome, Rejection, Verdict};
+use crate::verdict::{Rejection, Verdict};
 
 const TOOLS: [Check; 2] = [Check::Memcheck, Check::Racecheck];
 /// The sanitizer starts each of its own lines with this.
 const MARK: &str = "=========";
 const REPORTED_LINES: usize = 5;
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Order {
-    pub(super) gpu: u32,
-    pub(super) blobs: PathBuf,
-    pub(super) replay: Replay,
-    /// One for each of the replay's units.
-    pub(super) images: Vec<Image>,
-}
 
 /// Runs both tools at once.
 pub(super) fn check(order: &Order, limit: Duration) -> Result<Result<Vec<CheckRecord>, Failure>> {
@@ -40,22 +27,20 @@ pub(super) fn check(order: &Order, limit: Duration) -> Result<Result<Vec<CheckRe
     if shapes.is_empty() {
         return skipped("no case is small enough for compute-sanitizer");
     }
-    let input = serde_json::to_vec(order)?;
-    let run =
-        |tool: Check| watch(&sanitizer, tool, input.clone(), limit).map(|ended| read(tool, &ended, &shapes));
+
+    let run = |tool: Check| watch(&sanitizer, tool, order, limit).map(|ended| read(tool, &ended, &shapes));
     let (memory, races) = rayon::join(|| run(TOOLS[0]), || run(TOOLS[1]));
     Ok([memory?, races?].into_iter().collect())
 }
 
-fn watch(sanitizer: &Path, tool: Check, input: Vec<u8>, limit: Duration) -> Result<Ended> {
+fn watch(sanitizer: &Path, tool: Check, order: &Order, limit: Duration) -> Result<Ended> {
     let mut command = process::bare(sanitizer);
     command.args(["--tool", &tool.to_string(), "--show-backtrace", "no", "--print-limit", "4"]);
     if tool == Check::Memcheck {
         // Padding keeps a stray access from landing in the next buffer.
         command.args(["--report-api-errors", "no", "--padding", "4096"]);
     }
-    command.arg(process::this_program()?).args(["worker", "--role", "replay"]);
-    process::run(command, input, limit)
+    order.run_under(command, limit)
 }
 
 /// Only a finding about the kernel fails it. The tool's own troubles, which are many, skip the check.
@@ -100,46 +85,6 @@ fn read(tool: Check, ended: &Ended, shapes: &[String]) -> Result<CheckRecord, Fa
             )
         }
     })
-}
-
-impl Host for Order {
-    fn begin(&self, _: Check) {}
-
-    fn using(&self, _: Tuned) {}
-
-    fn watch(&self, _: Option<Stage>) {}
-
-    fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
-        let image = |wanted: &Unit| {
-            let serves = |unit: &Unit| {
-                unit.source == wanted.source && wanted.kernels.iter().all(|name| unit.kernels.contains(name))
-            };
-            let (_, image) = self
-                .replay
-                .units
-                .iter()
-                .zip(&self.images)
-                .find(|(unit, _)| serves(unit))
-                .context("the kernel was not compiled")?;
-            let kernel = |name: &String| image.kernels.iter().find(|kernel| kernel.name == *name).cloned();
-            Ok(Image { kernels: wanted.kernels.iter().filter_map(kernel).collect(), ..image.clone() })
-        };
-        units.iter().map(image).collect()
-    }
-
-    fn sanitize(&self, _: Replay) -> Outcome<Vec<CheckRecord>> {
-        Err(anyhow!("a replay cannot start another").into())
-    }
-
-    fn blob(&self, hash: &str) -> PathBuf {
-        self.blobs.join(hash)
-    }
-}
-
-pub(super) fn serve() -> Result<()> {
-    let order: Rc<Order> = Rc::new(serde_json::from_reader(std::io::stdin().lock())?);
-    let rig = Rig { device: Rc::new(Cuda::open(order.gpu)?), host: order.clone() };
-    order.replay.run(&rig).map_err(|fault| anyhow!("{:?}", Trouble::from(fault)))
 }
 
 #[cfg(test)]

@@ -8,16 +8,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::cache::Cache;
-use super::compiler::{Compiler, toolchain};
+use super::compiler::Compiler;
 use super::handle::Runner;
 use super::health::Health;
+use super::interpreter::Interpreter;
 use super::lock::{Access, GpuLock};
-use super::protocol::{
-    Answer, DeviceChoice, Done, FromRunner, Job, Machine, News, Options, ToRunner, Trouble,
-};
-use super::sanitizer;
+use super::orders::{FromRunner, ToRunner, Trouble};
+use super::protocol::{Answer, DeviceChoice, Done, Job, Machine, News, Options};
+use super::replay::Order;
+use super::toolchain::toolchain;
+use super::{nsight, sanitizer};
 use crate::check::{Blame, Check, Concern, Dropped, Replay, Severity, Stage, Subject, Task};
-use crate::device::cuda::driver_version;
+use crate::device::cuda::{driver_version, gpus};
 use crate::evaluation::{CheckRecord, Failure, Spent};
 use crate::spec::Tuned;
 use crate::verdict::{Rejection, Verdict};
@@ -58,9 +60,13 @@ pub(super) struct Session<'a> {
     pub(super) report: &'a dyn Fn(News),
     pub(super) compiler: Arc<Compiler>,
     runner: Option<Runner>,
+    interpreter: Interpreter,
     lock: Option<GpuLock>,
     /// What the current job needs of the card.
     access: Access,
+    /// Whether to keep the card between jobs, and whether it is held now.
+    pub(super) keep_card: bool,
+    has_card: bool,
     /// For other processes, in all.
     pub(super) waited: Duration,
     health: Option<Health>,
@@ -103,8 +109,16 @@ impl<'a> Session<'a> {
             )),
             lock: gpu.map(|_| GpuLock::open(&device.id)).transpose()?,
             health: gpu.and_then(|_| Health::watch(&device.id)),
-            machine: Machine { device, compiler, unconfined },
+            machine: Machine {
+                device,
+                compiler,
+                unconfined,
+                gpus: gpu.and_then(|_| gpus().ok()).map_or(0, |all| all.len() as u32),
+            },
+            interpreter: Interpreter::new(&options, gpu, blobs.into()),
             access: Access::Shared,
+            keep_card: false,
+            has_card: false,
             waited: Duration::ZERO,
             options,
             gpu,
@@ -136,6 +150,7 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn open(&mut self, task: Task) {
+        self.interpreter.turn_to(&task.reference);
         (self.task, self.fatal) = (Some(task), Vec::new());
         self.runner.iter_mut().for_each(|runner| runner.knows_task = false);
     }
@@ -146,8 +161,11 @@ impl<'a> Session<'a> {
             return Ok(Answer::Ceilings(known).into());
         }
         let (start, waited) = (Instant::now(), self.waited);
-        self.access =
-            if matches!(job, Job::SelfTest | Job::Probe(_)) { Access::Shared } else { Access::Alone };
+        self.access = if matches!(job, Job::SelfTest | Job::Probe(_) | Job::WarmTorch) {
+            Access::Shared
+        } else {
+            Access::Alone
+        };
         let done = self.acquire_gpu().and_then(|()| self.run_locked(job));
         self.release_gpu();
         let mut done = done?;
@@ -186,6 +204,7 @@ impl<'a> Session<'a> {
             self.runner = runner.filter(|_| !poisoned);
 
             let result = match (result, job, progress.stage.map(|stage| stage.subject)) {
+                (Ok(Answer::Rehearsed(replay)), ..) => Ok(self.profile(*replay)?),
                 (Ok(answer), ..) => Ok(answer),
                 (Err(Trouble::Harness(cause)), ..) => bail!(cause),
                 (Err(Trouble::OutOfMemory(bytes)), Job::SelfTest, _) => {
@@ -231,11 +250,7 @@ impl<'a> Session<'a> {
                 Duration::try_from_secs_f64(self.options.timeout_seconds.min(hurried) * stage.patience).ok()
             };
             let limit = progress.stage.as_ref().and_then(seconds).unwrap_or(HOUSEKEEPING_LIMIT);
-            let (verdict, what) = match runner
-                .lines
-                .recv_timeout(limit)
-                .map(|line| serde_json::from_slice(&line))
-            {
+            let (verdict, what) = match runner.next_line(limit).map(|line| serde_json::from_slice(&line)) {
                 Ok(Ok(FromRunner::Done(result))) => return Ok((Some(runner), result)),
                 Ok(Ok(message)) => {
                     self.serve(message, &mut runner, progress)?;
@@ -294,16 +309,27 @@ impl<'a> Session<'a> {
                 runner.tell(&ToRunner::Sanitized(self.sanitize(*replay, progress)));
                 progress.spent.sanitizer += start.elapsed().as_secs_f64();
             }
+            FromRunner::Torch(order) => runner.tell(&ToRunner::Torched(self.interpreter.carry_out(&order))),
             FromRunner::Started { .. } | FromRunner::Done(_) => {}
         }
         Ok(())
     }
 
+    fn order(&self, replay: Replay) -> Result<Order, Trouble> {
+        let images = self.compiler.compile(&replay.units)?;
+        Ok(Order { gpu: self.gpu.unwrap_or(0), blobs: self.blobs.clone(), replay, images })
+    }
+
+    fn profile(&self, replay: Replay) -> Result<Answer> {
+        (self.report)(News::Step("Nsight Compute".into()));
+        let order = self.order(replay).map_err(|trouble| anyhow!("cannot compile it again: {trouble:?}"))?;
+        let limit = Duration::from_secs_f64((6.0 * self.options.timeout_seconds).max(60.0));
+        Ok(Answer::Profiled(nsight::profile(&order, limit)))
+    }
+
     fn sanitize(&mut self, replay: Replay, progress: &mut Progress) -> Result<Vec<CheckRecord>, Trouble> {
         (self.report)(News::Step("compute-sanitizer".into()));
-        let images = self.compiler.compile(&replay.units)?;
-        let order =
-            sanitizer::Order { gpu: self.gpu.unwrap_or(0), blobs: self.blobs.clone(), replay, images };
+        let order = self.order(replay)?;
         let limit = Duration::from_secs_f64(self.options.timeout_seconds.max(30.0));
         sanitizer::check(&order, limit).map_err(|error| Trouble::Harness(format!("{error:#}")))?.map_err(
             |failure| {
@@ -315,14 +341,18 @@ impl<'a> Session<'a> {
 
     fn acquire_gpu(&mut self) -> Result<()> {
         let waiting = || (self.report)(News::Step("waiting for another kopt to finish with the GPU".into()));
-        if let Some(lock) = &self.lock {
+        if let Some(lock) = self.lock.as_ref().filter(|_| !self.has_card) {
             self.waited += lock.acquire(self.access, waiting)?;
+            self.has_card = true;
         }
         Ok(())
     }
 
-    fn release_gpu(&self) {
-        self.lock.iter().for_each(GpuLock::release);
+    pub(super) fn release_gpu(&mut self) {
+        if !self.keep_card {
+            self.lock.iter().for_each(GpuLock::release);
+            self.has_card = false;
+        }
     }
 
     fn too_large(&self, bytes: usize) -> String {

@@ -8,8 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::process::kill_children;
-use super::protocol::{Answer, Done, Envelope, Job, News, Request, Response, VERSION, lines, send};
+use super::protocol::{Answer, Done, Envelope, HEARTBEAT, Job, News, Request, Response};
 use super::session::Session;
+use super::wire::{lines, send};
 use crate::blob;
 use crate::scratch::Scratch;
 
@@ -34,10 +35,14 @@ pub(super) fn serve() -> Result<()> {
         std::process::exit(0);
     });
 
+    std::thread::spawn(|| {
+        loop {
+            std::thread::sleep(HEARTBEAT);
+            let _ = writeln!(std::io::stdout());
+        }
+    });
     let id = Cell::new(0);
-    let respond = |body: Response| {
-        drop(send(&mut std::io::stdout(), &Envelope { kopt_protocol: VERSION, id: id.get(), body }))
-    };
+    let respond = |body: Response| drop(send(&mut std::io::stdout(), &Envelope::new(id.get(), body)));
     let report = |news: News| respond(Response::News(news));
     let mut session = None;
     for line in requests {
@@ -45,11 +50,7 @@ pub(super) fn serve() -> Result<()> {
             let envelope: Envelope<serde_json::Value> =
                 serde_json::from_slice(&line).context("this is not a kopt request")?;
             id.set(envelope.id);
-            ensure!(
-                envelope.kopt_protocol == VERSION,
-                "the worker speaks protocol {VERSION}, and the client {}\nhelp: install the same kopt on both machines",
-                envelope.kopt_protocol
-            );
+            envelope.check("client", "worker")?;
             let done = |answer: Answer| Done::from(answer);
             match (serde_json::from_value(envelope.body)?, &mut session) {
                 (Request::Start(options), _) => {
@@ -63,6 +64,10 @@ pub(super) fn serve() -> Result<()> {
                 (Request::Open(task), Some(session)) => {
                     session.open(*task);
                     session.run(&Job::SelfTest)
+                }
+                (Request::Reopen(task), Some(session)) => {
+                    session.open(*task);
+                    Ok(done(Answer::Ready))
                 }
                 (Request::Run(job), Some(session)) => session.run(&job),
                 (Request::Tune { source, seconds }, Some(session)) => session.tune(&source, seconds),

@@ -3,6 +3,7 @@
 mod diagnosis;
 pub(crate) mod guide;
 mod moves;
+mod rules;
 
 pub(crate) use diagnosis::{Diagnosis, Finding};
 pub(crate) use moves::{Bottleneck, Move};

@@ -18,6 +18,7 @@ pub(super) fn print(console: &Console, run: &Run, status: &Status, summary: &Sum
         summary.ledger.iter().for_each(|ledger| cases(console, state, ledger));
         speedups(console, run, summary);
     }
+    summary.report_path.iter().for_each(|report| console.result(&format!("Report: {report}")));
     console.result(&format!("Summary: {}", Path::new(&summary.run_dir).join("summary.json").display()));
     if let Some(plot) = &summary.timing_plot_path {
         console.result(&format!("Timing plot: {plot}"));
@@ -86,7 +87,10 @@ fn speedups(console: &Console, run: &Run, summary: &Summary) {
     if found.vendor.is_some() && found.baseline_candidate == 0 {
         console.result(&format!("Over the initial kernel: {}", words::ratio(found.baseline.lead)));
     }
-    console.result(&format!("Over the reference: {}", words::ratio(found.reference.lead)));
+    if let Some(reference) = &found.reference {
+        console.result(&format!("Over the reference: {}", words::ratio(reference.lead)));
+    }
+    summary.torch.iter().for_each(|torch| console.result(&words::torch(torch)));
     if let Some(projection) = summary.ledger.as_ref().and_then(|ledger| ledger.projection.as_ref()) {
         let limit = projection
             .amdahl_limit

@@ -1,14 +1,14 @@
 //! Results go to stdout and progress to stderr. All text is cleaned of keys and control codes first.
 
-use std::cell::RefCell;
 use std::collections::HashSet;
-use std::io::{IsTerminal, Write};
-use std::rc::Rc;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use anyhow::Context;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
-use kopt_harness::worker::News;
+use kopt_harness::worker::{Listener, News};
 use serde::Serialize;
 
 use crate::input::Secrets;
@@ -18,13 +18,17 @@ use crate::run::clean_json;
 const TABLE_WIDTH: u16 = 120;
 
 #[derive(Clone)]
-pub(super) struct Console(Rc<Inner>);
+pub(super) struct Console(Arc<Inner>);
 
 struct Inner {
     secrets: Secrets,
     /// Draws nothing unless stderr is a terminal.
     spinner: ProgressBar,
-    warned: RefCell<HashSet<String>>,
+    warned: Mutex<HashSet<String>>,
+    /// Says whose progress it is, in a batch.
+    prefix: String,
+    /// Why some result did not reach stdout.
+    unwritten: Mutex<Option<std::io::Error>>,
 }
 
 /// For errors from before there is a console. A closed pipe is nothing to report.
@@ -43,10 +47,23 @@ impl Console {
         }
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_spinner());
-        Self(Rc::new(Inner {
+        Self(Arc::new(Inner {
+            prefix: String::new(),
+            unwritten: Mutex::default(),
             secrets,
             spinner: ProgressBar::new_spinner().with_style(style),
-            warned: RefCell::default(),
+            warned: Mutex::default(),
+        }))
+    }
+
+    pub(super) fn labelled(&self, name: &str) -> Self {
+        let Inner { secrets, spinner, .. } = &*self.0;
+        Self(Arc::new(Inner {
+            secrets: secrets.clone(),
+            spinner: spinner.clone(),
+            warned: Mutex::default(),
+            prefix: format!("{name}: "),
+            unwritten: Mutex::default(),
         }))
     }
 
@@ -57,6 +74,7 @@ impl Console {
 
     /// What is going on now. It replaces the last step, and a pipe never sees it.
     pub(super) fn step(&self, text: &str) {
+        let text = &format!("{}{text}", self.0.prefix);
         tracing::debug!("{}", self.clean(text));
         let spinner = &self.0.spinner;
         if spinner.message().is_empty() {
@@ -73,7 +91,8 @@ impl Console {
 
     /// A line of progress that stays.
     pub(super) fn progress(&self, text: &str) {
-        self.0.spinner.suspend(|| drop(writeln!(std::io::stderr(), "{}", self.clean(text))));
+        let line = self.clean(&format!("{}{text}\n", self.0.prefix));
+        self.0.spinner.suspend(|| drop(std::io::stderr().write_all(line.as_bytes())));
     }
 
     pub(super) fn note(&self, text: &str) {
@@ -82,7 +101,7 @@ impl Console {
 
     /// Each warning is shown once.
     pub(super) fn warn(&self, text: &str) {
-        if self.0.warned.borrow_mut().insert(text.into()) {
+        if self.0.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.into()) {
             self.progress(&format!("warning: {text}"));
         }
     }
@@ -92,31 +111,41 @@ impl Console {
         self.progress(&format!("error: {error:#}"));
     }
 
-    pub(super) fn listener(&self) -> Rc<dyn Fn(News)> {
+    pub(super) fn listener(&self) -> Listener {
         let console = self.clone();
-        Rc::new(move |news| match news {
+        Arc::new(move |news| match news {
             News::Step(text) => console.step(&text),
             News::Notice(text) => console.note(&text),
         })
     }
 
+    /// A reader that has gone away wanted no more, so a closed pipe is no failure.
+    fn print(&self, line: &str) {
+        if let Err(error) = writeln!(std::io::stdout(), "{line}")
+            && error.kind() != ErrorKind::BrokenPipe
+        {
+            *self.0.unwritten.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+        }
+    }
+
+    pub(super) fn check_printed(&self) -> anyhow::Result<()> {
+        let unwritten = self.0.unwritten.lock().unwrap_or_else(PoisonError::into_inner).take();
+        unwritten.map_or(Ok(()), Err).context("cannot write to stdout")
+    }
+
     pub(super) fn result(&self, text: &str) {
         self.stop_spinner();
-        let _ = writeln!(std::io::stdout(), "{}", self.clean(text));
+        self.print(&self.clean(text));
     }
 
     pub(super) fn json(&self, value: &impl Serialize) {
         self.stop_spinner();
         let json = clean_json(value, &|text| self.clean(text)).unwrap_or_default();
-        let _ = writeln!(std::io::stdout(), "{json:#}");
+        self.print(&format!("{json:#}"));
     }
 
     pub(super) fn json_line(&self, value: &impl Serialize) {
-        let _ = writeln!(
-            std::io::stdout(),
-            "{}",
-            clean_json(value, &|text| self.clean(text)).unwrap_or_default()
-        );
+        self.print(&clean_json(value, &|text| self.clean(text)).unwrap_or_default().to_string());
     }
 
     /// Ruled in a terminal, and plain lines in a pipe.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use kopt_harness::check::Entrant;
 use kopt_harness::evaluation::{Evaluation, Status};
+use kopt_harness::measure::TorchTimes;
 use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::DeviceChoice;
 use serde_json::json;
@@ -15,7 +16,7 @@ use super::{Context, Exit, Failure, bad_input, session};
 use crate::advice::Diagnosis;
 use crate::report::words;
 use crate::run::Lab;
-use crate::workload::{self, Sources, read_kernel};
+use crate::workload::{self, Sources};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -34,7 +35,9 @@ pub(super) struct Args {
 pub(super) struct Trial {
     pub lab: Lab,
     vendor: Option<Entrant>,
-    pub reference: String,
+    /// Absent where it has neither a time nor a cost.
+    pub reference: Option<Entrant>,
+    torch: Option<TorchTimes>,
     pub source: String,
     pub evaluation: Evaluation,
     diagnosis: Option<Diagnosis>,
@@ -49,9 +52,12 @@ impl Trial {
         trusted: bool,
         context: &Context,
     ) -> Result<Self, Failure> {
-        let loaded = workload::load(sources).map_err(bad_input)?;
+        let mut loaded = workload::load(sources, flags.python.as_deref()).map_err(bad_input)?;
+        let signature = loaded.brief.complete().map_err(bad_input)?.0.signature;
+        let source = loaded.read_kernel(kernel, &signature).map_err(bad_input)?;
         let (problem, reference) = loaded.brief.complete().map_err(bad_input)?;
-        let source = read_kernel(kernel, &problem.signature).map_err(bad_input)?;
+        let named =
+            loaded.brief.vendor.clone().or(loaded.brief.one_file.then(|| Entrant::reference(reference)));
         let mut lab = session::lab(&loaded.settings.with(flags).map_err(bad_input)?, flags, context);
         lab.allow_unconfined = trusted;
         if loaded.brief.builtin.is_some() {
@@ -61,11 +67,14 @@ impl Trial {
         loaded.notices.iter().for_each(|notice| context.console.note(notice));
         let mut warnings = lab.open(&problem, reference, &loaded.blobs)?;
         let worker = lab.worker()?;
-        let yardsticks = worker.measure_yardsticks(loaded.brief.vendor.as_ref())?;
+        let yardsticks = worker.measure_yardsticks(named.as_ref())?;
         warnings.extend(yardsticks.iter().flat_map(|found| found.warnings.clone()));
+        let vendor = yardsticks.as_ref().and_then(|found| found.vendor(named.as_ref()));
+        let torch = yardsticks.as_ref().and_then(|found| found.torch.clone());
         worker.use_yardsticks(yardsticks);
         let mut evaluation = worker.check(&source)?;
         worker.probe(&source, &mut evaluation)?;
+        lab.profile(&source, &mut evaluation, &loaded.blobs)?;
         evaluation.warnings.extend(warnings);
         let diagnosis = Diagnosis::of(
             &evaluation,
@@ -76,8 +85,10 @@ impl Trial {
         );
         Ok(Self {
             lab,
-            vendor: loaded.brief.vendor.clone(),
-            reference: reference.into(),
+            vendor,
+            reference: Some(Entrant::reference(reference))
+                .filter(|entrant| torch.is_some() || !entrant.is_torch()),
+            torch,
             source,
             evaluation,
             diagnosis,
@@ -87,7 +98,7 @@ impl Trial {
     pub(super) fn json(&mut self) -> Result<serde_json::Value> {
         let (mut value, machine) = (serde_json::to_value(&self.evaluation)?, self.lab.machine()?);
         (value["device"], value["compiler"]) = (json!(machine.device.name), json!(machine.compiler));
-        value["diagnosis"] = json!(self.diagnosis);
+        (value["diagnosis"], value["torch"]) = (json!(self.diagnosis), json!(self.torch));
         Ok(value)
     }
 
@@ -142,6 +153,7 @@ impl Trial {
             &["Case", "Sizes", if evaluation.emulated { "Emulated" } else { "Time" }, ""],
             rows.collect(),
         );
+        self.torch.iter().for_each(|torch| console.result(&format!("\n{}", words::torch(torch))));
         if let Some(diagnosis) = self.diagnosis.as_ref().filter(|diagnosis| !diagnosis.findings.is_empty()) {
             console.result(&format!("\nFindings in case {}:", diagnosis.case_index));
             diagnosis

@@ -6,15 +6,16 @@ use serde::Serialize;
 
 use kopt_harness::spec::Precision;
 
+use crate::places::Devices;
 use crate::run::Price;
-use crate::settings::{Device, Effort, ProviderKind};
+use crate::settings::{Effort, ProviderKind};
 
 #[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Checking and timing", allow_negative_numbers = true)]
 pub(super) struct BenchFlags {
-    /// A GPU's number, or `cpu` for the emulator [default: 0]
-    #[arg(long, value_name = "N|cpu")]
-    pub device: Option<Device>,
+    /// A GPU's number, several as 0,1, `all`, or `cpu` for the emulator [default: 0]
+    #[arg(long, value_name = "N,...|all|cpu")]
+    pub device: Option<Devices>,
     /// Untimed launches before the timed ones [default: 10]
     #[arg(long, value_name = "N", alias = "w")]
     warmup: Option<usize>,
@@ -24,6 +25,10 @@ pub(super) struct BenchFlags {
     /// The least exact arithmetic to accept [default: full]
     #[arg(long, value_enum)]
     pub precision: Option<Precision>,
+    /// Refuse a kernel whose results differ in any bit between runs
+    #[arg(long)]
+    #[serde(skip_serializing_if = "is_off")]
+    deterministic: bool,
     /// Refuse a kernel that uses more registers a thread
     #[arg(long, value_name = "N")]
     max_registers: Option<u32>,
@@ -36,9 +41,17 @@ pub(super) struct BenchFlags {
     /// Seconds that one compile may take [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = finite)]
     compile_timeout: Option<f64>,
-    /// A command that runs `kopt worker` where the GPU is, such as 'ssh HOST kopt worker'
+    /// A command that runs `kopt worker` where the GPU is, such as 'ssh HOST kopt worker'; repeatable
     #[arg(long, value_name = "CMD")]
-    worker_command: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub worker_command: Vec<String>,
+    /// The interpreter that runs a PyTorch reference [default: python3]
+    #[arg(long, value_name = "PROGRAM")]
+    pub python: Option<String>,
+    /// Add findings from Nsight Compute's counters, or else from the emulator's counts
+    #[arg(long)]
+    #[serde(skip_serializing_if = "is_off")]
+    use_nsight: bool,
     /// Never download NVRTC
     #[arg(long)]
     #[serde(skip_serializing_if = "is_off")]
@@ -49,7 +62,7 @@ pub(super) struct BenchFlags {
     pub seed: Option<u64>,
 }
 
-#[derive(Debug, Default, clap::Args, Serialize)]
+#[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Search")]
 pub(super) struct SearchFlags {
     /// Rounds of proposals in all, after the initial kernel [default: 7]
@@ -63,7 +76,7 @@ pub(super) struct SearchFlags {
     parallel: Option<u32>,
     /// Steer the model; on resume it replaces the last hint, and "" removes it
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    hint: Option<String>,
+    pub hint: Option<String>,
     /// Neither read nor add to what earlier runs learnt
     #[arg(long)]
     #[serde(skip_serializing_if = "is_off")]
@@ -111,10 +124,7 @@ pub(super) struct SearchFlags {
     #[arg(long, hide = true, aliases = ["no", "no-"])]
     #[serde(skip)]
     pub no_nvidia_research: bool,
-    /// Accepted for the original tool's users; it has no effect yet
-    #[arg(long)]
-    #[serde(skip_serializing_if = "is_off")]
-    use_nsight: bool,
+
     #[command(flatten)]
     #[serde(flatten)]
     pub tune: TuneFlags,
@@ -123,18 +133,18 @@ pub(super) struct SearchFlags {
     pub limits: LimitFlags,
 }
 
-#[derive(Debug, Default, clap::Args, Serialize)]
+#[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "When to stop asking (0 removes a limit)")]
 pub(super) struct LimitFlags {
     /// Minutes since this command started
     #[arg(long, value_name = "N", value_parser = finite)]
-    max_minutes: Option<f64>,
-    /// Input and output tokens of the whole run
+    pub max_minutes: Option<f64>,
+    /// Input and output tokens of the whole run, or batch
     #[arg(long, value_name = "N")]
-    max_tokens: Option<u64>,
-    /// Dollars for the whole run; it needs --price
+    pub max_tokens: Option<u64>,
+    /// Dollars for the whole run, or batch; it needs --price
     #[arg(long, value_name = "DOLLARS", value_parser = finite)]
-    max_cost: Option<f64>,
+    pub max_cost: Option<f64>,
     /// Dollars for a million tokens: input, output, and optionally cache reads and writes
     #[arg(long, value_name = "IN,OUT[,READ[,WRITE]]")]
     pub price: Option<Price>,

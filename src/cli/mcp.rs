@@ -64,7 +64,10 @@ fn serve(call: Call, open: &mut Option<Open>, args: &Args, context: &Context) ->
             "text": asked.section.as_deref().map(guide::section).transpose()?,
         })),
         (Call::Open(asked), _) => {
-            workload::load(&Sources { workload: Some(asked.workload.clone().into()), ..Sources::default() })?;
+            workload::load(
+                &Sources { workload: Some(asked.workload.clone().into()), ..Sources::default() },
+                args.bench.python.as_deref(),
+            )?;
             // The old run lets go of its directory and its card first.
             *open = None;
             let open = open.insert(Open::new(asked.workload.into(), args, context)?);
@@ -163,7 +166,7 @@ impl Open {
 
 /// Having no correct kernel, or too slow a one, is no error here: the agent is about to send another.
 fn advance(run: &mut Run, lab: &mut Lab, context: &Context) -> Result<Summary> {
-    let (status, _) = session::advance(run, lab, false, context)?;
+    let (status, _) = session::advance(run, lab, false, &|_| None, context)?;
     let (summary, written) = crate::report::Files::finish(run, &status);
     let state = run.state();
     let measured = !state.candidates.is_empty()

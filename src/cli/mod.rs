@@ -1,12 +1,17 @@
 //! The command line. This is the only place that prints or exits.
 
+mod batch;
 mod closing;
 mod console;
 mod doctor;
 mod eval;
+mod export;
 mod flags;
+mod manual;
 mod mcp;
+mod narration;
 mod optimize;
+mod profile;
 mod provider;
 mod report;
 mod resume;
@@ -16,15 +21,16 @@ mod verify;
 mod workloads;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use kopt_harness::cancel::{Cancel, Cancelled};
 use kopt_harness::spec::suggestion;
 use kopt_harness::worker::{self, Role};
 
 use crate::input::Env;
-use crate::run::BadWorkload;
+use crate::run::{BadWorkload, Station};
 use console::Console;
 
 /// Turns a description of a GPU operation into the fastest CUDA kernel that it can show to be right.
@@ -36,11 +42,6 @@ use console::Console;
     arg_required_else_help = true,
     max_term_width = 110
 )]
-#[command(after_help = "Examples:\n  \
-    kopt --workload softmax --provider none\n  \
-    kopt --description \"Single-precision GEMM with rectangular matrices\"\n  \
-    kopt eval --workload sgemm my_kernel.cu\n\n\
-    Exit codes: 0 done, 1 the run or the kernel failed, 2 bad usage or input, 75 waiting for a reply, 130 interrupted")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -58,7 +59,13 @@ enum Command {
     Tune(tune::Args),
     /// Recheck and retime a run's best.cu, and fail on a regression
     Verify(verify::Args),
-    /// Write runs' calls out as training data
+    /// Turn a run's best kernel into C++, a PyTorch package or a Rust crate
+    Export(export::Args),
+    /// Rank a PyTorch model's parts by time, and write the costliest as workloads
+    Profile(profile::Args),
+    /// Optimize many workloads at once under one budget, here or through Slurm
+    Batch(batch::Args),
+    /// Rebuild runs' report.html, index and score them, or write their calls out as training data
     Report(report::Args),
     /// Serve the evaluator to a coding agent, by the Model Context Protocol on stdio
     Mcp(mcp::Args),
@@ -66,6 +73,10 @@ enum Command {
     Workloads(workloads::Args),
     /// Report what this machine has, and how to get what it lacks
     Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
     /// Serve kernels on this machine's GPU over stdio; see --worker-command
     Worker {
         #[arg(long, hide = true, value_enum, default_value_t)]
@@ -113,11 +124,21 @@ fn bad_input(error: anyhow::Error) -> Failure {
     Failure::new(Exit::BadInput, error)
 }
 
+/// For `--out`, which never overwrites.
+fn require_unused(folder: &std::path::Path) -> anyhow::Result<()> {
+    let is_free = !folder.exists() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    anyhow::ensure!(is_free, "{} is in use\nhelp: give --out a new or empty folder", folder.display());
+    Ok(())
+}
+
 /// What every command has.
+#[derive(Clone)]
 struct Context {
     console: Console,
-    env: Env,
+    env: Arc<Env>,
     cancel: Cancel,
+    /// The worker that a batch has a run share.
+    station: Option<Arc<Station>>,
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -127,7 +148,8 @@ pub(crate) fn main() -> ExitCode {
         ))
     }));
     let exit = std::panic::catch_unwind(|| {
-        execute(Cli::try_parse().unwrap_or_else(|error| blame_command(error).exit()))
+        let parsed = manual::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+        execute(parsed.unwrap_or_else(|error| blame_command(error).exit()))
     })
     .unwrap_or(Exit::Failed);
     ExitCode::from(exit as u8)
@@ -161,20 +183,30 @@ fn execute(cli: Cli) -> Exit {
         Ok(env) => env,
         Err(error) => return refuse(error, Exit::BadInput),
     };
-    let context = Context { console: Console::new(env.secrets()), cancel: cancel_on_signal(), env };
+    let context = Context {
+        console: Console::new(env.secrets()),
+        cancel: cancel_on_signal(),
+        env: env.into(),
+        station: None,
+    };
     let result = match cli.command {
         None => optimize::run(cli.optimize, &context),
         Some(Command::Resume(args)) => resume::run(args, &context),
         Some(Command::Eval(args)) => eval::run(args, &context),
         Some(Command::Tune(args)) => tune::run(args, &context),
         Some(Command::Verify(args)) => verify::run(args, &context),
+        Some(Command::Export(args)) => export::run(&args, &context),
+        Some(Command::Profile(args)) => profile::run(&args, &context),
+        Some(Command::Batch(args)) => batch::run(&args, &context),
         Some(Command::Report(args)) => report::run(&args, &context),
         Some(Command::Mcp(args)) => mcp::run(&args, &context),
         Some(Command::Workloads(args)) => Ok(workloads::run(&args, &context)),
         Some(Command::Doctor(args)) => Ok(doctor::run(&args, &context)),
+        Some(Command::Completions { shell }) => Ok(manual::completions(shell, &context)),
+        Some(Command::Man) => manual::page(&context),
         Some(Command::Worker { .. }) => Ok(Exit::Done),
     };
-    result.unwrap_or_else(|failure| {
+    result.and_then(|exit| Ok(context.console.check_printed().map(|()| exit)?)).unwrap_or_else(|failure| {
         context.console.error(&failure.error);
         failure.exit
     })

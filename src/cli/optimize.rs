@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::CommandFactory;
 use kopt_harness::spec::{Plan, suggestion};
+use kopt_harness::torch::is_script;
 use kopt_harness::worker::DeviceChoice;
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Cli, Context, Exit, Failure, bad_input, provider, session};
+use crate::places::Device;
 use crate::run::{Lab, Run};
-use crate::settings::{Device, Settings};
+use crate::settings::Settings;
 use crate::workload::{self, Brief, Loaded, Sources};
 
 #[derive(Debug, Default, clap::Args)]
@@ -21,6 +23,9 @@ pub(super) struct Args {
     /// Where run directories go [default: results]
     #[arg(long, value_name = "DIR")]
     pub results_dir: Option<PathBuf>,
+    /// Recheck this run's candidates first, with no model call; with no other workload, its edited files are used
+    #[arg(long, value_name = "RUN")]
+    pub from: Option<PathBuf>,
     /// Print summary.json and nothing else
     #[arg(long)]
     pub json: bool,
@@ -42,14 +47,16 @@ pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, Lab), Fa
     let (loaded, mut settings) = prepare(args, context).map_err(bad_input)?;
     let mut lab = session::lab(&settings, &args.bench, context);
     // A run directory's kernels may be a model's, even if no model takes part now.
-    let from_run = args.sources.workload.as_deref().is_some_and(Run::exists);
+    let from_run = args.from.is_some() || args.sources.workload.as_deref().is_some_and(Run::exists);
     lab.allow_unconfined =
         args.search.allow_unconfined || !(settings.has_model() || from_run || args.search.for_agent);
     if loaded.brief.builtin.is_some() && !settings.has_model() {
         lab.fallback = DeviceChoice::GpuOrCpu;
     }
     let device = lab.machine().map_err(bad_input)?.device;
-    settings.device = Some(if device.emulated { Device::Cpu } else { Device::Gpu(device.device) });
+    settings
+        .device
+        .get_or_insert(if device.emulated { Device::Cpu } else { Device::Gpu(device.device) }.into());
     session::check_device(&settings).map_err(bad_input)?;
     if let Ok((problem, reference)) = loaded.brief.complete() {
         lab.open(&problem, reference, &loaded.blobs)?;
@@ -75,10 +82,25 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
                 suggestion(&file.to_string_lossy(), commands)
             );
         }
+        ensure!(
+            file.extension() != Some("cu".as_ref()),
+            "{0} is no config\nhelp: optimize it with `kopt --source {0} --description TEXT`",
+            file.display()
+        );
         let named = if file.is_dir() { &mut args.sources.workload } else { &mut args.sources.config };
         *named = Some(file);
     }
-    let mut loaded = workload::load(&args.sources)?;
+    let earlier = args.from.as_ref().map(|dir| Run::read(dir, context.env.secrets())).transpose()?;
+    let sources = &mut args.sources;
+    if let Some(run) = earlier.as_ref().filter(|_| sources.workload.is_none() && sources.config.is_none()) {
+        run.frozen().context("--from has nothing to recheck\nhelp: resume that run")?;
+        sources.workload = Some(run.dir.clone());
+        // Its config names best.cu, which the correction may have made wrong.
+        sources.initial_kernel =
+            sources.initial_kernel.take().or(sources.source.is_none().then(|| run.dir.join("initial.cu")));
+    }
+    let mut loaded = workload::load(sources, args.bench.python.as_deref())?;
+    earlier.iter().try_for_each(|run| workload::inherit(&mut loaded, run))?;
     if args.search.for_agent {
         loaded.brief.library.clear();
     }
@@ -88,6 +110,9 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
     let incomplete = runnable_alone(&loaded.brief).err();
     settings.provider = Some(provider::infer(&settings, &context.env, incomplete)?);
     provider::build(&settings, &context.env, &settings.results_dir)?;
+    if earlier.is_some_and(|run| run.state().settings.has_model()) && !settings.has_model() {
+        context.console.note("this run has no model, so it only rechecks; name one to go on searching");
+    }
     ensure!(
         !settings.results_dir.is_file(),
         "{} is a file\nhelp: give --results-dir a folder",
@@ -97,7 +122,11 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
 }
 
 fn runnable_alone(brief: &Brief) -> Result<()> {
-    let (problem, _) = brief.complete()?;
+    let (problem, reference) = brief.complete()?;
+    ensure!(
+        brief.initial.is_some() || !is_script(reference),
+        "the workload has no kernel to start from\nhelp: give one with --initial-kernel, or let a model draft it"
+    );
     brief
         .initial
         .iter()

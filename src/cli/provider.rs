@@ -64,7 +64,7 @@ pub(super) fn infer(
     }
 }
 
-pub(super) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Option<Model>> {
+pub(super) fn check_budget(settings: &Settings) -> Result<()> {
     ensure!(
         settings.max_cost.is_none() || settings.price.is_some(),
         "--max-cost needs the model's price, which kopt does not know\nhelp: add --price IN,OUT in dollars for a million tokens"
@@ -74,6 +74,11 @@ pub(super) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Op
             && (settings.max_cost.is_some() || settings.max_tokens.is_some())),
         "this provider does not count tokens, so --max-tokens and --max-cost cannot hold\nhelp: set them to 0, and use --max-iterations or --max-minutes"
     );
+    Ok(())
+}
+
+pub(super) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Option<Model>> {
+    check_budget(settings)?;
     let named = |provider: Arc<dyn Provider>, author: &str| Model { provider, author: author.into() };
     Ok(Some(match settings.provider {
         None | Some(ProviderKind::None) => return Ok(None),

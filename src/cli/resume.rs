@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, Exit, Failure, bad_input, optimize, provider, session};
@@ -27,13 +27,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    if !Run::exists(&args.run) {
-        if !args.run.join("requests").is_dir() {
-            return Err(bad_input(anyhow!(
-                "{} is not a run: it has no journal.jsonl\nhelp: runs are folders such as results/run-001",
-                args.run.display()
-            )));
-        }
+    if !Run::exists(&args.run) && args.run.join("requests").is_dir() {
         context.console.note("the original tool wrote this run, so a new run starts from its best kernel");
         let sources = Sources { workload: Some(args.run), ..Sources::default() };
         return optimize::run(
@@ -85,8 +79,8 @@ fn settings(run: &Run, args: &Args, context: &Context) -> Result<Settings> {
     let old = &run.state().settings;
     let settings = session::merge(old, &args.search, &args.bench, context)?;
     ensure!(
-        (settings.precision, settings.limits()) == (old.precision, old.limits()),
-        "a run's precision and limits cannot change, since its verdicts depend on them\nhelp: start a new run with `kopt --workload {}`",
+        settings.standards() == old.standards(),
+        "a run's precision, limits and --deterministic cannot change, since its verdicts depend on them\nhelp: start a new run with `kopt --from {}`",
         run.dir.display()
     );
     let mut settings = settings;

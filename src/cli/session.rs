@@ -3,14 +3,15 @@
 use anyhow::{Result, anyhow, ensure};
 use kopt_harness::random::fresh_seed;
 
-use super::console::Console;
 use super::flags::{BenchFlags, SearchFlags};
+use super::narration::{advise, narrate};
 use super::{Context, Exit, Failure, closing, provider};
-use crate::report::plain::one_line;
+use crate::places::Device;
+
 use crate::report::{Files, Status, headline, words};
-use crate::run::{Event, Lab, Run, State, Termination, Topic};
-use crate::search::{Ending, Experience, Search};
-use crate::settings::{Device, ProviderKind, Settings};
+use crate::run::{Event, Lab, Run, State};
+use crate::search::{Ending, Experience, Search, SharedLimit};
+use crate::settings::{ProviderKind, Settings};
 
 pub(super) fn merge(
     stored: &Settings,
@@ -31,27 +32,27 @@ pub(super) fn merge(
         }
         _ => {}
     }
-    if settings.use_nsight {
-        context.console.note("--use-nsight has no effect in this release");
-    }
+
     Ok(settings)
 }
 
 pub(super) fn check_device(settings: &Settings) -> Result<()> {
     ensure!(
-        settings.require_speedup.is_none() || settings.device != Some(Device::Cpu),
+        settings.require_speedup.is_none() || settings.home().device != Some(Device::Cpu),
         "--require-speedup needs a GPU: the emulator has no times"
     );
     Ok(())
 }
 
 pub(super) fn lab(settings: &Settings, flags: &BenchFlags, context: &Context) -> Lab {
-    Lab::new(
+    let mut lab = Lab::new(
         settings.clone(),
         flags.seed.unwrap_or_else(fresh_seed),
         &context.cancel,
         context.console.listener(),
-    )
+    );
+    lab.station = context.station.clone().unwrap_or(lab.station);
+    lab
 }
 
 pub(super) fn drive(
@@ -61,7 +62,7 @@ pub(super) fn drive(
     json: bool,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    let (status, exit) = advance(&mut run, &mut lab, draft_only, context)?;
+    let (status, exit) = advance(&mut run, &mut lab, draft_only, &|_| None, context)?;
     drop(lab);
     let console = &context.console;
     let (summary, written) = Files::finish(&run, &status);
@@ -81,6 +82,7 @@ pub(super) fn advance(
     run: &mut Run,
     lab: &mut Lab,
     draft_only: bool,
+    shared_limit: SharedLimit,
     context: &Context,
 ) -> Result<(Status, Exit)> {
     let (console, mut files) = (&context.console, Files::default());
@@ -88,12 +90,17 @@ pub(super) fn advance(
     if lab.settings.nvidia_research && !lab.settings.researches() {
         console.note("this provider has no web search, so --nvidia-research falls back on kopt's own guide");
     }
+    if lab.settings.has_spares() && lab.settings.parallel == 1 && run.state().brief.inherited.is_empty() {
+        console
+            .note("one proposer keeps one worker busy; the others help with --parallel, or in `kopt batch`");
+    }
     let experience = Experience::of_user(&context.env).filter(|_| !lab.settings.no_memory);
     let mut observer = |run: &Run, event: &Event| {
         narrate(console, run.state(), event);
         files.refresh(run)
     };
-    let ending = Search { run, lab, model, experience, draft_only, observer: &mut observer }.drive();
+    let ending =
+        Search { run, lab, model, experience, draft_only, shared_limit, observer: &mut observer }.drive();
 
     Ok(match ending.and_then(|ending| judge(run.state(), ending)).map_err(Failure::from) {
         Ok(Ending::Finished(why)) => (Status::Complete(why), Exit::Done),
@@ -117,73 +124,4 @@ fn judge(state: &State, ending: Ending) -> Result<Ending> {
         }
     }
     Ok(ending)
-}
-
-fn narrate(console: &Console, state: &State, event: &Event) {
-    match event {
-        Event::Replied { call, usage, .. } if usage.output_tokens.is_some() => {
-            console.progress(&format!("{}: replied; so far {}", state.call_id(*call), state.spending()))
-        }
-        Event::Refused { call, reason } if state.calls[*call].topic == Topic::Research => {
-            console.note(&format!(
-                "no research brief, so the run falls back on kopt's own guide: {}",
-                one_line(reason, 300)
-            ))
-        }
-        Event::Refused { call, reason } => {
-            console.progress(&format!("{}: refused: {}", state.call_id(*call), one_line(reason, 200)))
-        }
-        Event::Drafted { call, .. } => console.progress(&format!("{}: drafted", state.call_id(*call))),
-        Event::Stopped { reason, .. } if state.stop.is_some() => {
-            console.progress(&format!("The model stopped: {}", one_line(reason, 300)))
-        }
-        Event::Frozen(frozen) => frozen.warnings.iter().for_each(|warning| console.warn(warning)),
-        Event::Gauged(yardsticks) => {
-            console.progress(&format!("On this GPU {}", words::ceilings(&yardsticks.ceilings)));
-            yardsticks.vendor_ms.last().into_iter().for_each(|mean| {
-                console.progress(&format!("To beat: {}, {}", words::vendor_name(state), words::time(*mean)))
-            });
-            yardsticks.warnings.iter().for_each(|warning| console.warn(warning));
-        }
-        Event::Evaluated { candidate, result } => {
-            let candidate = &state.candidates[*candidate];
-            let outcome = one_line(&words::outcome(state, candidate), 200);
-            console.progress(&format!(
-                "[{}/{}] {}: {outcome}",
-                candidate.label(),
-                state.settings.max_iterations,
-                candidate.proposal.change
-            ));
-            result
-                .findings
-                .iter()
-                .flat_map(words::sweep)
-                .take(1)
-                .for_each(|line| console.progress(&format!("      {line}")));
-            result.evaluation.warnings.iter().for_each(|warning| console.warn(warning));
-        }
-        _ => {}
-    }
-}
-
-/// Says how to go on.
-fn advise(console: &Console, run: &Run, status: &Status) {
-    let dir = run.dir.display().to_string();
-    let resume = format!("kopt resume {}", shlex::try_quote(&dir).unwrap_or_default());
-    match status {
-        Status::Waiting(prompts) => {
-            for prompt in prompts {
-                let reply = prompt.with_file_name(prompt.file_name().unwrap_or_default().to_string_lossy().replace(".prompt.", ".reply."));
-                console.progress(&format!("Give {} to a model, and save its reply as {}", prompt.display(), reply.display()));
-            }
-            console.progress(&format!("Then run: {resume}"));
-        }
-        Status::Drafted => console.progress(&format!(
-            "Review input_cases.json, reference.cu and initial.cu in {dir}.\nGo on with `{resume}`, or edit them and start with `kopt --workload {dir}`."
-        )),
-        Status::Interrupted => console.progress(&format!("Interrupted, with everything saved. Go on with: {resume}")),
-        Status::Failed(error) => console.progress(&format!("error: {error}\nEverything is saved. Go on with: {resume}")),
-        Status::Complete(why) if run.state().settings.has_model() || *why != Termination::IterationLimit => console.progress(&format!("The search ended: {why}")),
-        Status::Running | Status::Complete(_) => {}
-    }
 }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::flags::{BenchFlags, SearchFlags, TuneFlags};
 use super::{Context, Exit, Failure, bad_input, optimize};
-use crate::settings::{Device, ProviderKind};
+use crate::places::Device;
+use crate::settings::ProviderKind;
 use crate::workload::Sources;
 
 #[derive(Debug, clap::Args)]
@@ -30,7 +31,7 @@ pub(super) fn run(
     Args { kernel, results_dir, json, mut sources, tune, mut bench }: Args,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    if *bench.device.get_or_insert(Device::Gpu(0)) == Device::Cpu {
+    if bench.device.get_or_insert(Device::Gpu(0).into()).first() == Device::Cpu {
         return Err(bad_input(anyhow::anyhow!(
             "tuning needs a GPU: the emulator has no times\nhelp: `kopt eval --device cpu` checks a kernel's defaults"
         )));
@@ -38,5 +39,8 @@ pub(super) fn run(
     sources.initial_kernel = kernel.or(sources.initial_kernel);
     let mut search = SearchFlags::default();
     (search.provider, search.max_iterations, search.tune) = (Some(ProviderKind::None), Some(0), tune);
-    optimize::run(optimize::Args { config_file: None, results_dir, json, sources, search, bench }, context)
+    optimize::run(
+        optimize::Args { config_file: None, from: None, results_dir, json, sources, search, bench },
+        context,
+    )
 }

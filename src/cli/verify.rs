@@ -52,8 +52,9 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         summary["speedup_vs_reference"].as_f64()
     };
     let ratio = measured.zip(recorded).map(|(measured, recorded)| measured.speedup / recorded);
-    let passed = measured.is_some() && ratio.is_none_or(|ratio| ratio >= args.min_ratio);
-    if measured.is_some() && recorded.is_none() {
+    let is_correct = trial.evaluation.score().is_some();
+    let passed = is_correct && ratio.is_none_or(|ratio| ratio >= args.min_ratio);
+    if is_correct && ratio.is_none() {
         trial.evaluation.warnings.push(
             "the run has no recorded speedup on this kind of device, so only correctness is verified".into(),
         );
@@ -98,22 +99,17 @@ fn read_summary(run: &Path) -> Result<Value> {
 
 /// The kernel's lead over the reference, if it is correct.
 fn measure(trial: &mut Trial) -> Result<Option<Ratio>> {
-    if trial.evaluation.score().is_none() {
+    let Some(reference) = trial.reference.clone().filter(|_| trial.evaluation.score().is_some()) else {
         return Ok(None);
-    }
-    Ok(
-        match trial.lab.worker()?.compare(vec![
-            Entrant::Candidate(trial.source.clone()),
-            Entrant::Kernel(trial.reference.clone()),
-        ])? {
-            Ok((comparison, warnings)) => {
-                trial.evaluation.warnings.extend(warnings);
-                comparison.0.get(1).map(|reference| reference.lead)
-            }
-            Err(failure) => {
-                trial.evaluation.fail(failure);
-                None
-            }
-        },
-    )
+    };
+    Ok(match trial.lab.worker()?.compare(vec![Entrant::Candidate(trial.source.clone()), reference])? {
+        Ok((comparison, warnings)) => {
+            trial.evaluation.warnings.extend(warnings);
+            comparison.0.get(1).map(|reference| reference.lead)
+        }
+        Err(failure) => {
+            trial.evaluation.fail(failure);
+            None
+        }
+    })
 }

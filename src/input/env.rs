@@ -49,7 +49,7 @@ impl Env {
     pub(crate) fn secrets(&self) -> Secrets {
         let is_secret = |name: &str| {
             let name = name.to_ascii_uppercase();
-            ["_KEY", "_TOKEN", "_SECRET"].iter().any(|suffix| name.ends_with(suffix))
+            ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|suffix| name.ends_with(suffix))
         };
         let variables = self.process.iter().chain(&self.file);
         Secrets::new(variables.filter(|(name, _)| is_secret(name)).map(|(_, value)| value.as_str()))

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 use kopt_harness::check::default_rtol;
 use kopt_harness::device::DeviceInfo;
-use kopt_harness::spec::{Precision, Problem, fold_header};
+use kopt_harness::spec::{Expr, Precision, Problem, USUAL_ALIGN, fold_header};
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
@@ -23,6 +23,10 @@ pub(crate) struct Question {
 }
 
 pub(crate) fn render(template: &str, values: &Value) -> Result<String> {
+    fill_in(&TEMPLATES, template, values).map(|text| fold_header(&text))
+}
+
+pub(crate) fn fill_in(templates: &Dir, template: &str, values: &Value) -> Result<String> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_syntax(
@@ -32,14 +36,20 @@ pub(crate) fn render(template: &str, values: &Value) -> Result<String> {
             .keep_trailing_newline(true)
             .build()?,
     );
-    for file in TEMPLATES.files() {
+    environment.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
+    for file in templates.files() {
         environment.add_template(
             file.path().to_str().unwrap_or_default(),
             file.contents_utf8().unwrap_or_default(),
         )?;
     }
     let text = environment.get_template(template)?.render(minijinja::value::Serde(values));
-    text.map(|text| fold_header(&text)).with_context(|| format!("cannot fill in the prompt {template}"))
+    text.with_context(|| format!("cannot fill in the template {template}"))
+}
+
+/// For a fenced block.
+pub(crate) fn language(source: &str) -> &'static str {
+    if kopt_harness::torch::is_script(source) { "python" } else { "cuda" }
 }
 
 /// The values that `card.md` takes.
@@ -49,7 +59,7 @@ pub(crate) fn card(device: &DeviceInfo, state: &State) -> Value {
     json!({
         "emulated": device.emulated,
         "ceilings": state.yardsticks.as_ref().map(|yardsticks| words::ceilings(&yardsticks.ceilings)),
-        "max_registers": settings.max_registers,
+        "max_registers": settings.max_registers, "deterministic": settings.deterministic,
         "tune_seconds": if device.emulated { 0 } else { settings.tune_seconds.ceil() as u64 },
         "name": device.name,
         "architecture": device.architecture,
@@ -69,16 +79,18 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
     let instances = problem.cases.iter().map(|case| problem.instance(case)).collect::<Result<Vec<_>>>()?;
     let tensors = instances[0].tensors.iter().map(|tensor| {
         let spec = problem.tensors.get(&tensor.name);
-        let shape = spec
-            .and_then(|spec| spec.shape.as_ref())
-            .map(|shape| shape.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+        let listed = |list: &Vec<Expr>| list.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         let fill = spec
             .and_then(|spec| spec.fill.as_ref())
             .or(problem.cases[0].tensors.get(&tensor.name).and_then(|spec| spec.fill.as_ref()));
         json!({
             "name": tensor.name,
             "type": tensor.dtype.to_string(),
-            "shape": shape,
+            "shape": spec.and_then(|spec| spec.shape.as_ref()).map(listed),
+            "strides": spec.and_then(|spec| spec.strides.as_ref()).or(problem.cases[0].tensors.get(&tensor.name).and_then(|spec| spec.strides.as_ref())).map(listed),
+            "align": (tensor.align != USUAL_ALIGN).then_some(tensor.align),
+            "constant": tensor.constant,
+            "valid_length": tensor.valid_length,
             "output": tensor.output,
             "starts_filled": tensor.data.is_some(),
             "fill": fill.map(ToString::to_string),
@@ -91,6 +103,8 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
             "purpose": case.purpose,
             "scalars": kopt_harness::spec::describe_scalars(&instance.scalars),
             "summary": case.size_summary,
+            "weight": case.weight,
+            "timing": case.timing,
             "elements": (!case.resizable()).then(|| instance.tensors.iter().map(|tensor| format!("{} has {}", tensor.name, tensor.elements())).collect::<Vec<_>>().join(", ")),
         })
     });
@@ -110,5 +124,9 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
         "cases": cases.collect::<Vec<_>>(),
         "ranges": problem.ranges.iter().map(range).collect::<Vec<_>>(),
         "precision": precision,
+        "constraints": problem.constraints.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "bytes": problem.bytes.as_ref().map(ToString::to_string),
+        "setup": problem.setup.as_deref().map(str::trim_end),
+        "canonical": problem.canonical.as_deref().map(str::trim_end),
     }))
 }

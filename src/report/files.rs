@@ -4,13 +4,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use kopt_harness::spec::{MAX_SOURCE_BYTES, Plan, Problem};
+use kopt_harness::spec::{MAX_SOURCE_BYTES, Problem};
 use serde::Serialize;
 use serde_json::json;
 
 use super::heatmap::Heatmap;
 use super::summary::path_in;
-use super::{Status, Summary, history, picture};
+use super::{Status, Summary, history, page, picture};
 use crate::input::{parse_json, read_text};
 use crate::run::{Run, write_atomically};
 use crate::settings::Settings;
@@ -33,7 +33,9 @@ impl Files {
         let start = Instant::now();
         if self.not_before.is_none_or(|due| start >= due) {
             write_records(run)?;
-            write_json(&run.dir.join("summary.json"), &Summary::new(run, &Status::Running))?;
+            let mut summary = Summary::new(run, &Status::Running);
+            write_page(run, &Status::Running, &mut summary);
+            write_json(&run.dir.join("summary.json"), &summary)?;
             self.not_before =
                 Some(start + start.elapsed() * RESTRAINT).filter(|_| start.elapsed() > NEGLIGIBLE);
         }
@@ -54,8 +56,17 @@ impl Files {
                 Err(error) => summary.plot_error = Some(format!("{error:#}")),
             }
         }
+        write_page(run, status, &mut summary);
         let written = write_json(&run.dir.join("summary.json"), &summary);
         (summary, records.and(written))
+    }
+}
+
+/// A search is worth more than its report, so a failure here is only a warning.
+fn write_page(run: &Run, status: &Status, summary: &mut Summary) {
+    match page::write(run, Some(status)) {
+        Ok(()) => summary.report_path = Some(path_in(run, page::NAME)),
+        Err(error) => summary.warnings.push(format!("{} is not up to date: {error:#}", page::NAME)),
     }
 }
 
@@ -91,20 +102,16 @@ fn write_records(run: &Run) -> Result<()> {
             &run.dir.join(history::file_name(state, candidate)),
             run.source(candidate)?.as_bytes(),
         )?;
+        if let Some(report) = candidate.result.as_ref().and_then(|result| result.profile.as_ref()) {
+            let path = run.dir.join(format!("nsight-{}.csv", candidate.label()));
+            write_atomically(&path, run.blobs.text(report)?.as_bytes())?;
+        }
         entries.push(history::entry(run, candidate)?);
     }
     write_json(&run.dir.join("history.json"), &entries)?;
 
     if let Some((best, evaluation)) = state.best().and_then(|best| Some((best, best.evaluation()?))) {
-        let defaults = evaluation
-            .cases
-            .iter()
-            .rev()
-            .find_map(|case| case.plan.as_ref())
-            .map(|plan| plan.configuration.clone())
-            .unwrap_or_default();
-        let source = Plan::parse(&run.source(best)?, &frozen.problem.signature)?.standalone(&defaults);
-        write_atomically(&run.dir.join("best.cu"), source.as_bytes())?;
+        write_atomically(&run.dir.join("best.cu"), history::standalone(run, best)?.as_bytes())?;
         match best.result.as_ref().and_then(|result| result.sweep.as_ref()) {
             Some(sweep) => write_atomically(&run.dir.join("sweep.csv"), run.blobs.text(sweep)?.as_bytes())?,
             None => drop(std::fs::remove_file(run.dir.join("sweep.csv"))),
@@ -122,14 +129,16 @@ fn write_records(run: &Run) -> Result<()> {
             write_atomically(&run.dir.join("baseline.cu"), source.as_bytes())?;
             Some("baseline.cu")
         }
-        other => other.as_ref().map(|_| "cublas"),
+        Some(Entrant::Cublas) => Some("cublas"),
+        Some(Entrant::Torch { .. }) | None => None,
     };
     // How this run reached its model and its GPU is no part of the workload. The journal has it, for resuming.
     let optimizer = Settings {
         provider: None,
         base_url: None,
         model_command: None,
-        worker_command: None,
+        worker_command: Vec::new(),
+        python: None,
         max_tokens: None,
         max_cost: None,
         price: None,
@@ -138,7 +147,7 @@ fn write_records(run: &Run) -> Result<()> {
     let workload = json!({
         "description": frozen.description,
         "signature": frozen.problem.signature,
-        "reference": "reference.cu",
+        "reference": frozen.reference_file(),
         "initial_kernel": initial,
         "input_cases": "input_cases.json",
         "baseline": baseline,
@@ -152,9 +161,11 @@ fn write_records(run: &Run) -> Result<()> {
 /// Only where they are missing, since a user who reviews a draft may edit them.
 fn write_workload(run: &Run, frozen: &Frozen) -> Result<()> {
     let cases = serde_json::to_string_pretty(&frozen.problem)? + "\n";
-    for (name, text) in
-        [("input_cases.json", &cases), ("reference.cu", &frozen.reference), ("initial.cu", &frozen.initial)]
-    {
+    for (name, text) in [
+        ("input_cases.json", &cases),
+        (frozen.reference_file(), &frozen.reference),
+        ("initial.cu", &frozen.initial),
+    ] {
         if !run.dir.join(name).exists() {
             write_atomically(&run.dir.join(name), text.as_bytes())?;
         }
@@ -176,9 +187,10 @@ pub(crate) fn check_unedited(run: &Run) -> Result<()> {
     };
     let tests: [(&str, IsSame); 3] = [
         ("input_cases.json", &same_cases),
-        ("reference.cu", &|text| text.trim() == frozen.reference.trim()),
+        (frozen.reference_file(), &|text| text.trim() == frozen.reference.trim()),
         ("initial.cu", &|text| text.trim() == frozen.initial.trim()),
     ];
+    let flag = if run.state().candidates.len() > 1 { "--from" } else { "--workload" };
     for (name, same) in tests {
         let path = run.dir.join(name);
         // An empty file is what a power cut leaves, not an edit.
@@ -187,7 +199,7 @@ pub(crate) fn check_unedited(run: &Run) -> Result<()> {
         }
         ensure!(
             !path.exists() || same(&read_text(&path, 16 * MAX_SOURCE_BYTES as u64)?),
-            "{} was edited, but a run's workload is frozen\nhelp: start a new run from the edit with `kopt --workload {}`, or delete the file to resume without it",
+            "{} was edited, but a run's workload is frozen\nhelp: start a new run from the edit with `kopt {flag} {}`, or delete the file to resume without it",
             path.display(),
             run.dir.display()
         );

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kopt_harness::evaluation::{CaseResult, Evaluation};
-use kopt_harness::spec::Role;
+use kopt_harness::spec::{Plan, Role};
 use kopt_harness::verdict::Verdict;
 use serde_json::{Value, json};
 
@@ -19,6 +19,14 @@ pub(super) fn file_name(state: &State, candidate: &Candidate) -> String {
         true => format!("candidate-{}-attempt-{}.cu", candidate.round(), proposal.attempt),
         false => format!("candidate-{}.cu", candidate.round()),
     }
+}
+
+/// As `best.cu` has it, with defaults for its macros.
+pub(super) fn standalone(run: &Run, candidate: &Candidate) -> Result<String> {
+    let cases = candidate.evaluation().into_iter().flat_map(|evaluation| &evaluation.cases);
+    let defaults = cases.rev().find_map(|case| case.plan.as_ref()).map(|plan| plan.configuration.clone());
+    let plan = Plan::parse(&run.source(candidate)?, &run.frozen()?.problem.signature)?;
+    Ok(plan.standalone(&defaults.unwrap_or_default()))
 }
 
 pub(super) fn entry(run: &Run, candidate: &Candidate) -> Result<Value> {
@@ -93,6 +101,7 @@ fn case_run(evaluation: &Evaluation, case: &CaseResult, file: &str, outputs: usi
             "speedup_vs_vendor": case.speedup_vs_vendor,
             "shrunk_to": case.shrunk_to,
             "resources": case.resources,
+            "counters": case.counters,
         },
         "comparison_result": comparisons,
     })

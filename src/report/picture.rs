@@ -16,7 +16,7 @@ fn column(index: usize, case: &Case) -> Column {
     }
 }
 
-fn title(state: &State) -> String {
+pub(super) fn title(state: &State) -> String {
     state.brief.description.lines().next().unwrap_or_default().into()
 }
 
@@ -51,11 +51,11 @@ pub(super) fn of(state: &State) -> Option<Heatmap> {
         state.yardsticks.as_ref().map(|found| &found.vendor_ms).filter(|times| !times.is_empty()),
     );
     let mut rows: Vec<Row> = Vec::new();
-    rows.extend(concluded.map(|found| {
+    rows.extend(concluded.and_then(|found| found.reference.as_ref()).map(|reference| {
         fixed(
             "reference",
             format!("Defines the right answer ({})", frozen.reference_origin),
-            scores_in(&found.reference),
+            scores_in(reference),
         )
     }));
     rows.extend(vendor_ms.map(|times| {

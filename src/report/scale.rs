@@ -24,7 +24,7 @@ pub(super) fn is_tuned(candidate: &Candidate) -> bool {
     candidate.result.as_ref().is_some_and(|result| result.tuned.is_some())
 }
 
-fn initial_name(baseline: &Candidate) -> String {
+pub(super) fn initial_name(baseline: &Candidate) -> String {
     match baseline.proposal.candidate {
         0 => "the initial kernel".into(),
         _ => format!("candidate {}", baseline.label()),

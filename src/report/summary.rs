@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use indexmap::IndexSet;
-use kopt_harness::measure::{Ceilings, Ratio};
+use kopt_harness::measure::{Ceilings, Ratio, TorchTimes};
 use kopt_harness::spec::Purpose;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -28,11 +28,11 @@ pub(crate) struct Summary {
     format: u32,
     run_id: String,
     pub run_dir: String,
-    status: &'static str,
+    pub status: &'static str,
     pub error: Option<String>,
     termination: Option<Termination>,
     stop_reason: Option<String>,
-    pending_prompts: Vec<String>,
+    pub pending_prompts: Vec<String>,
     objective: &'static str,
     emulated: bool,
     device: Option<String>,
@@ -62,10 +62,12 @@ pub(crate) struct Summary {
     cases: Vec<Value>,
     checks: Value,
     ceilings: Option<Ceilings>,
+    pub torch: Option<TorchTimes>,
     pub ledger: Option<Ledger>,
     usage: Value,
     pub warnings: Vec<String>,
     kernel_source_path: Option<String>,
+    pub report_path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing_plot_path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,7 +88,8 @@ impl Summary {
         let over_baseline = timed.map(|found| found.baseline.lead);
         let over_initial = over_baseline.filter(|_| timed.is_some_and(|found| found.baseline_candidate == 0));
         let vendor = timed.and_then(|found| found.vendor.as_ref());
-        let over_reference = timed.map(|found| found.reference.lead);
+        let reference = timed.and_then(|found| found.reference.as_ref());
+        let over_reference = reference.map(|reference| reference.lead);
         let (speedup, interval) =
             (|ratio: Option<Ratio>| ratio.map(|ratio| ratio.speedup), |ratio: Option<Ratio>| ratio?.interval);
         let listed = state.frozen.iter().flat_map(|frozen| &frozen.problem.cases);
@@ -129,7 +132,7 @@ impl Summary {
             baseline_iteration: state.baseline().map(|baseline| baseline.proposal.iteration),
             best_geometric_mean_ms: timed.map(|found| found.best.score),
             best_total_ms: timed.map(total),
-            reference_geometric_mean_ms: timed.map(|found| found.reference.score),
+            reference_geometric_mean_ms: reference.map(|reference| reference.score),
             headline: headline(state).filter(|_| timed.is_some()).map(
                 |(over, lead)| json!({"over": over, "speedup": lead.speedup, "interval": lead.interval}),
             ),
@@ -143,18 +146,19 @@ impl Summary {
             speedup_vs_reference: speedup(over_reference),
             speedup_vs_reference_interval: interval(over_reference),
             memory_cost: concluded.filter(|_| state.emulated()).map(|found| {
-                let [best, baseline, reference] =
-                    [&found.best, &found.baseline, &found.reference].map(|standing| standing.score);
-                json!({"best": best, "baseline": baseline, "reference": reference})
+                let reference = found.reference.as_ref().map(|reference| reference.score);
+                json!({"best": found.best.score, "baseline": found.baseline.score, "reference": reference})
             }),
             candidate_changes: state.candidates.iter().map(change).collect(),
             cases: cases(run, timed),
             checks: json!(best.and_then(|best| best.evaluation()).map(|evaluation| &evaluation.checks)),
             ceilings: state.yardsticks.as_ref().map(|yardsticks| yardsticks.ceilings),
+            torch: state.yardsticks.as_ref().and_then(|yardsticks| yardsticks.torch.clone()),
             ledger: Ledger::of(state),
             usage: usage(state),
             warnings: warnings(state),
             kernel_source_path: best.map(|_| path_in(run, "best.cu")),
+            report_path: None,
             timing_plot_path: None,
             plot_error: None,
         }
@@ -180,7 +184,7 @@ fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {
     let case = |case: &kopt_harness::evaluation::CaseResult| {
         let index = case.case_index;
         let latency = timed.and_then(|found| found.best.case_scores.get(index));
-        let reference = timed.and_then(|found| found.reference.case_scores.get(index));
+        let reference = timed.and_then(|found| found.reference.as_ref()?.case_scores.get(index));
         json!({
             "case_index": index,
             "purpose": case.purpose,
@@ -191,7 +195,7 @@ fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {
             "roofline": case.roofline,
             "vendor_latency_ms": timed.and_then(|found| found.vendor.as_ref()?.case_scores.get(index)),
             "reference_latency_ms": reference,
-            "reference_timed_launches": timed.and_then(|found| found.reference.case_launches.get(index)),
+            "reference_timed_launches": timed.and_then(|found| found.reference.as_ref()?.case_launches.get(index)),
             "speedup_vs_reference": latency.zip(reference).map(|(latency, reference)| reference / latency),
         })
     };
@@ -210,11 +214,11 @@ fn usage(state: &State) -> Value {
         "input_tokens": total(|usage| usage.input_tokens),
         "cached_input_tokens": total(|usage| usage.cached_input_tokens),
         "output_tokens": total(|usage| usage.output_tokens),
-        "cost_usd": state.spending().dollars.filter(|_| replies().all(|reply| reply.metered)),
+        "cost_usd": state.bill().dollars,
     })
 }
 
-fn warnings(state: &State) -> Vec<String> {
+pub(crate) fn warnings(state: &State) -> Vec<String> {
     let of_best = state
         .best()
         .and_then(|best| best.evaluation())
@@ -230,8 +234,10 @@ fn warnings(state: &State) -> Vec<String> {
         .chain(state.conclusion().into_iter().flat_map(|found| &found.warnings))
         .cloned()
         .collect();
-    if let Some(lead) =
-        state.conclusion().map(|found| found.reference.lead).filter(|lead| lead.inverse().wins())
+    if let Some(lead) = state
+        .conclusion()
+        .and_then(|found| Some(found.reference.as_ref()?.lead))
+        .filter(|lead| lead.inverse().wins())
     {
         all.insert(format!(
             "the reference is faster than every candidate, by {}; use reference.cu, not best.cu",

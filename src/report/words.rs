@@ -2,7 +2,7 @@
 
 use kopt_harness::check::Entrant;
 use kopt_harness::evaluation::CaseResult;
-use kopt_harness::measure::{Bound, Ceilings, Ratio, Roofline};
+use kopt_harness::measure::{Bound, Ceilings, Ratio, Roofline, TorchTimes};
 use kopt_harness::spec::describe_tuned;
 use kopt_harness::tune::{Findings, ParameterFindings};
 
@@ -12,7 +12,7 @@ use crate::run::{Candidate, State};
 const NOTICEABLE: f64 = 1.03;
 
 /// With three or four significant digits.
-fn rounded(value: f64) -> String {
+pub(super) fn rounded(value: f64) -> String {
     format!("{value:.*}", (2 - value.abs().log10().floor().clamp(-3.0, 2.0) as i32) as usize)
 }
 
@@ -41,7 +41,13 @@ pub(crate) fn rates(case: &CaseResult) -> Option<String> {
         Bound::Arithmetic => "arithmetic",
         Bound::Latency => "launch latency",
     };
-    Some(format!("{} GB/s{tflops}, {percent_of_ceiling:.0}% of the {bound} ceiling", rounded(gb_per_s)))
+    let method = if case.timing.is_usual() { "" } else { ", timed as a CUDA graph over rotating buffers" };
+    let prepare =
+        case.prepare_ms.map(|millis| format!(", after {} to prepare", time(millis))).unwrap_or_default();
+    Some(format!(
+        "{} GB/s{tflops}, {percent_of_ceiling:.0}% of the {bound} ceiling{method}{prepare}",
+        rounded(gb_per_s)
+    ))
 }
 
 pub(crate) fn ceilings(ceilings: &Ceilings) -> String {
@@ -58,11 +64,26 @@ pub(crate) fn ceilings(ceilings: &Ceilings) -> String {
 }
 
 pub(crate) fn vendor_name(state: &State) -> &'static str {
-    entrant_name(state.frozen.as_ref().and_then(|frozen| frozen.vendor.as_ref()))
+    entrant_name(state.vendor().as_ref())
 }
 
 pub(crate) fn entrant_name(vendor: Option<&Entrant>) -> &'static str {
-    if vendor == Some(&Entrant::Cublas) { "cuBLAS" } else { "the baseline" }
+    match vendor {
+        Some(Entrant::Cublas) => "cuBLAS",
+        Some(Entrant::Torch { compiled: false }) => "eager PyTorch",
+        Some(Entrant::Torch { compiled: true }) => "torch.compile",
+        _ => "the baseline",
+    }
+}
+
+pub(crate) fn torch(times: &TorchTimes) -> String {
+    let [eager, compiled] = [&times.eager_ms, &times.compiled_ms].map(|each| each.last().copied().map(time));
+    let compiled = compiled.map(|time| format!(" and {time} compiled")).unwrap_or_default();
+    format!(
+        "With TF32 {}, PyTorch takes {} eagerly{compiled}",
+        if times.tf32 { "on" } else { "off" },
+        eager.unwrap_or_default()
+    )
 }
 
 /// What a sweep showed: a line for the whole of it, and one for each case.

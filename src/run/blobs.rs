@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use kopt_harness::blob;
-use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 /// What a half-written file's name starts with.
@@ -50,16 +49,11 @@ impl Blobs {
     }
 
     /// Returns the hash, once the bytes are safely on disk.
-    pub(crate) fn put_from(&self, mut source: impl Read) -> Result<String> {
-        let mut store = || -> std::io::Result<String> {
-            let (mut file, mut hasher, mut part) = (partial_in(&self.0)?, Sha256::new(), Vec::new());
-            while source.by_ref().take(1 << 20).read_to_end(&mut part)? > 0 {
-                hasher.update(&part);
-                file.write_all(&part)?;
-                part.clear();
-            }
+    pub(crate) fn put_from(&self, source: impl Read) -> Result<String> {
+        let store = || -> std::io::Result<String> {
+            let mut file = partial_in(&self.0)?;
+            let hash = blob::copy(source, &mut file)?;
             file.as_file().sync_data()?;
-            let hash = blob::hex(&hasher.finalize());
             file.persist(self.0.join(&hash))?;
             Ok(hash)
         };

@@ -6,13 +6,35 @@ use kopt_harness::measure::{Ratio, Standing, Yardsticks};
 use kopt_harness::tune::Findings;
 use kopt_harness::worker::Machine;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::timeline::Stamp;
 use crate::advice::{Bottleneck, Move};
 use crate::model::Usage;
 use crate::settings::Settings;
 use crate::workload::{Brief, Frozen, Origin};
 
 pub(super) const FORMAT: u64 = 1;
+/// The stamp is among the event's own fields, where a kopt that knows no stamps passes over it.
+pub(super) const STAMP: &str = "clock_seconds";
+
+/// A line of the journal.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) struct Entry {
+    pub(super) event: Event,
+    pub(super) stamp: Option<Stamp>,
+}
+
+impl TryFrom<Value> for Entry {
+    type Error = serde_json::Error;
+
+    fn try_from(line: Value) -> Result<Self, Self::Error> {
+        let stamp =
+            line.as_object().and_then(|line| Stamp::deserialize(line.values().next()?.get(STAMP)?).ok());
+        Ok(Self { event: serde_json::from_value(line)?, stamp })
+    }
+}
 
 /// Calls and candidates are numbered from 0, in the order of their first events. Long texts are blobs,
 /// given by hash.
@@ -143,6 +165,9 @@ pub(crate) struct Judgement {
     /// Every configuration tried, as CSV.
     #[serde(default)]
     pub sweep: Option<String>,
+    /// Nsight Compute's report, as CSV.
+    #[serde(default)]
+    pub profile: Option<String>,
 }
 
 /// A fresh measurement after the search, since the one that made a kernel the best was partly luck.
@@ -156,6 +181,7 @@ pub(crate) struct Conclusion {
     pub baseline: Standing,
     #[serde(default)]
     pub vendor: Option<Standing>,
-    pub reference: Standing,
+    /// Absent for PyTorch code, where it cannot be timed.
+    pub reference: Option<Standing>,
     pub warnings: Vec<String>,
 }

@@ -1,40 +1,35 @@
 //! The append-only file that is a run's only state.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::event::{Event, FORMAT};
+use super::Hold;
+use super::event::{Entry, FORMAT};
 
 pub(super) const NAME: &str = "journal.jsonl";
 
 /// Holds the run's lock for as long as it lives.
 pub(super) struct Journal {
-    file: File,
+    file: Hold,
     path: PathBuf,
     /// Where the last whole line ends.
     length: u64,
 }
 
 impl Journal {
-    pub(super) fn open(folder: &Path) -> Result<(Self, Vec<Event>)> {
+    pub(super) fn open(folder: &Path) -> Result<(Self, Vec<Entry>)> {
         let path = folder.join(NAME);
-        let mut file = File::options()
+        let file = File::options()
             .read(true)
             .append(true)
             .open(&path)
             .with_context(|| format!("cannot open {}", path.display()))?;
-        // Some network file systems have no locks at all, which is no reason to refuse a run.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            bail!(
-                "another kopt is working on {}\nhelp: wait for it, or stop it with Ctrl-C",
-                folder.display()
-            );
-        }
+        let mut file = Hold::take(file, folder)?;
         let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", path.display()))?;
+        file.0.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", path.display()))?;
         let (events, length) = parse(&bytes).with_context(|| path.display().to_string())?;
         Ok((Self { file, path, length: length as u64 }, events))
     }
@@ -42,11 +37,11 @@ impl Journal {
     /// The line is on disk when this returns. If it fails, the journal is as it was.
     pub(super) fn append(&mut self, line: &str) -> Result<()> {
         let mut write = || {
-            if self.file.metadata()?.len() != self.length {
+            if self.file.0.metadata()?.len() != self.length {
                 File::options().write(true).open(&self.path)?.set_len(self.length)?;
             }
-            self.file.write_all(format!("{line}\n").as_bytes())?;
-            self.file.sync_data()
+            self.file.0.write_all(format!("{line}\n").as_bytes())?;
+            self.file.0.sync_data()
         };
         write().with_context(|| format!("cannot write {}", self.path.display()))?;
         self.length += line.len() as u64 + 1;
@@ -54,8 +49,15 @@ impl Journal {
     }
 }
 
+/// Takes no lock, so the run may be under way. A line that is still being written is left out.
+pub(super) fn read(folder: &Path) -> Result<Vec<Entry>> {
+    let path = folder.join(NAME);
+    let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(parse(&bytes).with_context(|| path.display().to_string())?.0)
+}
+
 /// The events, and the length that holds them. A last line that is torn never happened.
-pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Event>, usize)> {
+pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Entry>, usize)> {
     let (mut events, mut length) = (Vec::new(), 0);
     for (line, number) in bytes.split_inclusive(|byte| *byte == b'\n').zip(1..) {
         let json = serde_json::from_slice::<serde_json::Value>(
@@ -78,7 +80,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Event>, usize)> {
             "it has format {format}, and this kopt reads up to {FORMAT}\nhelp: upgrade kopt"
         );
         events.push(
-            serde_json::from_value(json)
+            Entry::try_from(json)
                 .with_context(|| format!("line {number} is damaged, or a newer kopt wrote it"))?,
         );
     }
@@ -90,7 +92,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::run::State;
+    use crate::run::{Event, State};
 
     fn seeded() -> ProptestConfig {
         ProptestConfig {
@@ -112,7 +114,7 @@ mod tests {
             let kept = &text.as_bytes()[..cut.index(text.len() + 1)];
             let whole = kept.iter().filter(|byte| **byte == b'\n').count();
             let (read, length) = parse(kept).unwrap();
-            prop_assert_eq!(&read, &events[..whole]);
+            prop_assert_eq!(&Vec::from_iter(read.into_iter().map(|entry| entry.event)), &events[..whole]);
             prop_assert!(length == 0 || kept[length - 1] == b'\n');
         }
 

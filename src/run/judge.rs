@@ -7,7 +7,7 @@ use kopt_harness::tune::Sweep;
 use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::{Contest, Holder, Worker};
 
-use super::{Candidate, Conclusion, Event, Judgement, Lab, Run, State};
+use super::{Candidate, Conclusion, Event, Judgement, Lab, Proposal, Run, State};
 
 /// After a move to another device, the leading candidates are measured again, up to this many.
 const REMEASURED: usize = 20;
@@ -41,22 +41,33 @@ impl State {
             .map(|candidate| candidate.proposal.candidate)
     }
 
+    /// The baseline, if it has been timed on the current device.
+    pub(crate) fn vendor(&self) -> Option<Entrant> {
+        self.yardsticks.as_ref()?.vendor(self.frozen.as_ref()?.vendor.as_ref())
+    }
+
     /// A candidate's last judgement, if that was on a card of the current one's model, with the same compiler.
     fn judged_alike(&self, candidate: usize) -> Option<&Judgement> {
         let (result, current) = (self.candidates[candidate].result.as_ref()?, self.machine()?);
         let earlier = self.machines.get(&result.device)?;
-        (earlier.device.name == current.device.name && earlier.compiler == current.compiler).then_some(result)
+        earlier.is_like(current).then_some(result)
     }
 }
 
 impl Run {
-    /// Starts the worker, and notes its device if that is new to the run.
-    pub(crate) fn attach(&mut self, lab: &mut Lab) -> Result<()> {
+    /// Starts the worker, and notes its device if that is new to the run. Returns whether it is.
+    pub(crate) fn attach(&mut self, lab: &mut Lab) -> Result<bool> {
         let machine = lab.machine()?;
-        if !self.state.is_current(&machine.device.id) {
+        let is_new = !self.state.is_current(&machine.device.id);
+        if is_new {
+            lab.spares = None;
             self.record(&Event::Device(Box::new(machine)))?;
         }
-        Ok(())
+        Ok(is_new)
+    }
+
+    pub(super) fn tune_seconds(&self, proposal: &Proposal) -> f64 {
+        if proposal.untuned { 0.0 } else { self.state.settings.tune_seconds }
     }
 
     fn bench<'a>(&self, lab: &'a mut Lab) -> Result<&'a mut Worker> {
@@ -80,14 +91,26 @@ impl Run {
         let held =
             best.map(|best| self.source(best)).transpose()?.zip(best.and_then(|best| self.state.score(best)));
         let holder = held.as_ref().map(|(source, score)| Holder { source, score: *score });
+        let scouted = self.scout(lab, candidate)?;
         let worker = self.bench(lab)?;
-        let Contest { source, evaluation, sweep, challenge, promoted } = match kept {
-            Some(earlier) => worker.rematch(&self.source(entry)?, holder, &earlier.evaluation)?,
-            None if entry.proposal.untuned => worker.contest(&proposed, holder, 0.0)?,
-            None => worker.contest(&proposed, holder, self.state.settings.tune_seconds)?,
+        let Contest { source, mut evaluation, sweep, challenge, promoted } = match (kept, scouted) {
+            (Some(earlier), _) => worker.rematch(&self.source(entry)?, holder, &earlier.evaluation)?,
+            (None, Some(failed)) if failed.evaluation.verdict != Verdict::Correct => failed,
+            (None, Some(found)) => {
+                Contest { sweep: found.sweep, ..worker.rematch(&found.source, holder, &found.evaluation)? }
+            }
+            (None, None) => worker.contest(&proposed, holder, self.tune_seconds(&entry.proposal))?,
+        };
+        let profile = match kept.and_then(|earlier| earlier.profile.clone()) {
+            None => lab
+                .profile(&source, &mut evaluation, &self.blobs)?
+                .map(|report| self.store(&report.csv()))
+                .transpose()?,
+            kept => kept,
         };
         let result = Judgement {
-            device: worker.machine().device.id.clone(),
+            device: lab.machine()?.device.id,
+            profile,
             evaluation,
             challenge,
             promoted,
@@ -109,23 +132,18 @@ impl Run {
         let baseline =
             if given == tuned || worker.check(&given)?.verdict == Verdict::Correct { given } else { tuned };
         let baseline = (baseline != best).then_some(Entrant::Candidate(baseline));
-        let vendor = frozen
-            .vendor
-            .clone()
-            .filter(|_| self.state.yardsticks.as_ref().is_some_and(|found| !found.vendor_ms.is_empty()));
+        let has_torch = self.state.yardsticks.as_ref().is_some_and(|found| found.torch.is_some());
+        let reference =
+            Some(Entrant::reference(&frozen.reference)).filter(|entrant| has_torch || !entrant.is_torch());
+        let vendor = self.state.vendor();
 
-        let entrants = [
-            Some(Entrant::Candidate(best)),
-            Some(Entrant::Kernel(frozen.reference.clone())),
-            baseline.clone(),
-            vendor,
-        ];
+        let entrants = [Some(Entrant::Candidate(best)), reference.clone(), baseline.clone(), vendor];
         let compared = worker.compare(entrants.into_iter().flatten().collect())?;
         let (comparison, warnings) = compared
             .map_err(|failure| anyhow!("the final measurement failed: {}", failure.rejection.reason))?;
         let mut standings = comparison.0.into_iter();
-        let (mut best, reference) =
-            standings.next().zip(standings.next()).context("the final measurement is incomplete")?;
+        let mut best = standings.next().context("the final measurement is incomplete")?;
+        let reference = reference.and_then(|_| standings.next());
         best.lead = Ratio { speedup: 1.0, interval: best.lead.interval.map(|_| [1.0; 2]) };
         let baseline = baseline.and_then(|_| standings.next()).unwrap_or_else(|| best.clone());
         let (device, vendor) = (worker.machine().device.id.clone(), standings.next());

@@ -2,25 +2,36 @@
 
 mod blobs;
 mod event;
+mod hold;
 mod journal;
 mod judge;
 mod lab;
+mod profiler;
+mod spares;
 mod spending;
 mod state;
+mod station;
 mod strings;
+mod timeline;
 
 use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kopt_harness::scratch::Scratch;
 
 pub(crate) use blobs::{Blobs, write_atomically};
+use event::Entry;
 pub(crate) use event::{Conclusion, Event, Judgement, Part, Proposal, Topic, Turn};
+pub(crate) use hold::Hold;
 use journal::Journal;
 pub(crate) use lab::{BadWorkload, Lab};
-pub(crate) use spending::{Price, Termination};
+pub(crate) use spending::{Price, Spending, Termination};
 pub(crate) use state::{Call, Candidate, Outcome, State};
+pub(crate) use station::Station;
 pub(crate) use strings::clean_json;
+pub(crate) use timeline::Moment;
+use timeline::Stamp;
 
 use crate::input::Secrets;
 use crate::settings::Settings;
@@ -32,7 +43,10 @@ const RESERVE_BYTES: usize = (1 << 20) + (64 << 10);
 pub(crate) struct Run {
     pub dir: PathBuf,
     pub blobs: Blobs,
-    journal: Journal,
+    /// Absent if the run is only being read.
+    journal: Option<Journal>,
+    /// When it was opened, and the seconds that it had run by then.
+    opened: (Instant, f64),
     state: State,
     /// Nothing reaches the journal or a blob without passing this.
     pub secrets: Secrets,
@@ -51,6 +65,7 @@ impl Run {
                 .cases
                 .iter()
                 .flat_map(|cases| cases.blobs())
+                .chain(brief.inherited.iter().map(|proposal| proposal.source.as_str()))
                 .try_for_each(|hash| blobs.adopt(files, hash))?;
             let started = Event::Started {
                 format: event::FORMAT,
@@ -59,7 +74,7 @@ impl Run {
                 brief: Box::new(brief),
             };
             std::fs::File::create(staging.join(journal::NAME))?;
-            Journal::open(staging)?.0.append(&line_of(&started, &secrets)?.0)?;
+            Journal::open(staging)?.0.append(&line_of(&started, 0.0, &secrets)?.0)?;
             for number in 1.. {
                 let dir = results.join(format!("run-{number:03}"));
                 let taken = || dir.symlink_metadata().is_ok();
@@ -82,12 +97,33 @@ impl Run {
         dir.join(journal::NAME).is_file()
     }
 
+    pub(crate) fn require(dir: &Path) -> Result<()> {
+        ensure!(
+            Self::exists(dir),
+            "{} is not a run: it has no journal.jsonl\nhelp: runs are folders such as results/run-001",
+            dir.display()
+        );
+        Ok(())
+    }
+
     pub(crate) fn open(dir: &Path, secrets: Secrets) -> Result<Self> {
+        Self::require(dir)?;
         let (journal, events) = Journal::open(dir)?;
-        let state = State::fold(events).with_context(|| dir.join(journal::NAME).display().to_string())?;
-        let run = Self { dir: dir.into(), blobs: Blobs::create(dir)?, journal, state, secrets };
+        let run = Self::of(dir, Some(journal), events, secrets)?;
         run.sweep();
         Ok(run)
+    }
+
+    /// The run as it stands, even if another kopt is working on it. Nothing can be recorded in it.
+    pub(crate) fn read(dir: &Path, secrets: Secrets) -> Result<Self> {
+        Self::require(dir)?;
+        Self::of(dir, None, journal::read(dir)?, secrets)
+    }
+
+    fn of(dir: &Path, journal: Option<Journal>, events: Vec<Entry>, secrets: Secrets) -> Result<Self> {
+        let state = State::fold(events).with_context(|| dir.join(journal::NAME).display().to_string())?;
+        let opened = (Instant::now(), state.timeline.now.seconds);
+        Ok(Self { dir: dir.into(), blobs: Blobs::create(dir)?, journal, opened, state, secrets })
     }
 
     /// Removes what a killed process left half written.
@@ -111,9 +147,10 @@ impl Run {
     }
 
     pub(crate) fn record(&mut self, event: &Event) -> Result<()> {
-        let (line, event) = line_of(event, &self.secrets)?;
-        self.journal.append(&line)?;
-        self.state.apply(event)
+        let (since, earlier) = self.opened;
+        let (line, entry) = line_of(event, earlier + since.elapsed().as_secs_f64(), &self.secrets)?;
+        self.journal.as_mut().context("the run is open only for reading")?.append(&line)?;
+        self.state.apply(entry)
     }
 
     /// Stores a text, and returns its hash.
@@ -165,8 +202,16 @@ impl Run {
 }
 
 /// An event's line in the journal, and the event as a resume would read it.
-fn line_of(event: &Event, secrets: &Secrets) -> Result<(String, Event)> {
-    let line = clean_json(event, &|text| secrets.redact(text))?.to_string();
+fn line_of(event: &Event, running: f64, secrets: &Secrets) -> Result<(String, Entry)> {
+    let mut json = clean_json(event, &|text| secrets.redact(text))?;
+    let fields = json.as_object_mut().and_then(|line| line.values_mut().next()?.as_object_mut());
+    // Settings refuse a field that they do not know.
+    if let Some(fields) = fields.filter(|_| !matches!(event, Event::Settings(_))) {
+        let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let stamp = Stamp { unix, running: (running * 1e3).round() / 1e3 };
+        fields.insert(event::STAMP.into(), serde_json::to_value(stamp)?);
+    }
+    let line = json.to_string();
     let event = serde_json::from_str(&line).map_err(|error| {
         anyhow!(
             "the journal cannot hold this event once keys are taken out of it: {error}\n\

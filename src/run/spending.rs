@@ -67,6 +67,12 @@ pub(crate) struct Spending {
 }
 
 impl State {
+    /// Unknown if any reply came from a provider that counts nothing.
+    pub(crate) fn bill(&self) -> Spending {
+        let is_metered = self.calls.iter().flat_map(|call| &call.reply).all(|reply| reply.metered);
+        if is_metered { self.spending() } else { Spending { tokens: None, dollars: None } }
+    }
+
     /// A reply costs the price that was set when it came, or else the one that is set now.
     pub(crate) fn spending(&self) -> Spending {
         let replies =

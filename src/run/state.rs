@@ -10,7 +10,8 @@ use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::Machine;
 
 use super::Price;
-use super::event::{Conclusion, Event, Judgement, Part, Proposal, Topic, Turn};
+use super::event::{Conclusion, Entry, Event, Judgement, Part, Proposal, Topic, Turn};
+use super::timeline::{Moment, Timeline};
 use crate::advice::Diagnosis;
 use crate::model::Usage;
 use crate::settings::{ProviderKind, Settings};
@@ -33,6 +34,7 @@ pub(crate) struct State {
     conclusion: Option<Conclusion>,
     /// The HTTP API that the settings' base URL and model were last for.
     pub api: Option<ProviderKind>,
+    pub timeline: Timeline,
 }
 
 #[derive(Debug, Clone)]
@@ -73,6 +75,8 @@ pub(crate) struct Candidate {
     pub result: Option<Judgement>,
     /// Its confirmed speedup over the holder when it was new, and 1 if it had none. A kernel that failed is untested.
     pub gain: Option<f64>,
+    /// When it was first evaluated.
+    pub judged: Option<Moment>,
 }
 
 /// `3` for the first proposer, and `3b` for the second.
@@ -109,9 +113,9 @@ impl Candidate {
 }
 
 impl State {
-    pub(crate) fn fold(events: Vec<Event>) -> Result<Self> {
+    pub(crate) fn fold(events: Vec<Entry>) -> Result<Self> {
         let mut events = events.into_iter();
-        let Some(Event::Started { settings, brief, .. }) = events.next() else {
+        let Some(Entry { event: Event::Started { settings, brief, .. }, .. }) = events.next() else {
             bail!("it does not begin with the run's start")
         };
         let mut state = Self {
@@ -126,6 +130,7 @@ impl State {
             yardsticks: None,
             stop: None,
             conclusion: None,
+            timeline: Timeline::default(),
         };
         for (event, number) in events.zip(2..) {
             state
@@ -135,7 +140,10 @@ impl State {
         Ok(state)
     }
 
-    pub(super) fn apply(&mut self, event: Event) -> Result<()> {
+    pub(super) fn apply(&mut self, Entry { event, stamp }: Entry) -> Result<()> {
+        let is_repeat = matches!(event, Event::Evaluated { candidate, .. }
+            if self.candidates.get(candidate).is_some_and(|known| known.result.is_some()));
+        self.timeline.advance(&event, stamp, is_repeat);
         match event {
             Event::Started { .. } => bail!("the run has started already"),
             Event::Settings(settings) => {
@@ -179,7 +187,7 @@ impl State {
                 if let Some(call) = proposal.call {
                     self.call(call)?.outcome = Some(Outcome::Proposed(proposal.candidate));
                 }
-                self.candidates.push(Candidate { proposal, result: None, gain: None });
+                self.candidates.push(Candidate { proposal, result: None, gain: None, judged: None });
             }
             Event::Answered { call, answer } => self.call(call)?.outcome = Some(Outcome::Answered(answer)),
             Event::Stopped { call, reason } => {
@@ -199,6 +207,10 @@ impl State {
                     candidate.gain =
                         Some(result.challenge.filter(|_| result.promoted).map_or(1.0, |lead| lead.speedup));
                 }
+                if result.promoted {
+                    self.timeline.crown(candidate.proposal.candidate);
+                }
+                candidate.judged.get_or_insert(self.timeline.now);
                 candidate.result = Some(*result);
             }
             Event::Concluded(conclusion) => self.conclusion = Some(*conclusion),

@@ -52,11 +52,13 @@ fn constants(run: &Run) -> Result<Value> {
             "plain": false,
             "workload": workload,
             "reference": frozen.reference.trim_end(),
+            "language": prompts::language(&frozen.reference),
             "architecture_guide": guide::for_card(device),
             "research": state.research().map(|brief| run.blobs.text(brief)).transpose()?,
             "moves": Move::ALL.map(|each| each.to_string()),
             "sections": guide::names(),
             "questions": MOST_QUESTIONS,
+            "counters": state.settings.use_nsight && !state.emulated(),
     }))
 }
 

@@ -3,6 +3,7 @@
 //! [`step::next`] is a pure function from a run's state to what is due. [`Search`] carries that out and
 //! records each result, so a run can stop at any point and go on from its journal.
 
+mod asking;
 mod bandit;
 mod calls;
 mod digest;
@@ -14,21 +15,22 @@ mod step;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kopt_harness::worker::News;
 
 pub(crate) use calls::spool_of;
 pub(crate) use digest::briefing;
 pub(crate) use experience::Experience;
+pub(crate) use limits::exhausted;
 
-use crate::model::{Answer, BadRequest, Provider, Reply};
+use crate::model::Provider;
 use crate::prompts::reply::headline;
-use crate::run::{Event, Lab, Proposal, Run, Termination, Topic};
+use crate::run::{Event, Lab, Proposal, Run, State, Termination, Topic};
 use crate::settings::ProviderKind;
 use crate::workload::draft;
-use calls::{Errand, Flights};
+use calls::Flights;
 use experience::Entry;
 use step::Action;
 
@@ -47,12 +49,28 @@ pub(crate) struct Model {
     pub author: String,
 }
 
+/// Is told how a run stands, and says if a budget that it shares with others is spent.
+pub(crate) type SharedLimit<'a> = &'a dyn Fn(&State) -> Option<Termination>;
+
+/// Why a run is over, if it is and has a winner.
+pub(crate) fn finished(state: &State, shared: Option<Termination>) -> Option<Termination> {
+    let limit = limits::reached(state, Duration::ZERO).or(shared);
+    let is_over =
+        state.conclusion().is_some() && step::next(state, limit, &|_| true).is_ok_and(|due| due.is_empty());
+    is_over.then(|| termination(state, limit))
+}
+
+fn termination(state: &State, limit: Option<Termination>) -> Termination {
+    state.stop.as_ref().map(|_| Termination::AgentStop).or(limit).unwrap_or(Termination::IterationLimit)
+}
+
 pub(crate) struct Search<'a> {
     pub run: &'a mut Run,
     pub lab: &'a mut Lab,
     pub model: Option<Model>,
     pub experience: Option<Experience>,
     pub draft_only: bool,
+    pub shared_limit: SharedLimit<'a>,
     /// Told of each event, once it is recorded.
     pub observer: &'a mut dyn FnMut(&Run, &Event) -> Result<()>,
 }
@@ -69,6 +87,7 @@ impl Search<'_> {
     pub(crate) fn drive(&mut self) -> Result<Ending> {
         let mut flights = Flights::new();
         let ending = self.work(&mut flights);
+        self.lab.rest();
         // Whatever went wrong, the other calls are paid for. Their replies wait in their spools.
         while flights.land(true, &|news| self.lab.say(news)).is_some() {}
         ending
@@ -86,27 +105,30 @@ impl Search<'_> {
             if self.draft_only && state.frozen.is_some() {
                 return Ok(Ending::Drafted);
             }
-            let limit = limits::reached(state, start.elapsed());
+            let limit = limits::reached(state, start.elapsed()).or((self.shared_limit)(state));
             let by_hand = state.settings.provider == Some(ProviderKind::Manual);
             let paid_for = |call| by_hand || flights.has(call) || spool_of(self.run, call).exists();
             let actions = step::next(state, limit, &paid_for)?;
             if actions.is_empty() {
-                let stopped = state.stop.as_ref().map(|_| Termination::AgentStop);
-                return Ok(Ending::Finished(stopped.or(limit).unwrap_or(Termination::IterationLimit)));
+                return Ok(Ending::Finished(termination(state, limit)));
             }
             let (due, mut under_way, mut waiting) = (actions.len(), 0, Vec::new());
             for action in actions {
                 self.lab.cancel.check()?;
-                match self.perform(action, flights)? {
-                    Progress::Made => {}
-                    Progress::UnderWay => under_way += 1,
-                    Progress::Pending(file) => waiting.push(file),
+                match self.perform(action, flights) {
+                    Ok(Progress::Made) => {}
+                    Ok(Progress::UnderWay) => under_way += 1,
+                    Ok(Progress::Pending(file)) => waiting.push(file),
+                    Err(error) => self.lab.recover(error)?,
                 }
             }
             if waiting.len() == due {
                 return Ok(Ending::Waiting(waiting));
             }
             idle = under_way == due;
+            if idle {
+                self.lab.rest();
+            }
         }
     }
 
@@ -115,6 +137,12 @@ impl Search<'_> {
     }
 
     fn perform(&mut self, action: Action, flights: &mut Flights) -> Result<Progress> {
+        // A worker that was started again may be on another card, and then other things are due.
+        let needs_device =
+            matches!(action, Action::Freeze | Action::Gauge | Action::Evaluate(_) | Action::Conclude);
+        if needs_device && self.run.attach(self.lab)? {
+            return Ok(Progress::Made);
+        }
         let event = match action {
             Action::Propose { iteration, proposer } => self.ask(Topic::Kernel(plan::turn(
                 self.run.state(),
@@ -125,14 +153,12 @@ impl Search<'_> {
             Action::Ask(topic) => self.ask(topic)?,
             Action::Await(call) => return self.fetch(call, flights),
             Action::Read(call) => read::read(self.run, call)?,
-            Action::Freeze => {
-                self.run.attach(self.lab)?;
-                draft::freeze(self.run, self.lab)?
-            }
+            Action::Freeze => draft::freeze(self.run, self.lab)?,
             Action::Supply { iteration, source, origin } => {
                 let change = if iteration == 0 { "Initial implementation".into() } else { headline(&source) };
                 Event::Proposed(Proposal { iteration, origin, change, ..self.run.proposal(&source)? })
             }
+            Action::Inherit(proposal) => Event::Proposed(proposal),
             Action::Gauge => {
                 self.step("measuring the GPU's ceilings and the baseline".into());
                 self.run.gauge(self.lab)?
@@ -156,6 +182,8 @@ impl Search<'_> {
         let is_new = candidate.result.is_none();
         self.step(format!("evaluating candidate {}", candidate.label()));
         let event = self.run.evaluate(self.lab, number)?;
+        // Measuring again on a new card is no progress, or a kernel that ends its job would do so for ever.
+        self.lab.losses = if is_new { 0 } else { self.lab.losses };
         self.record(&event)?;
         let (state, store) = (self.run.state(), self.experience.as_ref().filter(|_| is_new));
         if let Some(Err(error)) =
@@ -164,68 +192,5 @@ impl Search<'_> {
             self.lab.say(News::Notice(format!("{error:#}")));
         }
         Ok(Progress::Made)
-    }
-
-    fn ask(&self, topic: Topic) -> Result<Event> {
-        let question = match topic {
-            Topic::Draft(part) => draft::question(self.run, part)?,
-            Topic::Research => digest::research(self.run)?,
-            Topic::Kernel(turn) => digest::question(self.run, turn, self.experience.as_ref())?,
-        };
-        let prompt = self.run.store(&format!("{}{}", question.prefix, question.body))?;
-        Ok(Event::Asked {
-            call: self.run.state().calls.len(),
-            topic,
-            prompt,
-            prefix_bytes: question.prefix.len(),
-        })
-    }
-
-    fn model(&self) -> Result<&Model> {
-        self.model.as_ref().context("the run is waiting for a model\nhelp: resume it with --provider")
-    }
-
-    fn fetch(&mut self, call: usize, flights: &mut Flights) -> Result<Progress> {
-        if flights.has(call) {
-            return Ok(Progress::UnderWay);
-        }
-        if let Some((author, reply)) = calls::spooled(self.run, call) {
-            return self.keep(call, author, reply);
-        }
-        let (errand, settings) = (Errand::new(self.run, call, self.model()?)?, &self.run.state().settings);
-        if settings.parallel > 1 && settings.provider != Some(ProviderKind::Manual) {
-            return flights.start(call, errand, &self.lab.cancel).map(|()| Progress::UnderWay);
-        }
-        let answer = errand.run(&self.lab.cancel, &|news| self.lab.say(news));
-        self.receive(call, answer)
-    }
-
-    fn receive(&mut self, call: usize, answer: Result<Answer>) -> Result<Progress> {
-        match answer {
-            Ok(Answer::Reply(reply)) => self.keep(call, self.model()?.author.clone(), reply),
-            Ok(Answer::Pending(file)) => Ok(Progress::Pending(file)),
-            // The search can do without research, if the server has no search to offer.
-            Err(error)
-                if self.run.state().calls[call].topic == Topic::Research && error.is::<BadRequest>() =>
-            {
-                self.record(&Event::Refused { call, reason: format!("{error:#}") })
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    /// Records a reply before anything is made of it.
-    fn keep(&mut self, call: usize, author: String, reply: Reply) -> Result<Progress> {
-        let event = Event::Replied {
-            call,
-            reply: self.run.store(&reply.text)?,
-            author,
-            usage: reply.usage,
-            defect: reply.defect,
-        };
-        self.run.record(&event)?;
-        self.model()?.provider.settle(&self.run.state().call_id(call));
-        let _ = std::fs::remove_file(calls::spool_of(self.run, call));
-        (self.observer)(self.run, &event).map(|()| Progress::Made)
     }
 }

@@ -1,16 +1,18 @@
 //! Makes something of a reply: a draft, a proposal, an answer to its question, a stop or a refusal.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use kopt_harness::measure::Report;
 use kopt_harness::spec::{Plan, fold_header};
 
 use crate::advice::{Finding, guide};
 use crate::prompts::edits;
 use crate::prompts::reply::{Intent, Reply};
-use crate::run::{Event, Proposal, Run, Topic, Turn};
+use crate::run::{Candidate, Event, Proposal, Run, Topic, Turn};
 use crate::workload::draft;
 
 /// For each proposal, with its repairs.
 pub(super) const MOST_QUESTIONS: usize = 2;
+const MOST_COUNTERS: usize = 30;
 
 pub(super) fn read(run: &Run, call: usize) -> Result<Event> {
     let asked = &run.state().calls[call];
@@ -79,18 +81,42 @@ fn take_turn(run: &Run, call: usize, turn: Turn, text: &str) -> Result<Result<Ev
 
 fn answer(run: &Run, turn: Turn, question: &str) -> Result<String> {
     let (state, question) = (run.state(), question.trim_matches(['`', '.', ' ']).to_lowercase());
+    let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
     match question.split_once(' ').unwrap_or((&question, "")) {
         ("guide", topic) => guide::section(topic).map(Into::into),
         ("device", _) => Ok(serde_json::to_string(&state.machine().map(|machine| &machine.device))?),
         ("profile", case) => {
             let case = case.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().ok();
-            let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
             let diagnosis = parent
                 .and_then(|parent| state.diagnosis(parent, case))
                 .context("only a listed case of a correct kernel has a profile")?;
             let findings: Vec<_> = diagnosis.findings.iter().map(Finding::sentence).collect();
             Ok(if findings.is_empty() { "No rule finds a fault there.".into() } else { findings.join("\n") })
         }
-        _ => Err(anyhow!("you can ask for `device`, `guide SECTION` or `profile CASE`")),
+        ("counters", words) => counters(run, parent, words),
+        _ => Err(anyhow!("you can ask for `device`, `guide SECTION`, `profile CASE` or `counters WORDS`")),
     }
+}
+
+/// Of the case that the findings are about.
+fn counters(run: &Run, parent: Option<&Candidate>, words: &str) -> Result<String> {
+    let saved = |parent: &Candidate| {
+        Some((parent.result.as_ref()?.profile.clone()?, run.state().diagnosis(parent, None)?))
+    };
+    let (report, diagnosis) =
+        parent.and_then(saved).context("Nsight Compute has no counters for this kernel")?;
+    let words: Vec<&str> = words.split([' ', ',', '*', '`']).filter(|word| !word.is_empty()).collect();
+    let found = Report::parse(&run.blobs.text(&report)?)?.search(diagnosis.case_index, &words);
+    ensure!(
+        !found.is_empty(),
+        "no counter's name holds any of those words; try `stalled`, `pipe`, `hit_rate` or `throughput`"
+    );
+    let shown = &found[..found.len().min(MOST_COUNTERS)];
+    Ok(format!(
+        "{} of {} counters in case {}:\n{}",
+        shown.len(),
+        found.len(),
+        diagnosis.case_index,
+        shown.join("\n")
+    ))
 }

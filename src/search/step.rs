@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use kopt_harness::blob;
 use kopt_harness::verdict::Verdict;
 
-use crate::run::{Outcome, State, Termination, Topic, Turn};
+use crate::run::{Outcome, Proposal, State, Termination, Topic, Turn};
 use crate::workload::{Origin, draft, suits};
 
 #[derive(Debug, PartialEq)]
@@ -26,6 +26,8 @@ pub(super) enum Action {
         source: String,
         origin: Origin,
     },
+    /// Enter a candidate of an earlier run.
+    Inherit(Proposal),
     /// Measure the device's ceilings and the vendor baseline.
     Gauge,
     Evaluate(usize),
@@ -69,6 +71,9 @@ pub(super) fn next(
             source: frozen.initial.clone(),
             origin: frozen.initial_origin,
         }]);
+    }
+    if let Some(proposal) = state.brief.inherited.get(state.candidates.len() - 1) {
+        return Ok(vec![Action::Inherit(proposal.clone())]);
     }
     let evaluation = state.unevaluated().map(Action::Evaluate);
     let mut actions = match state.settings.has_model() {

@@ -14,7 +14,7 @@ static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples");
 pub(crate) struct Builtin(&'static Dir<'static>);
 
 pub(crate) fn builtins() -> impl Iterator<Item = Builtin> {
-    EXAMPLES.dirs().map(Builtin)
+    EXAMPLES.dirs().filter(|folder| folder.contains(folder.path().join("config.json"))).map(Builtin)
 }
 
 /// Whether the kernel's plan can be launched on this device, in every case.

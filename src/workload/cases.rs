@@ -104,6 +104,12 @@ impl CasesFile {
             _ => {
                 let mut problem = self.as_object(ANY_SIGNATURE)?;
                 problem.signature.operands = lenient_operands(&problem);
+                // These can be judged only with the real types and roles.
+                (problem.setup, problem.canonical) = (None, None);
+                let restated = problem.cases.iter_mut().flat_map(|case| case.tensors.values_mut());
+                restated
+                    .chain(problem.tensors.values_mut())
+                    .for_each(|spec| (spec.constant, spec.valid_length) = (None, None));
                 problem
             }
         };

@@ -25,6 +25,9 @@ struct WorkloadSection {
     initial_kernel: Option<String>,
     input_cases: Value,
     baseline: Option<String>,
+    source: Option<String>,
+    include_dirs: Option<Vec<String>>,
+    defines: Option<Vec<String>>,
     #[serde(rename = "kernel")]
     _legacy: Value,
 }
@@ -44,6 +47,9 @@ pub(super) struct Config {
     pub initial: Option<PathBuf>,
     /// A kernel file, or `cublas`.
     pub baseline: Option<PathBuf>,
+    pub source: Option<PathBuf>,
+    pub include_dirs: Vec<PathBuf>,
+    pub defines: Vec<String>,
     pub cases: Option<CasesSource>,
     pub settings: Settings,
     pub notices: Vec<String>,
@@ -59,15 +65,26 @@ pub(super) fn is_original_run(folder: &Path) -> bool {
 }
 
 impl Config {
-    /// A workload may be someone else's, so it cannot name a program to run or an address to send keys to.
+    /// A workload may be someone else's, so it cannot name a program to run, an address to send keys to, or
+    /// headers elsewhere to send to a model.
     pub(super) fn distrusted(mut self) -> Self {
-        let Settings { worker_command, model_command, base_url, .. } = &mut self.settings;
-        for (name, value) in
-            [("worker-command", worker_command), ("model-command", model_command), ("base-url", base_url)]
-        {
-            self.notices.extend(value.take().map(|_| {
+        let Settings { worker_command, model_command, base_url, python, .. } = &mut self.settings;
+        for (name, value) in [
+            ("worker-command", std::mem::take(worker_command).pop()),
+            ("model-command", model_command.take()),
+            ("base-url", base_url.take()),
+            ("python", python.take()),
+        ] {
+            self.notices.extend(value.map(|_| {
                 format!("a workload cannot set --{name}, so that is ignored; give the flag, or use --config")
             }));
+        }
+        let home = folder_of(&self.file).join(".").canonicalize().unwrap_or_default();
+        for outside in self
+            .include_dirs
+            .extract_if(.., |folder| folder.canonicalize().is_ok_and(|folder| !folder.starts_with(&home)))
+        {
+            self.notices.push(format!("a workload's headers must lie in its folder, so {} is ignored; give --include-dir, or use --config", outside.display()));
         }
         self
     }
@@ -103,8 +120,15 @@ impl Config {
         })?;
         let workload: WorkloadSection = from_json(workload, file, "workload")?;
 
+        ensure!(
+            workload.source.is_none() || (workload.reference.is_none() && workload.initial_kernel.is_none()),
+            "{name}: workload.source: it is the reference and the initial kernel\nhelp: remove `reference` and `initial_kernel`, or `source`"
+        );
         let mut config = Self {
             file: file.into(),
+            source: workload.source.map(|path| locate(folder, &path)),
+            include_dirs: workload.include_dirs.iter().flatten().map(|path| locate(folder, path)).collect(),
+            defines: workload.defines.unwrap_or_default(),
             description: workload.description,
             signature: workload.signature,
             reference: workload.reference.map(|path| locate(folder, &path)),

@@ -6,47 +6,22 @@ use anyhow::{Context, Result, bail, ensure};
 use kopt_harness::check::Entrant;
 use kopt_harness::scratch::Scratch;
 use kopt_harness::spec::{GemmForm, MAX_SOURCE_BYTES, Plan, Signature, blank_comments, suggestion};
+use kopt_harness::torch::{default_python, is_script};
+
+use serde_json::Value;
 
 use super::config::{CUBLAS, CasesSource, Config, read_json};
-use super::paths::folder_of;
-use super::{Brief, CasesFile, builtins, requests};
+use super::paths::{folder_of, locate};
+use super::project::{Project, check_tables};
+use super::{Brief, CasesFile, Sources, builtins, requests, script};
 use crate::input::{read_text, with_help};
-use crate::run::Blobs;
+use crate::run::{Blobs, Run};
 use crate::settings::Settings;
 
 const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
+const PLAN_HELP: &str = "correct the file's `// kopt:` lines";
 const NOTHING: &str = "there is nothing to optimize\n\
     help: give --description TEXT, or --workload NAME; `kopt workloads` lists the names";
-
-/// Flags win over the config.
-#[derive(Debug, Default, clap::Args)]
-#[command(next_help_heading = "Workload")]
-pub(crate) struct Sources {
-    /// What the kernel computes, in words
-    #[arg(long, value_name = "TEXT")]
-    pub description: Option<String>,
-    /// A built-in workload, or a folder with a config.json (a run directory is one)
-    #[arg(long, value_name = "NAME|DIR", conflicts_with = "config")]
-    pub workload: Option<PathBuf>,
-    /// A config file, with a `workload` and perhaps an `optimizer` object
-    #[arg(long, value_name = "FILE", aliases = ["c", "co"])]
-    pub config: Option<PathBuf>,
-    /// The kernel's CUDA declaration
-    #[arg(long, alias = "s")]
-    pub signature: Option<String>,
-    /// A kernel that is right, however slow
-    #[arg(long, value_name = "FILE")]
-    pub reference: Option<PathBuf>,
-    /// The kernel to start from
-    #[arg(long, value_name = "FILE")]
-    pub initial_kernel: Option<PathBuf>,
-    /// Tensors, ranges and cases
-    #[arg(long, value_name = "FILE")]
-    pub input_cases: Option<PathBuf>,
-    /// What you would run otherwise: `cublas` for a matrix product, or a kernel of yours
-    #[arg(long, value_name = "cublas|FILE")]
-    pub baseline: Option<PathBuf>,
-}
 
 pub(crate) struct Loaded {
     pub brief: Brief,
@@ -55,10 +30,19 @@ pub(crate) struct Loaded {
     pub notices: Vec<String>,
     /// The tensors' files. They last as long as this value.
     pub blobs: Blobs,
+    project: Project,
     _folder: Scratch,
 }
 
-pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
+impl Loaded {
+    /// A kernel file, with launch lines from the original tool's saved requests if it has none.
+    pub(crate) fn read_kernel(&mut self, file: &Path, signature: &Signature) -> Result<String> {
+        with_saved_launches(self.project.read(file, &mut self.notices)?, file, signature)
+    }
+}
+
+/// `python` is the interpreter that the user named, if any.
+pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
     let folder = Scratch::private()?;
     let (blobs, mut brief) = (Blobs::create(folder.path())?, Brief::default());
     let config = match (&sources.workload, &sources.config) {
@@ -67,24 +51,75 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         (None, None) => Config::default(),
     };
 
-    let mut beside_cases = None;
+    let project = Project::new(
+        [sources.include_dir.clone(), config.include_dirs].concat(),
+        &[config.defines, sources.defines.clone()].concat(),
+    )?;
+    let (mut beside_cases, mut notices) = (None, config.notices);
     if let Some(source) = sources.input_cases.clone().map(CasesSource::File).or(config.cases) {
-        let (json, file) = match source {
+        let (mut json, file) = match source {
             CasesSource::File(file) => (read_json(&file)?, file),
             CasesSource::Inline(json, file) => (json, file),
         };
+        embed_kernels(&mut json, &file, &project, &mut notices)?;
         let cases = CasesFile::import(json, &file, &blobs)?;
         (brief.cases, beside_cases) = (Some(cases), Some(folder_of(&file).to_owned()));
     }
     let neighbour =
         |name: &str| beside_cases.as_ref().map(|folder| folder.join(name)).filter(|file| file.is_file());
 
-    let (reference, initial) =
-        (sources.reference.clone().or(config.reference), sources.initial_kernel.clone().or(config.initial));
+    let own = sources.source.clone().or(config.source.filter(|_| sources.reference.is_none()));
+    let initial = sources.initial_kernel.clone().or(config.initial.filter(|_| own.is_none()));
+    let reference = own.clone().or(sources.reference.clone()).or(config.reference);
+    brief.one_file = own.is_some();
     let read = |file: &Option<PathBuf>| {
         file.as_deref().map(|file| read_text(file, MAX_SOURCE_BYTES as u64)).transpose()
     };
-    let (reference_text, initial_text) = (read(&reference)?, read(&initial)?);
+    let (mut reference_text, initial_text) = (read(&reference)?, read(&initial)?);
+    let mut derived_description = None;
+    let is_python = |text: &mut String| {
+        is_script(text) || reference.as_ref().is_some_and(|file| file.extension() == Some("py".as_ref()))
+    };
+    let script = reference_text.take_if(is_python);
+    if let Some((file, source)) = reference.as_ref().zip(script.as_ref()) {
+        ensure!(
+            python.is_some() || sources.workload.is_none() || sources.reference.is_some(),
+            "{} is Python, and would run with your rights\nhelp: if you trust it, name an interpreter, as in --python python3",
+            file.display()
+        );
+        ensure!(
+            is_script(source),
+            "{}: it has no `get_inputs`\nhelp: docs/pytorch.md says what the file needs",
+            file.display()
+        );
+        if brief.cases.is_none() {
+            let python =
+                python.map(Into::into).or(config.settings.python.clone()).unwrap_or_else(default_python);
+            let (derived, cases) = script::derive(file, source, &python, folder.path(), &blobs)?;
+            notices.extend(derived.notices);
+            (brief.cases, derived_description) = (Some(cases), Some(derived.description));
+        }
+    }
+    let mut bundled = |file: &Option<PathBuf>, text: Option<String>| {
+        file.as_ref()
+            .zip(text)
+            .map(|(file, text)| {
+                // The user's line numbers hold only until something is put into the file.
+                Plan::check_syntax(&text)
+                    .map_err(|error| with_help(error, PLAN_HELP))
+                    .with_context(|| file.display().to_string())?;
+                project.bundle(&text, file, &mut notices)
+            })
+            .transpose()
+    };
+    let (reference_text, initial_text) =
+        (bundled(&reference, reference_text)?, bundled(&initial, initial_text)?);
+    // A run's reference was accepted when the run began, and must go on opening.
+    if let Some((file, text)) =
+        reference.as_ref().zip(reference_text.as_ref()).filter(|(file, _)| !Run::exists(folder_of(file)))
+    {
+        notices.extend(check_tables(text).with_context(|| file.display().to_string())?);
+    }
     let stated = (sources.signature.clone().map(|text| (text, "--signature".to_owned())))
         .or(config.signature.map(|text| (text, format!("{}: workload.signature", config.file.display()))))
         .or(brief.cases.as_ref().and_then(CasesFile::signature));
@@ -95,7 +130,10 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         // With no cases, a kernel's parameters could be scratch as well as outputs, which the model can tell.
         (None, None) if brief.cases.is_none() => None,
         (None, None) => kernels.into_iter().find_map(|(file, text)| {
-            Some((only_kernel(text.as_ref()?)?, file.as_ref()?.display().to_string()))
+            // A project's kernel may be a template or take a struct, and the model then writes the signature.
+            let declared =
+                only_kernel(text.as_ref()?).filter(|text| own.is_none() || text.parse::<Signature>().is_ok());
+            Some((declared?, file.as_ref()?.display().to_string()))
         }),
     };
     if let Some((text, place)) = found {
@@ -109,7 +147,7 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         (Some(problem), _) => Some(problem.signature),
         (None, text) => text.as_deref().map(str::parse::<Signature>).transpose()?,
     };
-    let mut notices = config.notices;
+
     let mut kernel = |file: &Option<PathBuf>, text: Option<String>| {
         let Some((file, text)) = file.as_ref().zip(text) else { return Ok(None) };
         let source = match &signature {
@@ -124,14 +162,20 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
     };
     (brief.reference, brief.initial) = (kernel(&reference, reference_text)?, kernel(&initial, initial_text)?);
 
+    if script.is_some() {
+        script::check(&brief.problem()?.context(
+            "the cases of a PyTorch reference need a signature\nhelp: leave both out, and kopt derives them",
+        )?)?;
+    }
+
     brief.vendor = match sources.baseline.clone().or(config.baseline) {
-        None => None,
+        None => script.as_ref().map(|_| Entrant::Torch { compiled: true }),
         Some(name) if name.as_os_str() == CUBLAS => {
             brief.problem()?.iter().try_for_each(|problem| GemmForm::of(problem).map(drop))?;
             Some(Entrant::Cublas)
         }
         Some(file) => {
-            let source = read_text(&file, MAX_SOURCE_BYTES as u64)?;
+            let source = project.read(&file, &mut notices)?;
             signature
                 .iter()
                 .try_for_each(|signature| Plan::parse(&source, signature).map(drop))
@@ -140,6 +184,7 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         }
     };
 
+    brief.reference = brief.reference.or(script);
     let remembered =
         || Config::read(&neighbour("config.json")?).ok()?.description.filter(|text| !text.trim().is_empty());
     let named = || {
@@ -151,8 +196,19 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         Some(_) => "--description".into(),
         None => format!("{}: workload.description", config.file.display()),
     };
-    let description = sources.description.clone().or(config.description).or_else(remembered).or_else(named);
-    brief.description = description.context(NOTHING)?.trim().into();
+    let description = sources
+        .description
+        .clone()
+        .or(config.description)
+        .or(derived_description)
+        .or_else(remembered)
+        .or_else(named);
+    let missing = if brief.reference.is_some() {
+        "the file needs a description\nhelp: say what it computes with --description TEXT"
+    } else {
+        NOTHING
+    };
+    brief.description = description.context(missing)?.trim().into();
     ensure!(
         !brief.description.is_empty(),
         "{place}: the description is blank\nhelp: say what the kernel computes"
@@ -162,10 +218,24 @@ pub(crate) fn load(sources: &Sources) -> Result<Loaded> {
         "{place}: the description is longer than the limit of 64 KiB\nhelp: shorten it, and give code with --reference"
     );
     // Library kernels compute what the built-in reference does, and nothing else.
-    if sources.signature.is_some() || sources.reference.is_some() {
+    if sources.signature.is_some() || sources.reference.is_some() || brief.one_file {
         brief.library.clear();
     }
-    Ok(Loaded { brief, settings: config.settings, notices, blobs, _folder: folder })
+    Ok(Loaded { brief, settings: config.settings, notices, blobs, project, _folder: folder })
+}
+
+/// Puts the text of the set-up and canonical kernels in place of their files' names.
+fn embed_kernels(cases: &mut Value, file: &Path, project: &Project, notices: &mut Vec<String>) -> Result<()> {
+    for field in ["setup", "canonical"] {
+        if let Some(Value::String(named)) = cases.get_mut(field)
+            && !named.contains("__global__")
+        {
+            *named = project
+                .read(&locate(folder_of(file), named), notices)
+                .with_context(|| format!("{}: {field}", file.display()))?;
+        }
+    }
+    Ok(())
 }
 
 /// A folder of that name comes before a built-in workload, which is unpacked into `spare`.
@@ -193,11 +263,6 @@ fn find_config(workload: &Path, spare: &Path, brief: &mut Brief) -> Result<PathB
     }
 }
 
-/// A kernel file, with launch lines from the original tool's saved requests if it has none.
-pub(crate) fn read_kernel(file: &Path, signature: &Signature) -> Result<String> {
-    with_saved_launches(read_text(file, MAX_SOURCE_BYTES as u64)?, file, signature)
-}
-
 fn with_saved_launches(source: String, file: &Path, signature: &Signature) -> Result<String> {
     let recovered =
         if Plan::has_launch(&source) { String::new() } else { requests::launch_lines(file, signature)? };
@@ -220,7 +285,7 @@ fn check_kernel(source: &str, signature: Option<&Signature>) -> Result<()> {
         Some(signature) => Plan::parse(source, signature).map(drop),
         None => Plan::check_syntax(source),
     };
-    checked.map_err(|error| with_help(error, "correct the file's `// kopt:` lines"))
+    checked.map_err(|error| with_help(error, PLAN_HELP))
 }
 
 /// The declaration of a source's kernel, if it has just one.

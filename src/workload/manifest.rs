@@ -97,7 +97,18 @@ pub(super) fn convert(json: &Value, signature: Option<&str>, file: &Path) -> Res
     let unprobed =
         |tensor: &Operand| (tensor.name.clone(), TensorSpec { probe: Some(false), ..TensorSpec::default() });
     let tensors = signature.tensors().map(unprobed).collect();
-    Ok(Problem { format: Problem::format(), signature, tensors, ranges: IndexMap::new(), flops: None, cases })
+    Ok(Problem {
+        format: Problem::format(),
+        signature,
+        tensors,
+        ranges: IndexMap::new(),
+        flops: None,
+        bytes: None,
+        constraints: Vec::new(),
+        setup: None,
+        canonical: None,
+        cases,
+    })
 }
 
 fn untyped_parameters(case: &OldCase) -> impl Iterator<Item = String> {
@@ -176,5 +187,6 @@ fn buffer(argument: &Argument, dtype: DType, comparison: Option<&Comparison>) ->
         rtol: comparison.map(|comparison| bound(comparison.relative_tolerance)),
         atol: comparison.map(|comparison| bound(comparison.absolute_tolerance)),
         probe: None,
+        ..TensorSpec::default()
     })
 }

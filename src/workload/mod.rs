@@ -4,10 +4,15 @@ mod builtin;
 mod cases;
 mod config;
 pub(crate) mod draft;
+mod fingerprint;
+mod inherit;
 mod load;
 mod manifest;
 mod paths;
+mod project;
 mod requests;
+mod script;
+mod sources;
 mod tensor_file;
 
 use std::fmt;
@@ -15,11 +20,17 @@ use std::fmt;
 use anyhow::{Context, Result};
 use kopt_harness::check::Entrant;
 use kopt_harness::spec::{Plan, Problem};
+use kopt_harness::torch::is_script;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use builtin::{builtins, nearest, suits};
 pub(crate) use cases::CasesFile;
-pub(crate) use load::{Loaded, Sources, load, read_kernel};
+pub(crate) use fingerprint::fingerprint;
+pub(crate) use inherit::inherit;
+pub(crate) use load::{Loaded, load};
+pub(crate) use sources::Sources;
+
+use crate::run::Proposal;
 
 /// What the user gave. The model drafts the rest.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +47,12 @@ pub(crate) struct Brief {
     pub builtin: Option<String>,
     /// That workload's own kernels, for a run with no model.
     pub library: Vec<String>,
+    /// Whether the reference is the kernel to start from and the baseline too.
+    #[serde(default)]
+    pub one_file: bool,
+    /// An earlier run's candidates, to be checked again. They are numbered from 1.
+    #[serde(default)]
+    pub inherited: Vec<Proposal>,
 }
 
 impl Brief {
@@ -56,7 +73,9 @@ impl Brief {
         self.cases.as_ref().with_context(|| missing("cases", "--input-cases"))?;
         let problem = self.problem()?.with_context(|| missing("signature", "--signature"))?;
         let reference = self.reference.as_ref().with_context(|| missing("reference", "--reference"))?;
-        Plan::parse(reference, &problem.signature).context("the reference")?;
+        if !is_script(reference) {
+            Plan::parse(reference, &problem.signature).context("the reference")?;
+        }
         Ok((problem, reference))
     }
 }
@@ -74,6 +93,12 @@ pub(crate) struct Frozen {
     #[serde(default)]
     pub vendor: Option<Entrant>,
     pub warnings: Vec<String>,
+}
+
+impl Frozen {
+    pub(crate) fn reference_file(&self) -> &'static str {
+        if is_script(&self.reference) { "reference.py" } else { "reference.cu" }
+    }
 }
 
 /// Who wrote a kernel.

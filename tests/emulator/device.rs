@@ -40,9 +40,7 @@ fn a_new_module_never_runs_an_unloaded_ones_code() {
         let module = device.load(&images[round % 2]).unwrap();
         let launches =
             vec![Launch { kernel: 0, geometry: line(4, 1), arguments: vec![pointer("y", y, true)] }];
-        device
-            .run(&Call { library: None, module, resets: Vec::new(), zeroed: Vec::new(), launches })
-            .unwrap();
+        device.run(&Call { module, launches, ..Call::default() }).unwrap();
         device.unload(module);
         let mut got = [0];
         device.read(y, &mut got).unwrap();

@@ -80,7 +80,7 @@ impl Rig {
     pub(crate) fn call(&self, kernel: &str, geometry: Geometry, arguments: Vec<Argument>) -> Call {
         let kernel = self.image.kernels.iter().position(|k| k.name == kernel).unwrap();
         let launches = vec![Launch { kernel, geometry, arguments }];
-        Call { library: None, module: self.module, resets: Vec::new(), zeroed: Vec::new(), launches }
+        Call { module: self.module, launches, ..Call::default() }
     }
 
     /// Runs `kernel(x, y, n)` on `n` floats, where `x[i]` is `i` and `y` starts as zeros. Returns `y`.

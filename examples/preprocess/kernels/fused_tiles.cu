@@ -3,16 +3,18 @@
 // Layout  image is (batch, in_h, in_w, 3) and out is (batch, 3, out_h, out_w). Any sizes.
 // Idea    A block resizes and mixes 128 x TILE_H pixels, with a border of one, into shared memory, and
 //         filters them from there. Nothing in between reaches global memory.
-// Bound   Memory: one read of the image and one write of the result.
+// Bound   Memory, in principle: one read of the image and one write of the result. On Hopper, the pipe to L1.
 //
 // kopt: tune TILE_H = 24, 16, 8
 // kopt: tune THREADS = 256, 128
-// kopt: tune PREFETCH = 1, 0
-// kopt: tune ONCE = 1, 0
+// kopt: tune RESIDENT = 1024, 1280, 1536
+// kopt: tune ONCE = 0, 1
+// kopt: require RESIDENT / THREADS * (TILE_H + 2) <= 140 || RESIDENT == 1024 && THREADS == 256
 // kopt: launch preprocess<<<dim3(ceil_div(out_w, 128), ceil_div(out_h, TILE_H), batch), THREADS>>>(image, colour, taps, out, in_h, in_w, out_h, out_w)
 #include <kopt.cuh>
 
 constexpr int kRows = TILE_H + 2, kPitch = 132, kGroups = THREADS / 128;
+constexpr float kMean = 114.75f;  // 0.45 * 255
 
 // Source index and weight of the next one, for a destination index clamped to the picture.
 __device__ __forceinline__ int source(int d, int out_n, int in_n, float scale, float& w) {
@@ -45,18 +47,18 @@ struct Column {
             const unsigned* q = (const unsigned*)(p + offset);
             const unsigned w0 = __ldg(q), w1 = __ldg(q + 1), w2 = step == 24 ? __ldg(q + 2) : 0u;
             const unsigned l = __funnelshift_r(w0, w1, step), h = __funnelshift_r(w1, w2, step);
-            // 0x4b0000bb is the float 2^23 + bb.
-            const unsigned k = 0x4b000000u;
-            const unsigned a[3] = {__byte_perm(l, k, 0x7440), __byte_perm(l, k, 0x7441), __byte_perm(l, k, 0x7442)};
-            const unsigned b[3] = {__byte_perm(l, k, 0x7443), __byte_perm(h, k, 0x7440), __byte_perm(h, k, 0x7441)};
+            // 0x4700bb00 is the float 32768 + bb.
+            const unsigned k = 0x47000000u;
+            const unsigned a[3] = {__byte_perm(l, k, 0x7404), __byte_perm(l, k, 0x7414), __byte_perm(l, k, 0x7424)};
+            const unsigned b[3] = {__byte_perm(l, k, 0x7434), __byte_perm(h, k, 0x7404), __byte_perm(h, k, 0x7414)};
 #pragma unroll
             for (int c = 0; c < 3; c++)
-                v[c] = fmaf(w, __uint_as_float(b[c]) - __uint_as_float(a[c]), __uint_as_float(a[c]) - 8388608.f);
+                v[c] = fmaf(w, __uint_as_float(b[c]) - __uint_as_float(a[c]), __uint_as_float(a[c]) - (32768.f + kMean));
         } else {
 #pragma unroll
             for (int c = 0; c < 3; c++) {
                 const float a = p[offset + c], b = p[offset + step + c];
-                v[c] = fmaf(w, b - a, a);
+                v[c] = fmaf(w, b - a, a - kMean);
             }
         }
     }
@@ -65,14 +67,14 @@ struct Column {
         row(line.x, a);
         row(line.y, b);
 #pragma unroll
-        for (int c = 0; c < 3; c++) a[c] = fmaf(__uint_as_float(line.z), b[c] - a[c], a[c] - 114.75f);  // 0.45 * 255
+        for (int c = 0; c < 3; c++) a[c] = fmaf(__uint_as_float(line.z), b[c] - a[c], a[c]);
 #pragma unroll
         for (int o = 0; o < 3; o++)
             to[o * kRows * kPitch] = fmaf(mix[o * 3 + 2], a[2], fmaf(mix[o * 3 + 1], a[1], mix[o * 3] * a[0]));
     }
 };
 
-__global__ void __launch_bounds__(THREADS, THREADS == 256 ? 4 : 5)
+__global__ void __launch_bounds__(THREADS, RESIDENT / THREADS)
 preprocess(const unsigned char* __restrict__ image, const float* __restrict__ colour, const float* __restrict__ taps,
                       float* __restrict__ out, int in_h, int in_w, int out_h, int out_w) {
     __shared__ float4 tile4[3 * kRows * kPitch / 4];
@@ -83,7 +85,7 @@ preprocess(const unsigned char* __restrict__ image, const float* __restrict__ co
     const unsigned pitch = in_w * 3;
     image += (long long)blockIdx.z * in_h * pitch;
 
-    if (PREFETCH) {  // six lines a row cover a 1.5x reduction
+    {  // Asks L2 for the whole tile at once. Six lines a row cover a 1.5x reduction.
         float w;
         const int top = source(y0 - 1, out_h, in_h, sy, w), bottom = min(source(y0 + TILE_H, out_h, in_h, sy, w) + 1, in_h - 1);
         const int left = source(x0 - 1, out_w, in_w, sx, w) * 3, right = min(source(x0 + 128, out_w, in_w, sx, w) + 1, in_w - 1) * 3;

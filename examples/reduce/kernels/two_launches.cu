@@ -6,11 +6,12 @@
 //
 // kopt: tune THREADS = 512, 256, 1024
 // kopt: tune UNROLL = 4, 2, 8
-// kopt: tune WAVES = 1, 4, 16
+// kopt: tune WAVES = 16, 1, 4, 8
+// kopt: tune ONCE = 0, 1
 // kopt: let BLOCKS = min(ceil_div(n, 4 * UNROLL * THREADS), WAVES * SM_COUNT * 2048 / THREADS)
 // kopt: scratch float parts[BLOCKS]
 // kopt: launch sum_tiles<<<BLOCKS, THREADS>>>(x, parts, n) if BLOCKS > 1
-// kopt: launch sum_tiles<<<1, THREADS>>>(parts, total, BLOCKS) if BLOCKS > 1
+// kopt: launch sum_parts<<<1, 1024>>>(parts, total, BLOCKS) if BLOCKS > 1
 // kopt: launch sum_tiles<<<1, THREADS>>>(x, total, n) if BLOCKS == 1
 #include <kopt.cuh>
 
@@ -22,7 +23,7 @@ __global__ void __launch_bounds__(THREADS) sum_tiles(const float* __restrict__ x
         const long long mine = start + 4 * threadIdx.x;
         if (start + TILE <= n) {
 #pragma unroll
-            for (int i = 0; i < UNROLL; ++i) v[i] = kopt::load16<true>(x + mine + 4 * THREADS * i);
+            for (int i = 0; i < UNROLL; ++i) v[i] = kopt::load16<ONCE>(x + mine + 4 * THREADS * i);
         } else {
 #pragma unroll
             for (int i = 0; i < UNROLL; ++i) v[i] = kopt::load16(x + mine + 4 * THREADS * i, n - mine - 4 * THREADS * i);
@@ -32,4 +33,19 @@ __global__ void __launch_bounds__(THREADS) sum_tiles(const float* __restrict__ x
     }
     sum = kopt::block_reduce(sum);
     if (threadIdx.x == 0) sums[blockIdx.x] = sum;
+}
+
+// The card is idle but for this block, so it asks for all that it can at once.
+__global__ void __launch_bounds__(1024) sum_parts(const float* __restrict__ parts, float* __restrict__ total, int n) {
+    float sum = 0.0f;
+#pragma unroll 1
+    for (int start = threadIdx.x; start < n; start += 10 * 1024) {
+        float v[10];
+#pragma unroll
+        for (int i = 0; i < 10; ++i) v[i] = start + 1024 * i < n ? parts[start + 1024 * i] : 0.0f;
+#pragma unroll
+        for (int i = 0; i < 10; ++i) sum += v[i];
+    }
+    sum = kopt::block_reduce(sum);
+    if (threadIdx.x == 0) *total = sum;
 }

@@ -8,7 +8,8 @@
 // kopt: tune TN = 16, 12, 8
 // kopt: tune WARPS_N = 4, 2
 // kopt: tune BK = 16, 8
-// kopt: tune ORDER = 0, 1
+// kopt: tune ORDER = 1, 0
+// kopt: tune COPY_AT = 0, 2
 // kopt: let TILE_N = 4 * TN * WARPS_N
 // kopt: let SHARED = 3 * BK * (132 + TILE_N) * 4
 // kopt: launch sgemm<true><<<dim3(ceil_div(N, TILE_N), ceil_div(M, 128)), 64 * WARPS_N, SHARED>>>(A, B, C, M, N, K) if N % 4 == 0
@@ -83,10 +84,13 @@ sgemm(const float* __restrict__ A, const float* __restrict__ B, float* __restric
     // Computing. Lanes are 8 x 4, in 2 x 2 quads so that shared loads broadcast.
     const int row = (warp & 1) * 64 + (((lane >> 2) & 6) | (lane & 1)) * 4;
     const int col = (warp >> 1) * 4 * TN + ((lane >> 1) & 3) * 4;
+    // Left to itself, the compiler works these offsets out again for every k.
+    unsigned fromA = 4 * row, fromB = 4 * (BK * kPitchA + col);
+    kopt::forget(fromA), kopt::forget(fromB);
     float acc[8][TN] = {}, a[2][8], b[2][TN];
     auto fragment = [&](int slot, int stage, int k) {
-        const float* sa = (const float*)(bytes + stage) + k * kPitchA + row;
-        const float* sb = (const float*)(bytes + stage) + BK * kPitchA + k * kBN + col;
+        const float* sa = (const float*)(bytes + (stage + fromA)) + k * kPitchA;
+        const float* sb = (const float*)(bytes + (stage + fromB)) + k * kBN;
 #pragma unroll
         for (int i = 0; i < 8; i += 4) {
             const float4 v = *(const float4*)(sa + i * 8);
@@ -114,11 +118,11 @@ sgemm(const float* __restrict__ A, const float* __restrict__ B, float* __restric
                 reading = reading == (kStages - 1) * kStageBytes ? 0 : reading + kStageBytes;
             }
             fragment((k + 1) & 1, reading, (k + 1) % BK);
-            if (k < 4) {
+            if (k == COPY_AT) {  // all at once, since each run of copies costs three idle instructions
 #pragma unroll
-                for (int i = 0; i < kRowsA / 4; i++) copy_a(k * (kRowsA / 4) + i, writing, left > 2);
+                for (int i = 0; i < kRowsA; i++) copy_a(i, writing, left > 2);
+                copy_b(writing, left > 2);
             }
-            if (k == 4) copy_b(writing, left > 2);
 #pragma unroll
             for (int n = 0; n < 8 * TN; n++) {  // serpentine, for operand reuse
                 const int i = ORDER ? ((n / 8) & 1 ? 7 - n % 8 : n % 8) : n / TN;

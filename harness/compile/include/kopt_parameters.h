@@ -1,7 +1,7 @@
 // Describes a kernel's parameter types as numbers, for NVRTC and the emulator alike.
 //
 // A scalar is its DType's index, a pointer is 100 more, and 99 stands for any other type. Anything
-// of 128 bytes is a tensor map, 200, since authors often declare their own. `Parameter::from_code` reads them back.
+// of 128 bytes is a tensor map, 200, since authors often declare their own. `decode_parameters` reads them back.
 #pragma once
 
 struct __half;
@@ -40,9 +40,16 @@ KOPT_CODE(__nv_fp8_e4m3, 13)
 KOPT_CODE(__nv_fp8_e5m2, 14)
 #undef KOPT_CODE
 
+template <class T, class = void> struct described { using codes = code_list<sizeof(T) == 128 ? 200 : code<T>::value>; };
+
+template <class... Lists> struct joined { using codes = code_list<>; };
+template <int... A> struct joined<code_list<A...>> { using codes = code_list<A...>; };
+template <int... A, int... B, class... Rest>
+struct joined<code_list<A...>, code_list<B...>, Rest...> : joined<code_list<A..., B...>, Rest...> {};
+
 // `parameters<decltype(&kernel)>::codes`
 template <class F> struct parameters;
-template <class... P> struct parameters<void (*)(P...)> { using codes = code_list<(sizeof(P) == 128 ? 200 : code<P>::value)...>; };
+template <class... P> struct parameters<void (*)(P...)> { using codes = typename joined<typename described<P>::codes...>::codes; };
 template <class... P> struct parameters<void (*)(P...) noexcept> : parameters<void (*)(P...)> {};
 
 }  // namespace kopt_detail

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{Image, Kernel, Parameter, Resources, Toolkit, Unit, screen, toolkit};
+use super::{Image, Kernel, Resources, Toolkit, Unit, decode_parameters, screen, toolkit};
 use crate::device::ComputeCapability;
 use crate::verdict::{Fault, Outcome, Verdict};
 use api::{Api, Built};
@@ -74,7 +74,7 @@ impl Nvrtc {
             unit.kernels.iter().zip(lowered.as_chunks().0).map(|(name, [symbol, described])| Kernel {
                 name: name.clone(),
                 symbol: symbol.clone(),
-                parameters: symbol::integer_arguments(described).map(Parameter::from_code).collect(),
+                parameters: decode_parameters(symbol::integer_arguments(described)),
                 resources: log::resources(&raw_log, symbol)
                     .map(|used| Resources { code: ptx::code(&ptx, symbol), ..used }),
             });

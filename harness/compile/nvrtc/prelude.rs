@@ -23,6 +23,7 @@ pub(super) fn prepare(source: &str) -> String {
     let code = blank_comments(&source);
     let matches = |pattern: &str| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&code));
     let mut text = String::from("#line 1 \"kopt_implied.h\"\n#include <kopt_prelude.h>\n");
+    text += &crate::compile::describer_for(&source);
     for (header, used, declared) in IMPLIED {
         let included = || code.lines().any(|line| line.contains("include") && line.contains(header));
         if matches(used) && !included() && !matches(declared) {

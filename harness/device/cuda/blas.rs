@@ -9,9 +9,13 @@ use cudarc::cublas::sys::{
 use cudarc::driver::sys::CUstream;
 use libloading::Library;
 
-use crate::device::{Gemm, Matrix};
+use crate::device::{Buffer, Gemm, Matrix};
 use crate::spec::{DType, Precision};
 use crate::verdict::{Fault, Outcome, Verdict};
+
+/// What NVIDIA advises for Hopper; earlier cards need less. Without a workspace of its own, cuBLAS puts an
+/// allocation into every call of a captured graph, which would count towards its time.
+pub(super) const WORKSPACE_BYTES: usize = 32 << 20;
 
 pub(super) struct Blas {
     handle: sys::cublasHandle_t,
@@ -32,7 +36,7 @@ fn check(status: sys::cublasStatus_t) -> Outcome<()> {
 
 impl Blas {
     /// The handle lasts as long as the process, as its context does.
-    pub(super) fn open(stream: CUstream, folders: &[PathBuf]) -> Outcome<Self> {
+    pub(super) fn open(stream: CUstream, workspace: Buffer, folders: &[PathBuf]) -> Outcome<Self> {
         // cudarc opens cuBLAS by name, which also finds a library that is already loaded by its path.
         let load = |folder: &PathBuf, major: u32| {
             let names = match cfg!(windows) {
@@ -47,7 +51,7 @@ impl Blas {
         };
         let preloaded = folders.iter().find_map(|folder| load(folder, 13).or_else(|| load(folder, 12)));
         let mut handle = std::ptr::null_mut();
-        // SAFETY: no symbol is used unless the library loads. The context and the stream are alive.
+        // SAFETY: no symbol is used unless the library loads. The context, the stream and the workspace are alive.
         unsafe {
             if !sys::is_culib_present() {
                 return Err(unsupported(
@@ -56,6 +60,8 @@ impl Blas {
             }
             check(sys::cublasCreate_v2(&mut handle))?;
             check(sys::cublasSetStream_v2(handle, stream.cast()))?;
+            // Setting the stream forgets the workspace, so this comes second.
+            check(sys::cublasSetWorkspace_v2(handle, workspace.address as *mut c_void, workspace.bytes))?;
         }
         Ok(Self { handle, _preloaded: preloaded.unwrap_or_default() })
     }

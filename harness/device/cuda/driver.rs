@@ -14,9 +14,12 @@ const OLDEST_DRIVER: (u32, u32) = (12, 0);
 /// The newest CUDA version that the driver supports, or `None` with no NVIDIA driver at all.
 pub fn driver_version() -> Option<(u32, u32)> {
     let mut version = 0;
-    // SAFETY: the library is known to load before the call, which needs no initialization.
-    let found =
-        unsafe { sys::is_culib_present() && sys::cuDriverGetVersion(&mut version) == CUresult::CUDA_SUCCESS };
+    // SAFETY: the library is known to load and to have the symbol before the call, which needs no initialization.
+    let found = unsafe {
+        sys::is_culib_present()
+            && sys::culib().get::<*const ()>(b"cuDriverGetVersion\0").is_ok()
+            && sys::cuDriverGetVersion(&mut version) == CUresult::CUDA_SUCCESS
+    };
     (found && version > 0).then_some((version as u32 / 1000, version as u32 % 1000 / 10))
 }
 

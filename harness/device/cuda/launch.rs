@@ -14,7 +14,7 @@ use crate::verdict::{Fault, Outcome, Verdict};
 /// The largest cluster that every card with clusters can run.
 const PORTABLE_CLUSTER: u32 = 8;
 
-/// Holds any argument, aligned for the strictest: a tensor map.
+/// Aligned for the strictest argument, a tensor map. Only a struct can need more than one.
 #[repr(C, align(128))]
 struct Slot([u8; 128]);
 
@@ -22,7 +22,7 @@ pub(super) struct Prepared {
     name: String,
     function: sys::CUfunction,
     geometry: Geometry,
-    slots: Vec<Slot>,
+    slots: Vec<Vec<Slot>>,
 }
 
 impl Prepared {
@@ -33,7 +33,7 @@ impl Prepared {
         arguments: &[Argument],
         device: &DeviceInfo,
     ) -> Outcome<Self> {
-        let slots = arguments.iter().map(slot).collect::<Outcome<_>>()?;
+        let slots = arguments.iter().map(slots).collect::<Outcome<_>>()?;
         let prepared = Self { name: format!("the launch of `{name}`"), function, geometry, slots };
         prepared.fit(name, device)?;
         Ok(prepared)
@@ -123,8 +123,8 @@ impl Prepared {
             numAttrs: attributes.len() as u32,
         };
         let mut pointers: Vec<*mut c_void> =
-            self.slots.iter().map(|slot| slot.0.as_ptr().cast_mut().cast()).collect();
-        // SAFETY: there is a slot for each parameter, at least as large as it, and the driver only reads
+            self.slots.iter().map(|slots| slots.as_ptr().cast_mut().cast()).collect();
+        // SAFETY: each parameter has slots at least as large as it, and the driver only reads
         // them. Whatever the kernel then does is confined to this process's context.
         requested(
             unsafe {
@@ -140,20 +140,28 @@ fn launch_attribute(id: sys::CUlaunchAttributeID) -> sys::CUlaunchAttribute {
     sys::CUlaunchAttribute { id, pad: [0; 4], value: unsafe { std::mem::zeroed() } }
 }
 
-fn slot(argument: &Argument) -> Outcome<Slot> {
-    let mut slot = Slot([0; 128]);
-    match argument {
-        Argument::Pointer { buffer, .. } => slot.0[..8].copy_from_slice(&buffer.address.to_le_bytes()),
-        Argument::Value(bytes) => slot.0[..bytes.len()].copy_from_slice(bytes),
-        Argument::TensorMap { name, buffer, layout } => {
-            requested(encode(&mut slot, *buffer, layout), &format!("the tensor map `{name}`"))?
+fn slots(argument: &Argument) -> Outcome<Vec<Slot>> {
+    let count = if let Argument::Struct { bytes, .. } = argument { bytes.div_ceil(128) } else { 1 };
+    let mut slots: Vec<Slot> = (0..count).map(|_| Slot([0; 128])).collect();
+    // A field is aligned to its size, so it never straddles two.
+    for (offset, part) in argument.parts() {
+        let (slot, at) = (&mut slots[offset / 128], offset % 128);
+        match part {
+            Argument::Pointer { buffer, .. } => {
+                slot.0[at..][..8].copy_from_slice(&buffer.address.to_le_bytes())
+            }
+            Argument::Value(bytes) => slot.0[at..][..bytes.len()].copy_from_slice(bytes),
+            Argument::TensorMap { name, buffer, layout } => {
+                requested(encode(slot, *buffer, layout), &format!("the tensor map `{name}`"))?
+            }
+            Argument::Struct { .. } => {}
         }
     }
-    Ok(slot)
+    Ok(slots)
 }
 
-fn encode(slot: &mut Slot, buffer: Buffer, layout: &TensorMapLayout) -> sys::CUresult {
-    let element = match (layout.dtype, layout.dtype.size()) {
+pub fn tensor_map_element(dtype: DType) -> Element {
+    match (dtype, dtype.size()) {
         (DType::Float16, _) => Element::CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
         (DType::Bfloat16, _) => Element::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
         (DType::Float32, _) => Element::CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
@@ -164,7 +172,10 @@ fn encode(slot: &mut Slot, buffer: Buffer, layout: &TensorMapLayout) -> sys::CUr
         (_, 2) => Element::CU_TENSOR_MAP_DATA_TYPE_UINT16,
         (_, 4) => Element::CU_TENSOR_MAP_DATA_TYPE_UINT32,
         _ => Element::CU_TENSOR_MAP_DATA_TYPE_UINT64,
-    };
+    }
+}
+
+fn encode(slot: &mut Slot, buffer: Buffer, layout: &TensorMapLayout) -> sys::CUresult {
     let swizzle = match layout.swizzle_bytes {
         32 => Swizzle::CU_TENSOR_MAP_SWIZZLE_32B,
         64 => Swizzle::CU_TENSOR_MAP_SWIZZLE_64B,
@@ -177,7 +188,7 @@ fn encode(slot: &mut Slot, buffer: Buffer, layout: &TensorMapLayout) -> sys::CUr
     unsafe {
         sys::cuTensorMapEncodeTiled(
             slot.0.as_mut_ptr().cast(),
-            element,
+            tensor_map_element(layout.dtype),
             layout.dims.len() as u32,
             buffer.address as *mut c_void,
             layout.dims.as_ptr(),

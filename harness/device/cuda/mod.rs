@@ -4,11 +4,13 @@ mod blas;
 mod driver;
 mod events;
 mod fenced;
+mod graph;
 mod launch;
 mod transfer;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ffi::CString;
 use std::path::PathBuf;
 
@@ -22,6 +24,7 @@ use driver::{requested, running, setup};
 use events::Event;
 use fenced::Fenced;
 use launch::Prepared;
+pub use launch::tensor_map_element;
 
 use super::{Argument, Buffer, Call, Device, DeviceInfo, Launch, Module, Placement, Reset, Survey};
 use crate::compile::{Image, Unit};
@@ -156,16 +159,20 @@ impl Cuda {
         }
     }
 
+    fn blas(&self) -> Outcome<&Blas> {
+        if let Some(blas) = self.blas.get() {
+            return Ok(blas);
+        }
+        let workspace = self.allocate(blas::WORKSPACE_BYTES, Placement::Anywhere)?;
+        let opened = Blas::open(self.stream, workspace, &self.library_folders);
+        opened.map(|blas| self.blas.get_or_init(|| blas)).inspect_err(|_| self.release(workspace))
+    }
+
     /// The part of a call that counts towards its time.
     fn enqueue_span(&self, call: &Call, launches: &[Prepared]) -> Outcome<()> {
         call.zeroed.iter().try_for_each(|&buffer| self.reset(Reset::Fill { buffer, byte: 0 }))?;
         if let Some(gemm) = &call.library {
-            let blas = match self.blas.get() {
-                Some(blas) => blas,
-                None => Blas::open(self.stream, &self.library_folders)
-                    .map(|blas| self.blas.get_or_init(|| blas))?,
-            };
-            blas.enqueue(gemm)?;
+            self.blas()?.enqueue(gemm)?;
         }
         launches.iter().try_for_each(|launch| launch.enqueue(self.stream))
     }
@@ -328,16 +335,36 @@ impl Device for Cuda {
         let sweep = self.instrument(0, 0, &[buffer.address, buffer.bytes as u64])?;
         let ready = |call: &&Call| Ok((self.prepare_all(call)?, Event::new()?, Event::new()?));
         let trials = calls.iter().map(ready).collect::<Outcome<Vec<_>>>()?;
-        for (call, (launches, start, end)) in calls.iter().zip(&trials) {
-            call.resets.iter().try_for_each(|&reset| self.reset(reset))?;
+        let mut graphs = HashMap::new();
+        for &call in calls.iter().filter(|call| !call.rotation.is_empty()) {
+            if let Entry::Vacant(slot) = graphs.entry(std::ptr::from_ref(call)) {
+                slot.insert(self.capture(call)?);
+            }
+        }
+        for (&call, (launches, start, end)) in calls.iter().zip(&trials) {
+            let mut resets = [call].into_iter().chain(&call.rotation).flat_map(|call| &call.resets);
+            resets.try_for_each(|&reset| self.reset(reset))?;
             sweep.enqueue(self.stream)?;
             start.record(self.stream)?;
-            self.enqueue_span(call, launches)?;
+            match graphs.get(&std::ptr::from_ref(call)) {
+                Some(graph) => graph.enqueue(self.stream)?,
+                None => self.enqueue_span(call, launches)?,
+            }
             end.record(self.stream)?;
         }
         self.wait()?;
         self.check_constants()?;
-        trials.iter().map(|(_, start, end)| end.millis_since(start)).collect()
+        let each = calls.iter().zip(&trials);
+        each.map(|(call, (_, start, end))| Ok(end.millis_since(start)? / (1 + call.rotation.len()) as f64))
+            .collect()
+    }
+
+    fn share(&self, buffer: Buffer) -> Option<Vec<u8>> {
+        self.wait().ok()?;
+        let mut handle = sys::CUipcMemHandle { reserved: [0; 64] };
+        // SAFETY: the pointer is to a local, and the driver refuses an address that it did not allocate.
+        let result = unsafe { sys::cuIpcGetMemHandle(&mut handle, buffer.address) };
+        result.result().ok().map(|()| handle.reserved.map(|byte| byte.to_le_bytes()[0]).into())
     }
 
     fn time_transfer(&self, bytes: usize) -> Outcome<[f64; 2]> {

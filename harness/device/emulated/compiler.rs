@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, ensure};
 
 use super::inspect::Object;
 use super::{HostCompiler, diagnose, headers, rewrite};
-use crate::compile::{Image, Kernel, Unit};
+use crate::compile::{Image, Kernel, Unit, describer_for};
 use crate::verdict::Outcome;
 
 const COMMON: &str = "-std=c++17 -O2 -pipe -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
@@ -78,7 +78,7 @@ impl HostCompiler {
         write("unit.cpp", with_entries(unit))?;
         let (expanded, early_log) = step("include", "-E unit.cpp")?;
         let source = rewrite::rewrite(&expanded, &unit.kernels)?;
-        write("unit.cpp", headers::prelude_for(&source.text) + &source.text)?;
+        write("unit.cpp", headers::prelude_for(&source.text) + &describer_for(&unit.source) + &source.text)?;
         let (_, log) = step("prelude", "-c unit.cpp -o unit.o")?;
 
         let object = read("unit.o")?;
@@ -108,7 +108,10 @@ impl HostCompiler {
     }
 
     fn run(&self, command: &mut Command) -> anyhow::Result<Output> {
-        command.output().map_err(|error| anyhow!("cannot run {}: {error}", self.describe()))
+        let output = command.output().map_err(|error| anyhow!("cannot run {}: {error}", self.describe()))?;
+        // In GCC's own words for one of its parts, so that both are tried again.
+        ensure!(output.status.code().is_some(), "a signal terminated program {}", self.describe());
+        Ok(output)
     }
 }
 

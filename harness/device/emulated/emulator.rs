@@ -151,7 +151,12 @@ impl Device for Emulator {
             program.ensure_copies(workers)?;
             let prepared =
                 Prepared::new(program, launch, |buffer| heap.pointer(buffer).map(|_| buffer.address))?;
-            prepared.run(stacks_for(stacks, workers)?, garbage)?;
+            let (blocks, stacks) = (0..launch.geometry.blocks(), stacks_for(stacks, workers)?);
+            // A block that uses fences may be waiting for an earlier one.
+            match call.backwards && serial && !prepared.entry.uses_fences {
+                true => blocks.rev().try_for_each(|block| prepared.run(block..block + 1, stacks, garbage))?,
+                false => prepared.run(blocks, stacks, garbage)?,
+            }
         }
         Ok(())
     }

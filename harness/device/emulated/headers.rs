@@ -20,7 +20,7 @@ const RUNTIME: Files = embed!("runtime": "runtime.cpp", "job.h", "state.h", "fib
 
 /// These are empty, since the prelude declares what they would.
 const STAND_INS: &str = "algorithm assert.h cassert cfloat climits cmath cstddef cstdint cstdio cstdlib cstring \
-    float.h inttypes.h limits limits.h math.h stdbool.h stddef.h stdint.h stdio.h stdlib.h string.h type_traits \
+    float.h inttypes.h iostream limits limits.h math.h stdbool.h stddef.h stdint.h stdio.h stdlib.h string.h type_traits \
     utility cuda.h cuda_runtime.h cuda_runtime_api.h cuda_fp16.h cuda_bf16.h cuda_fp8.h cuda_pipeline.h \
     cuda_pipeline_primitives.h device_functions.h device_launch_parameters.h math_constants.h math_functions.h \
     vector_functions.h vector_types.h cooperative_groups.h cooperative_groups/reduce.h cooperative_groups/scan.h \

@@ -10,7 +10,7 @@ use object::{
 
 use super::layout::{Entry, Extent, Layout};
 use super::rewrite::Source;
-use crate::compile::Parameter;
+use crate::compile::{Parameter, decode_parameters};
 use crate::verdict::{Fault, Outcome, Verdict};
 
 /// What the prelude's built-ins may call in the C library. Each also has a form that ends in `f`.
@@ -84,7 +84,7 @@ impl<'a> Object<'a> {
         let data = section.data()?.get((symbol.address() - section.address()) as usize..).unwrap_or_default();
         let mut words = data.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word));
         let count = words.next().unwrap_or(0);
-        Ok(words.take(count as usize).map(Parameter::from_code).collect())
+        Ok(decode_parameters(words.take(count as usize)))
     }
 
     pub(super) fn layout(&self, kernels: &[String], library: &[u8]) -> Outcome<Layout> {

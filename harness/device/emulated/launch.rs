@@ -76,34 +76,37 @@ impl<'a> Prepared<'a> {
             return Err(Fault::kernel(Verdict::CompileError, reason));
         }
         entry.check_shared_memory(geometry.shared_memory_bytes)?;
-        if launch.arguments.len() > MAX_ARGUMENTS {
-            return Err(unsupported(format!("a kernel with over {MAX_ARGUMENTS} parameters")));
-        }
 
         let (mut arguments, mut tensors) = (Vec::new(), Vec::new());
         for argument in &launch.arguments {
-            arguments.push(match argument {
-                Argument::Pointer { name, buffer, writable } => {
-                    let space = if *writable { Space::Output } else { Space::Input };
-                    let start = locate(*buffer)?;
-                    tensors.push((name.as_str(), Region { start, bytes: buffer.bytes as u64, space }));
-                    start
-                }
-                Argument::Value(bytes) if bytes.len() <= 8 => {
-                    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
-                }
-                Argument::Value(_) => return Err(unsupported("arguments of over 8 bytes")),
-                Argument::TensorMap { .. } => return Err(unsupported("tensor maps")),
-            });
+            let size =
+                if let Argument::Struct { bytes, .. } = argument { bytes.next_multiple_of(8) } else { 8 };
+            let mut image = vec![0; size];
+            for (offset, part) in argument.parts() {
+                let bytes = match part {
+                    Argument::Pointer { name, buffer, writable } => {
+                        let space = if *writable { Space::Output } else { Space::Input };
+                        let start = locate(*buffer)?;
+                        tensors.push((name.as_str(), Region { start, bytes: buffer.bytes as u64, space }));
+                        start.to_le_bytes().to_vec()
+                    }
+                    Argument::Value(bytes) if bytes.len() <= 8 => bytes.clone(),
+                    _ => return Err(unsupported("tensor maps")),
+                };
+                image[offset..][..bytes.len()].copy_from_slice(&bytes);
+            }
+            arguments.extend(image.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
+        }
+        if arguments.len() > MAX_ARGUMENTS {
+            return Err(unsupported(format!("a kernel with over {MAX_ARGUMENTS} words of parameters")));
         }
         Ok(Self { entry, program, geometry, arguments, tensors })
     }
 
     /// Takes one worker for each of `stacks`, as far as the program has copies.
-    pub(super) fn run(&self, stacks: &mut [Stacks], garbage: u8) -> Outcome<()> {
-        let blocks = self.geometry.blocks();
-        let share =
-            Share { garbage, ..Share::of(0..blocks, (blocks / (64 * stacks.len() as u64)).clamp(1, 64)) };
+    pub(super) fn run(&self, blocks: Range<u64>, stacks: &mut [Stacks], garbage: u8) -> Outcome<()> {
+        let claim = ((blocks.end - blocks.start) / (64 * stacks.len() as u64)).clamp(1, 64);
+        let share = Share { garbage, ..Share::of(blocks, claim) };
         let work = |(library, stacks): (&Library, &mut Stacks)| match self.execute(library, stacks, &share) {
             Ok(report) if report.problem == problem::NONE => None,
             Ok(report) => {

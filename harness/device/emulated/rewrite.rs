@@ -93,21 +93,14 @@ pub(super) fn rewrite(expanded: &str, kernels: &[String]) -> Outcome<Source> {
 
 /// Skips directives, which by now are only line markers and pragmas.
 fn tokenize(code: &str) -> Vec<Token<'_>> {
-    let in_word = |c: char| c == '_' || c.is_alphanumeric();
-    let (mut tokens, mut start) = (Vec::new(), 0);
-    while let Some(first) = code[start..].chars().next() {
-        let rest = &code[start..];
-        let length = match first {
-            '#' => rest.find('\n').unwrap_or(rest.len()),
-            _ if in_word(first) => rest.find(|c| !in_word(c)).unwrap_or(rest.len()),
-            _ => first.len_utf8(),
-        };
-        if first != '#' && !first.is_whitespace() {
-            tokens.push(Token { text: &rest[..length], start });
+    let mut directive_end = 0;
+    let is_code = |&(text, start): &(&str, usize)| {
+        if text == "#" && start >= directive_end {
+            directive_end = code[start..].find('\n').map_or(code.len(), |length| start + length);
         }
-        start += length;
-    }
-    tokens
+        start >= directive_end
+    };
+    crate::spec::tokens(code).filter(is_code).map(|(text, start)| Token { text, start }).collect()
 }
 
 /// The length of the shortest prefix that ends with `last` outside all brackets.

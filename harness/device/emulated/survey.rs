@@ -99,10 +99,11 @@ impl Sample {
     fn cycles(&self, launch: &Launch, static_shared: u64, device: &DeviceInfo) -> f64 {
         let (counts, geometry) = (&self.counts, launch.geometry);
         let blocks = geometry.blocks() as f64;
-        let tensor_bytes = launch.arguments.iter().map(|argument| match argument {
-            Argument::Pointer { buffer, .. } => buffer.bytes as f64,
-            _ => 0.0,
-        });
+        let tensor_bytes =
+            launch.arguments.iter().flat_map(Argument::parts).map(|(_, argument)| match argument {
+                Argument::Pointer { buffer, .. } => buffer.bytes as f64,
+                _ => 0.0,
+            });
         // L2 absorbs what blocks share, so no more than the tensors themselves cross from DRAM.
         let touched = counts.distinct_sectors as f64 * self.sector_scale * SECTOR_BYTES * blocks;
         let dram = touched.min(tensor_bytes.sum()) / DRAM_BYTES_PER_CYCLE;

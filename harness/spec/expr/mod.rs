@@ -1,12 +1,15 @@
 //! C integer expressions in checked 64-bit arithmetic.
 
 mod parse;
+mod translate;
 
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+pub use translate::Language;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Expr {

@@ -16,7 +16,7 @@ pub(super) fn copy_in(text: &str) -> Option<Range<usize>> {
     Some(start..start + text[start..].find(END)? + END.len())
 }
 
-pub(super) fn inline(source: &str) -> String {
+pub fn inline_header(source: &str) -> String {
     let code = blank_comments(source);
     let is_include = |line: &str, code: &str| {
         let line: String = line.split_whitespace().collect();

@@ -108,14 +108,19 @@ impl<'a> Walk<'a> {
     }
 }
 
+/// Of [`DEVICE_NAMES`].
+pub(super) fn device_values(device: &DeviceInfo) -> [i64; 3] {
+    [
+        device.multiprocessor_count,
+        device.compute_capability.number(),
+        device.max_shared_memory_per_block_optin_bytes,
+    ]
+    .map(i64::from)
+}
+
 impl Plan {
     pub(super) fn walk<'a>(&'a self, scalars: &'a Scalars, device: &DeviceInfo) -> Walk<'a> {
-        let limits = [
-            device.multiprocessor_count,
-            device.compute_capability.number(),
-            device.max_shared_memory_per_block_optin_bytes,
-        ];
-        let values = DEVICE_NAMES.into_iter().zip(limits.map(|value| Ok(value.into()))).collect();
+        let values = DEVICE_NAMES.into_iter().zip(device_values(device).map(Ok)).collect();
         let mut due = vec![Vec::new(); self.definitions.len() + 1];
         for line in &self.requirements {
             due[self.definitions_needed(&line.item)].push(line);

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod choose;
+mod dispatch;
 mod names;
 mod parse;
 mod resolve;
@@ -12,8 +13,9 @@ mod tests;
 
 use anyhow::{Result, anyhow, ensure};
 
-pub use blocks::fold_header;
+pub use blocks::{fold_header, inline_header};
 pub use choose::Configuration;
+pub use dispatch::{Dispatch, Passed, Variant};
 pub use parse::NoLaunchLine;
 pub use resolve::{Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value};
 
@@ -95,13 +97,25 @@ struct Launch {
     arguments: Vec<Argument>,
     cluster: Option<Vec<Expr>>,
     cooperative: bool,
+    /// Whether it is a `prepare` line.
+    prepares: bool,
 }
 
 #[derive(Debug, Clone)]
 enum Argument {
+    Null,
     Float(f64),
     /// A tensor, scratch, a tensor map or a float scalar when it is a bare name.
     Expr(Expr),
+    /// A struct's fields in order, with those of inner structs and arrays spliced in.
+    Struct(Vec<Argument>),
+}
+
+impl Argument {
+    /// Its fields, or else itself.
+    fn parts(&self) -> &[Self] {
+        if let Self::Struct(fields) = self { fields } else { std::slice::from_ref(self) }
+    }
 }
 
 impl Plan {
@@ -121,7 +135,11 @@ impl Plan {
             ensure!(count < MAX_LINES, "the plan has more than {MAX_LINES} lines");
             plan.add(number, statement).map_err(|cause| anyhow!("plan line {number}: {cause}"))?;
         }
-        ensure!(!plan.launches.is_empty(), NoLaunchLine { example: Self::example_launch(signature) });
+        ensure!(
+            plan.launches.iter().any(|line| !line.item.prepares),
+            NoLaunchLine { example: Self::example_launch(signature) }
+        );
+        plan.launches.sort_by_key(|line| !line.item.prepares);
         plan.check_names()?;
         Ok(plan)
     }
@@ -129,6 +147,11 @@ impl Plan {
     /// Whether the source has a `launch` line, valid or not.
     pub fn has_launch(source: &str) -> bool {
         parse::statements(source).any(|(_, statement)| statement.starts_with("launch"))
+    }
+
+    /// Whether some launch is given a struct, which the compiler must then describe.
+    pub(crate) fn passes_struct(source: &str) -> bool {
+        parse::statements(source).any(|(_, statement)| statement.contains('{'))
     }
 
     pub fn example_launch(signature: &Signature) -> String {

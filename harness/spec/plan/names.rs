@@ -88,12 +88,13 @@ impl Plan {
             check(line.number, names_in(all.chain(&line.condition)))?;
         }
         for line @ Line { item: launch, .. } in &self.launches {
-            let arguments = launch.arguments.iter().filter_map(|argument| match argument {
-                Argument::Expr(expr) if !expr.as_name().is_some_and(|name| whole.contains(&name)) => {
-                    Some(expr)
-                }
-                _ => None,
-            });
+            let arguments =
+                launch.arguments.iter().flat_map(Argument::parts).filter_map(|argument| match argument {
+                    Argument::Expr(expr) if !expr.as_name().is_some_and(|name| whole.contains(&name)) => {
+                        Some(expr)
+                    }
+                    _ => None,
+                });
             let geometry = launch.grid.iter().chain(&launch.block).chain(launch.cluster.iter().flatten());
             check(
                 line.number,

@@ -8,7 +8,7 @@ use super::{Argument, Definition, Launch, Line, Meaning, Pick, Plan, Scratch, Te
 use crate::spec::text::{comma_separated, is_identifier, parenthesized};
 use crate::spec::{DType, Expr, suggestion};
 
-const FORMS: [(&str, &str); 7] = [
+const FORMS: [(&str, &str); 8] = [
     ("tune", "tune NAME = a, b, ... [if EXPR]"),
     ("let", "let NAME = EXPR"),
     ("require", "require EXPR"),
@@ -16,6 +16,7 @@ const FORMS: [(&str, &str); 7] = [
     ("scratch", "scratch TYPE name[EXPR] [zeroed]"),
     ("tensormap", "tensormap name = TENSOR dims(...) strides(...) box(...) [swizzle(N)] [if EXPR]"),
     ("launch", "launch kernel<<<GRID, BLOCK[, SHARED]>>>(ARGS) [cluster(x, y, z)] [cooperative] [if EXPR]"),
+    ("prepare", "prepare kernel<<<GRID, BLOCK[, SHARED]>>>(ARGS) [if EXPR]"),
 ];
 
 /// The one fault of a plan that a model can mend without touching the source.
@@ -28,7 +29,7 @@ impl fmt::Display for NoLaunchLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "the file has no launch line\nhelp: add one like this, with the kernel's own grid and block:\n{}",
+            "the file has no launch line\nhelp: add one like this, with the kernel's own name, grid, block and arguments, and a struct's fields in braces:\n{}",
             self.example
         )
     }
@@ -74,7 +75,7 @@ impl Plan {
             "pick" => self.picks.push(Line { number, item: pick(body)?, condition }),
             "scratch" => self.scratch.push(Line { number, item: scratch(body)?, condition }),
             "tensormap" => self.maps.push(Line { number, item: tensor_map(body)?, condition }),
-            _ => self.launches.push(Line { number, item: launch(body)?, condition }),
+            _ => self.launches.push(Line { number, item: launch(body, keyword == "prepare")?, condition }),
         }
         Ok(())
     }
@@ -174,7 +175,7 @@ fn tensor_map(body: &str) -> Result<TensorMap> {
     Ok(TensorMap { name, tensor: identifier(tensor)?, dims, strides, tile, swizzle })
 }
 
-fn launch(body: &str) -> Result<Launch> {
+fn launch(body: &str, prepares: bool) -> Result<Launch> {
     let (kernel, rest) = body.split_once("<<<").context("`<<<` is missing")?;
     let kernel = kernel.trim();
     // The name is pasted into source, so it may hold nothing but a name and template arguments.
@@ -202,6 +203,7 @@ fn launch(body: &str) -> Result<Launch> {
         arguments: comma_separated(arguments).into_iter().map(argument).collect::<Result<_>>()?,
         cluster: None,
         cooperative: false,
+        prepares,
     };
     while !rest.is_empty() {
         if let Some(after) = rest.strip_prefix("cooperative") {
@@ -223,7 +225,24 @@ fn dimensions(text: &str) -> Result<Vec<Expr>> {
 }
 
 fn argument(text: &str) -> Result<Argument> {
+    // The type's name, and the grouping of inner braces, say nothing that the compiler does not.
+    if let Some((_, fields)) = text.split_once('{') {
+        ensure!(text.ends_with('}'), "a `}}` is missing from `{text}`");
+        let fields = fields.replace(['{', '}'], " ");
+        return comma_separated(fields.trim_end().trim_end_matches(','))
+            .into_iter()
+            .map(argument)
+            .collect::<Result<_>>()
+            .map(Argument::Struct);
+    }
+    if text == "nullptr" {
+        return Ok(Argument::Null);
+    }
     text.parse().map(Argument::Expr).or_else(|error| {
+        ensure!(
+            !text.contains("::"),
+            "a plan cannot see the source's names, so write `{text}` as its number"
+        );
         let float = text.trim_end_matches(['f', 'F']).parse::<f64>().ok();
         float.filter(|value| value.is_finite()).map(Argument::Float).ok_or(error)
     })

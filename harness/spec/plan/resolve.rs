@@ -14,6 +14,34 @@ pub struct Resolved {
     pub scratch: Vec<ResolvedScratch>,
     pub tensor_maps: Vec<ResolvedMap>,
     pub launches: Vec<ResolvedLaunch>,
+    /// These run once, untimed, before any call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prepares: Vec<ResolvedLaunch>,
+}
+
+impl Resolved {
+    pub fn all_launches(&self) -> impl Iterator<Item = &ResolvedLaunch> {
+        self.prepares.iter().chain(&self.launches)
+    }
+
+    /// Whether some `prepare` launch is given this tensor or scratch.
+    pub(crate) fn is_prepared(&self, name: &str) -> bool {
+        self.prepares.iter().flat_map(ResolvedLaunch::buffers).any(|given| given == name)
+    }
+}
+
+impl ResolvedLaunch {
+    /// Its arguments, with a struct's fields in place of the struct.
+    fn values(&self) -> impl Iterator<Item = &Value> {
+        self.arguments.iter().flat_map(|value| {
+            if let Value::Struct(fields) = value { fields } else { std::slice::from_ref(value) }
+        })
+    }
+
+    /// The tensors and scratch that it is given.
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = &String> {
+        self.values().filter_map(|value| if let Value::Buffer(name) = value { Some(name) } else { None })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +76,8 @@ pub enum Value {
     /// All zeros where its `if` does not hold.
     TensorMap(String),
     Scalar(Number),
+    Struct(Vec<Value>),
+    Null,
 }
 
 impl Plan {
@@ -59,8 +89,13 @@ impl Plan {
             .get(CARVEOUT_KNOB)
             .filter(|percent| (0..=100).contains(*percent))
             .map(|percent| *percent as u32);
-        let mut resolved =
-            Resolved { configuration, scratch: Vec::new(), tensor_maps: Vec::new(), launches: Vec::new() };
+        let mut resolved = Resolved {
+            configuration,
+            scratch: Vec::new(),
+            tensor_maps: Vec::new(),
+            launches: Vec::new(),
+            prepares: Vec::new(),
+        };
         for line in &self.scratch {
             resolved.scratch.push(scratch(&line.item, &scope).map_err(|cause| line.blame(cause))?);
         }
@@ -78,7 +113,11 @@ impl Plan {
                 let arguments =
                     line.item.arguments.iter().map(|argument| self.value(argument, scalars, &scope));
                 let arguments = arguments.collect::<Result<_>>().map_err(|cause| line.blame(cause))?;
-                resolved.launches.push(ResolvedLaunch {
+                if line.item.prepares {
+                    self.check_preparation(&line.item).map_err(|cause| line.blame(cause))?;
+                }
+                let list = if line.item.prepares { &mut resolved.prepares } else { &mut resolved.launches };
+                list.push(ResolvedLaunch {
                     line: line.number,
                     kernel: line.item.kernel.clone(),
                     geometry,
@@ -98,9 +137,35 @@ impl Plan {
         })
     }
 
+    /// Which tensors are constant is the case's to say.
+    fn check_preparation(&self, launch: &Launch) -> Result<()> {
+        let named =
+            launch.arguments.iter().flat_map(Argument::parts).filter_map(|argument| {
+                if let Argument::Expr(expr) = argument { expr.as_name() } else { None }
+            });
+        for name in named {
+            let varies =
+                self.signature.scalars().any(|scalar| scalar.name == name && scalar.dtype.is_float())
+                    || self.maps.iter().any(|line| line.item.name == name);
+            ensure!(
+                !varies,
+                "`prepare` takes constant inputs, scratch and integers, and `{name}` is none of those"
+            );
+        }
+        Ok(())
+    }
+
     fn value(&self, argument: &Argument, scalars: &Scalars, scope: &Scope) -> Result<Value> {
         let expr = match argument {
+            Argument::Null => return Ok(Value::Null),
             Argument::Float(value) => return Ok(Value::Scalar(Number::Float(*value))),
+            Argument::Struct(fields) => {
+                return fields
+                    .iter()
+                    .map(|field| self.value(field, scalars, scope))
+                    .collect::<Result<_>>()
+                    .map(Value::Struct);
+            }
             Argument::Expr(expr) => expr,
         };
         Ok(match expr.as_name() {

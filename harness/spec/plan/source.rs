@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 
 use super::{Configuration, Plan, REGISTERS_KNOB, Resolved, blocks};
 use crate::compile::Unit;
-use crate::spec::{Limits, blank_comments, words};
+use crate::spec::{Limits, blank_comments, directive, words};
 
 /// Headers that kopt's compilers supply unasked and nvcc does not, with the names that call for them.
 const IMPLIED_HEADERS: [(&str, &[&str]); 7] = [
@@ -30,11 +30,6 @@ const IMPLIED_HEADERS: [(&str, &[&str]); 7] = [
     ("cuda_fp8.h", &["__nv_fp8_e4m3", "__nv_fp8_e5m2"]),
 ];
 
-/// The words of a preprocessor line, starting with the directive's name.
-fn directive(line: &str) -> Option<Vec<&str>> {
-    line.trim_start().strip_prefix('#').map(|rest| words(rest).collect())
-}
-
 fn guards(code: &str, name: &str) -> bool {
     code.lines().filter_map(directive).any(|words| match words[..] {
         ["ifndef", tested] | ["if", "defined", tested] => tested == name,
@@ -46,7 +41,7 @@ impl Plan {
     /// What must be compiled for these launches.
     pub(crate) fn unit(&self, resolved: &Resolved, limits: Limits) -> Unit {
         let kernels: indexmap::IndexSet<&String> =
-            resolved.launches.iter().map(|launch| &launch.kernel).collect();
+            resolved.all_launches().map(|launch| &launch.kernel).collect();
         let knob = resolved
             .configuration
             .tuned
@@ -98,7 +93,7 @@ impl Plan {
             added += &format!("#ifndef {name}\n#define {name} {}\n#endif\n", literal(*value));
         }
         let (head, tail) = self.split_at_macros();
-        blocks::inline(&format!("{head}{added}{tail}"))
+        blocks::inline_header(&format!("{head}{added}{tail}"))
     }
 
     /// A source that defined a `tune` name for itself would ignore the plan's value.

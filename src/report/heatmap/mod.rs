@@ -73,7 +73,7 @@ impl Heatmap {
 }
 
 impl Cell {
-    fn speedup(&self) -> Option<f64> {
+    pub(super) fn speedup(&self) -> Option<f64> {
         match self {
             Self::Value { speedup, .. } => speedup.filter(|speedup| speedup.is_finite() && *speedup > 0.0),
             Self::Note(_) => None,

@@ -1,7 +1,7 @@
 //! Tests a workload whose parts are all there, and freezes it or sends a draft back.
 
 use anyhow::{Context, Result};
-use kopt_harness::check::{Blame, Severity};
+use kopt_harness::check::{Blame, Entrant, Severity};
 use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::News;
 
@@ -75,7 +75,12 @@ pub(crate) fn freeze(run: &Run, lab: &mut Lab) -> Result<Event> {
         .transpose()?
         .flatten();
     Ok(Event::Frozen(Box::new(Frozen {
-        vendor: state.brief.vendor.clone().or(drafted),
+        vendor: state
+            .brief
+            .vendor
+            .clone()
+            .or(state.brief.one_file.then(|| Entrant::Kernel(reference.clone())))
+            .or(drafted),
         description,
         problem,
         reference,

@@ -6,6 +6,7 @@ mod rules;
 use anyhow::{Context, Result, bail};
 use kopt_harness::check::Entrant;
 use kopt_harness::spec::{GemmForm, Plan, Problem};
+use kopt_harness::torch::is_script;
 use serde_json::{Value, json};
 
 pub(crate) use freeze::freeze;
@@ -58,8 +59,8 @@ pub(crate) fn missing(state: &State) -> Result<Vec<Part>> {
         _ => None,
     };
     let wanted = |part: &Part| match supplied(state, *part) {
-        Some(source) => !Plan::has_launch(source),
-        None => state.settings.has_model(),
+        Some(source) => !Plan::has_launch(source) && !is_script(source),
+        None => state.settings.has_model() && !state.brief.one_file,
     };
     let parts: Vec<Part> = match first.filter(unmet) {
         Some(part) => vec![part],
@@ -128,7 +129,7 @@ pub(crate) fn question(run: &Run, part: Part) -> Result<Question> {
         _ => Value::Null,
     };
     let shown = |role: &str, kernel: Part| {
-        supplied(state, kernel).map(|source| json!({"role": role, "source": source.trim_end()}))
+        supplied(state, kernel).map(|source| json!({"role": role, "language": prompts::language(source), "source": source.trim_end()}))
     };
     let mut values = json!({"card": prompts::card(device, state), "previous": previous, "description": state.brief.description});
     let mut user_kernels = vec![shown("reference", Part::Reference), shown("kernel", Part::Initial)];

@@ -55,8 +55,11 @@ pub(super) fn check_cases(problem: &Problem) -> Result<()> {
         problem.cases.iter().enumerate().filter(|(_, case)| case.purpose == Purpose::Performance)
     {
         let instance = problem.instance(case)?;
-        if instance.bytes() < LEAST_BYTES && problem.flops_of(&instance)?.unwrap_or(0) < LEAST_FLOPS {
-            faults.push(format!("case {index} is too small to time: it must move 16 MiB or do 5e8 flops"));
+        if case.timing.is_usual()
+            && instance.traffic() < LEAST_BYTES as f64
+            && problem.flops_of(&instance)?.unwrap_or(0) < LEAST_FLOPS
+        {
+            faults.push(format!("case {index} is too small to time: it must move 16 MiB or do 5e8 flops, or have \"timing\": \"graph\""));
         }
         timed.insert(instance.tensors.into_iter().map(|tensor| tensor.shape).collect::<Vec<_>>());
     }
@@ -67,7 +70,8 @@ pub(super) fn check_cases(problem: &Problem) -> Result<()> {
     // Precision is the user's choice, so a draft cannot loosen it.
     for (name, spec) in specs() {
         let integer = problem.signature.operand(name).is_some_and(|tensor| !tensor.dtype.is_float());
-        if spec.rtol.is_some() || spec.atol.is_some_and(|atol| !integer || atol > 1.0) {
+        let most_atol = if integer { 1.0 } else { 0.0 };
+        if spec.rtol.is_some_and(|rtol| rtol > 0.0) || spec.atol.is_some_and(|atol| atol > most_atol) {
             faults.push(format!("remove the tolerances of `{name}`: kopt sets them from its type"));
         }
     }

@@ -81,8 +81,25 @@ template <class To, class From> inline To bits(From from) {
 template <int Count, int... I> struct indices : indices<Count - 1, Count - 1, I...> {};
 template <int... I> struct indices<0, I...> { using type = code_list<I...>; };
 
+// An argument takes as many words as it fills.
+template <class... P> constexpr int first_word(int argument) {
+    int word = 0, at = 0;
+    ((word += at++ < argument ? (sizeof(P) + 7) / 8 : 0), ...);
+    return word;
+}
+
+template <class P, int Word> inline P argument() {
+    if constexpr (sizeof(P) <= 8) {
+        return bits<P>(kopt_arguments[Word]);
+    } else {
+        struct { u64 words[(sizeof(P) + 7) / 8]; } copy;
+        for (unsigned i = 0; i < sizeof copy / 8; ++i) copy.words[i] = kopt_arguments[Word + i];
+        return bits<P>(copy);
+    }
+}
+
 template <class... P, int... I> inline void call(void (*kernel)(P...), code_list<I...>) {
-    kernel(bits<P>(kopt_arguments[I])...);
+    kernel(argument<P, first_word<P...>(I)>()...);
 }
 
 template <class... P> inline void kopt_call(void (*kernel)(P...)) {

@@ -1,0 +1,162 @@
+//! A PyTorch reference, as the runner sees it: tensors go to the supervisor's interpreter and come back.
+
+use std::cell::Cell;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::rc::Rc;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+
+use super::fixture::{Fixture, buffers};
+use super::memory::{Allocation, chunks};
+use super::{Rig, Stage, Subject};
+use crate::device::Buffer;
+use crate::measure::Sampling;
+use crate::spec::{DType, Instance, Precision};
+use crate::verdict::{Fault, Outcome};
+
+/// The driver packs smaller buffers together, and shares only whole blocks.
+const LEAST_SHARED_BYTES: usize = 4 << 20;
+/// As `exchange.py` words it.
+const NO_SHARING: &str = "GPU memory cannot be shared";
+const NO_ROOM: &str = "cannot pass tensors to PyTorch through the worker's temporary folder; check TMPDIR";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct TorchOrder {
+    source: String,
+    tensors: Vec<Passed>,
+    #[serde(flatten)]
+    command: Command,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "snake_case")]
+enum Command {
+    /// With no precision, as exactly as it can.
+    Answer {
+        precision: Option<Precision>,
+    },
+    Time {
+        precision: Precision,
+        compiled: bool,
+        warmup: usize,
+        launches: usize,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Passed {
+    name: String,
+    dtype: DType,
+    shape: Vec<usize>,
+    output: bool,
+    place: Place,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Place {
+    /// An offset in the exchange file.
+    File(u64),
+    /// A CUDA IPC handle.
+    Shared(Vec<u8>),
+}
+
+pub(super) struct Torch {
+    rig: Rig,
+    source: String,
+    may_share: Cell<bool>,
+}
+
+impl Torch {
+    pub(super) fn new(rig: &Rig, source: &str) -> Self {
+        Self { rig: rig.clone(), source: source.into(), may_share: Cell::new(true) }
+    }
+
+    /// An allocation for each output. With no `precision`, they are as exact as PyTorch can make them.
+    pub(super) fn answer(
+        &self,
+        instance: &Instance,
+        start: &[Option<Buffer>],
+        precision: Option<Precision>,
+    ) -> Outcome<Vec<Option<Rc<Allocation>>>> {
+        let allocate = |bytes| Allocation::new(&self.rig.device, bytes).map(Rc::new);
+        let outputs =
+            instance.tensors.iter().map(|tensor| tensor.output.then(|| allocate(tensor.bytes())).transpose());
+        let outputs: Vec<_> = outputs.collect::<Outcome<_>>()?;
+        let all: Vec<_> = outputs
+            .iter()
+            .zip(start)
+            .map(|(output, input)| output.as_ref().map(|held| held.buffer).or(*input))
+            .collect();
+        self.order(instance, &all, Command::Answer { precision })?;
+        Ok(outputs)
+    }
+
+    /// Each call's milliseconds.
+    pub(super) fn time(
+        &self,
+        fixture: &Fixture,
+        precision: Precision,
+        compiled: bool,
+        sampling: Sampling,
+    ) -> Outcome<Vec<f64>> {
+        let command =
+            Command::Time { precision, compiled, warmup: sampling.warmup, launches: sampling.launches };
+        let stage = Stage {
+            place: format!("{}, in PyTorch", fixture.recipe.place),
+            ..fixture.recipe.stage(Subject::Candidate)
+        };
+        self.rig.watched(stage, |_| self.order(&fixture.recipe.instance, &buffers(&fixture.start), command))
+    }
+
+    fn order(&self, instance: &Instance, buffers: &[Option<Buffer>], command: Command) -> Outcome<Vec<f64>> {
+        match self.exchange(instance, buffers, command) {
+            Err(Fault::Kernel(rejection))
+                if rejection.reason.contains(NO_SHARING) && self.may_share.replace(false) =>
+            {
+                self.exchange(instance, buffers, command)
+            }
+            result => result,
+        }
+    }
+
+    fn exchange(
+        &self,
+        instance: &Instance,
+        buffers: &[Option<Buffer>],
+        command: Command,
+    ) -> Outcome<Vec<f64>> {
+        let (device, mut file) = (&*self.rig.device, self.rig.host.exchange()?);
+        let (mut tensors, mut to_fetch, mut end, mut bytes) = (Vec::new(), Vec::new(), 0, Vec::new());
+        for (tensor, buffer) in
+            instance.tensors.iter().zip(buffers).filter_map(|(tensor, buffer)| Some((tensor, (*buffer)?)))
+        {
+            let worth_sharing = self.may_share.get() && buffer.bytes >= LEAST_SHARED_BYTES;
+            let place =
+                worth_sharing.then(|| device.share(buffer)).flatten().map_or(Place::File(end), Place::Shared);
+            if let Place::File(offset) = place {
+                end += buffer.bytes as u64;
+                to_fetch.extend(tensor.output.then_some((offset, buffer, tensor.dtype)));
+                file.seek(SeekFrom::Start(offset)).context(NO_ROOM)?;
+                for (_, chunk) in chunks(buffer, tensor.dtype).filter(|_| !tensor.output) {
+                    bytes.resize(chunk.bytes, 0);
+                    device.read(chunk, &mut bytes)?;
+                    file.write_all(&bytes).context(NO_ROOM)?;
+                }
+            }
+            let (name, shape) = (tensor.name.clone(), tensor.shape.clone());
+            tensors.push(Passed { name, dtype: tensor.dtype, shape, output: tensor.output, place });
+        }
+        let times = self.rig.host.torch(TorchOrder { source: self.source.clone(), tensors, command })?;
+        for (offset, buffer, dtype) in to_fetch {
+            file.seek(SeekFrom::Start(offset)).context(NO_ROOM)?;
+            for (_, chunk) in chunks(buffer, dtype) {
+                bytes.resize(chunk.bytes, 0);
+                file.read_exact(&mut bytes).context(NO_ROOM)?;
+                device.write(chunk, &bytes)?;
+            }
+        }
+        Ok(times)
+    }
+}

@@ -1,0 +1,52 @@
+"""Answers requests, each a line of JSON on stdin, with a line of JSON on stdout."""
+
+import importlib
+import json
+import os
+import sys
+import traceback
+from typing import Any
+
+from . import Refusal
+
+# Each is a function of the module of that name, or of the one given.
+COMMANDS = {
+    "describe": "describe",
+    "answer": "oracle",
+    "time": "oracle",
+    "profile": "profile",
+    "patch": "patch",
+}
+USER_FILES = ("reference.py", "model.py")
+
+
+def explain(error: BaseException) -> str:
+    """The error, with the last line of the user's file that led to it."""
+    if isinstance(error, Refusal):
+        return str(error)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in USER_FILES]
+    place = f"line {frames[-1].lineno}: " if frames else ""
+    return f"{place}{type(error).__name__}: {str(error).strip()[:1500]}"
+
+
+def respond(request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        importlib.import_module("torch")
+    except ImportError as error:
+        return {"unusable": f"it cannot import PyTorch ({error})"}
+    command = request.pop("command")
+    try:
+        module = importlib.import_module(f".{COMMANDS[command]}", __package__)
+        return {"done": getattr(module, command)(**request)}
+    except (Exception, SystemExit) as error:
+        return {"failed": explain(error)}
+
+
+def serve() -> None:
+    # The user's code may print or read, so the protocol keeps the two streams to itself.
+    requests, responses = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.dont_write_bytecode = True
+    for line in requests:
+        print(json.dumps(respond(json.loads(line))), file=responses, flush=True)

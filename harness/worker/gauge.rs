@@ -1,0 +1,60 @@
+//! Measures what a workload's times are set against.
+
+use anyhow::{Result, bail};
+
+use super::Worker;
+use super::client::unexpected;
+use super::protocol::{Answer, Job};
+use crate::check::Entrant;
+use crate::evaluation::Failure;
+use crate::measure::{TorchTimes, Yardsticks};
+use crate::spec::Precision;
+
+impl Worker {
+    /// Measures the card's ceilings, each case's transfers and the vendor baseline. The emulator has none.
+    pub fn measure_yardsticks(&mut self, vendor: Option<&Entrant>) -> Result<Option<Yardsticks>> {
+        if self.machine().device.emulated {
+            return Ok(None);
+        }
+        if vendor.is_some_and(Entrant::is_torch) {
+            // A failure comes again when it is timed, and is reported then.
+            drop(self.run(Job::WarmTorch)?);
+        }
+        let ceilings = match self.run(Job::Ceilings)?.result {
+            Ok(Answer::Ceilings(ceilings)) => ceilings,
+            Ok(_) => return Err(unexpected()),
+            Err(failure) => bail!("cannot measure the GPU's ceilings: {}", failure.rejection.reason),
+        };
+        let Ok(Answer::Transfers(transfers)) = self.run(Job::Transfers)?.result else {
+            return Err(unexpected());
+        };
+        let (mut warnings, task) = (Vec::new(), self.open_task()?.clone());
+        let mut time = |entrant: &Entrant, name: &str| match self.run(Job::Vendor(entrant.clone()))?.result {
+            Ok(Answer::Times(times)) => Ok(times),
+            Ok(_) => Err(unexpected()),
+            Err(Failure { rejection, .. }) => {
+                warnings.push(format!("{name} is left out ({}): {}", rejection.verdict, rejection.reason));
+                Ok(Vec::new())
+            }
+        };
+        let eager = Some(Entrant::reference(&task.reference)).filter(Entrant::is_torch);
+        let eager_ms =
+            eager.map(|eager| time(&eager, "PyTorch's time")).transpose()?.filter(|times| !times.is_empty());
+        let mut torch = eager_ms.map(|eager_ms| TorchTimes {
+            eager_ms,
+            compiled_ms: Vec::new(),
+            tf32: task.precision != Precision::Full,
+        });
+        let vendor_ms = match (vendor, &mut torch) {
+            (Some(compiled @ Entrant::Torch { .. }), Some(torch)) => {
+                torch.compiled_ms = time(compiled, "torch.compile")?;
+                let is_faster =
+                    torch.compiled_ms.last().is_some_and(|millis| Some(millis) < torch.eager_ms.last());
+                if is_faster { &torch.compiled_ms } else { &torch.eager_ms }.clone()
+            }
+            (None | Some(Entrant::Torch { .. }), _) => Vec::new(),
+            (Some(vendor), _) => time(vendor, "the baseline")?,
+        };
+        Ok(Some(Yardsticks { ceilings, transfers, vendor_ms, torch, warnings }))
+    }
+}

@@ -1,0 +1,73 @@
+//! The messages between the supervisor and its children. They are one program, so these carry no version.
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use serde::{Deserialize, Serialize};
+
+use super::protocol::{Answer, Job};
+use crate::check::{Check, Dropped, Replay, Stage, Task, TorchOrder};
+use crate::compile::{Image, Unit};
+use crate::device::DeviceInfo;
+use crate::evaluation::CheckRecord;
+use crate::spec::Tuned;
+use crate::verdict::{Fault, Rejection};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum ToRunner {
+    /// With no GPU, the emulator.
+    Start {
+        gpu: Option<u32>,
+        blobs: PathBuf,
+    },
+    /// Where cuBLAS may be. It follows `Started` on a GPU.
+    Libraries(Vec<PathBuf>),
+    Task(Box<Task>),
+    Run {
+        job: Job,
+        fatal: Vec<Dropped>,
+    },
+    Compiled(Result<Vec<Image>, Trouble>),
+    Sanitized(Result<Vec<CheckRecord>, Trouble>),
+    Torched(Result<Vec<f64>, Trouble>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum FromRunner {
+    Started { device: Box<DeviceInfo>, unconfined: Option<String> },
+    Begin(Check),
+    Using(Tuned),
+    Watch(Option<Stage>),
+    Compile(Vec<Unit>),
+    Sanitize(Box<Replay>),
+    Torch(Box<TorchOrder>),
+    Done(Result<Answer, Trouble>),
+}
+
+/// A [`Fault`] on its way to another process.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Trouble {
+    Kernel(Rejection),
+    OutOfMemory(usize),
+    Harness(String),
+}
+
+impl From<Fault> for Trouble {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Kernel(rejection) => Self::Kernel(rejection),
+            Fault::OutOfMemory(bytes) => Self::OutOfMemory(bytes),
+            Fault::Harness(error) => Self::Harness(format!("{error:#}")),
+        }
+    }
+}
+
+impl From<Trouble> for Fault {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Kernel(rejection) => Self::Kernel(rejection),
+            Trouble::OutOfMemory(bytes) => Self::OutOfMemory(bytes),
+            Trouble::Harness(message) => Self::Harness(anyhow!(message)),
+        }
+    }
+}

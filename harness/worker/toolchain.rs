@@ -1,0 +1,62 @@
+//! Finds or installs the compiler for a device.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use serde::{Deserialize, Serialize};
+
+use crate::compile::{self, Toolkit};
+use crate::device::cuda::driver_version;
+use crate::device::emulated::HostCompiler;
+use crate::device::{ComputeCapability, DeviceInfo};
+
+/// More than the files of any ordinary compile.
+const ROOM_BYTES: usize = 4 << 20;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Toolchain {
+    Nvrtc { toolkit: Toolkit, capability: ComputeCapability },
+    Host { compiler: HostCompiler, prepared: PathBuf },
+}
+
+/// The compiler for a device, with its name.
+pub(super) fn toolchain(
+    device: &DeviceInfo,
+    offline: bool,
+    folder: &Path,
+    notice: &dyn Fn(&str),
+) -> Result<(Toolchain, String)> {
+    if device.emulated {
+        let (compiler, prepared) = (HostCompiler::find()?, folder.join("emulator"));
+        std::fs::create_dir_all(&prepared)?;
+        compiler.prepare(&prepared).or_else(|error| check_room(folder).and(Err(error)))?;
+        return Ok((Toolchain::Host { compiler, prepared }, "the host's C++ compiler".into()));
+    }
+    let driver = driver_version();
+    let may_install = !offline && std::env::var_os("KOPT_CUDA_HOME").is_none();
+    let toolkit = match (Toolkit::find(driver), driver.filter(|_| may_install)) {
+        (Err(_), Some(driver)) => compile::install(driver, notice)?,
+        // PyTorch's wheels, say, have NVRTC but not all of its headers. They beat having nothing.
+        (Ok(partial), Some(driver)) if !partial.missing().is_empty() => compile::install(driver, notice)
+            .unwrap_or_else(|error| {
+                notice(&format!(
+                    "going on with an NVRTC that lacks {}: {error:#}",
+                    partial.missing().join(", ")
+                ));
+                partial
+            }),
+        (found, _) => found?,
+    };
+    let name = format!("NVRTC {}.{}", toolkit.version.0, toolkit.version.1);
+    Ok((Toolchain::Nvrtc { toolkit, capability: device.compute_capability }, name))
+}
+
+/// A full disk must not be blamed on a kernel. The log cannot tell, since a kernel can write anything there.
+pub(super) fn check_room(folder: &Path) -> Result<()> {
+    let written = tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(&vec![0xA5; ROOM_BYTES]));
+    written.map_err(|error| {
+        let folder = folder.display();
+        anyhow!("the compiler has no room in {folder}: {error}\nhelp: free some space, or set TMPDIR")
+    })
+}

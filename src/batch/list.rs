@@ -1,0 +1,164 @@
+//! The workloads of a batch, from folders, built-in names and JSON Lines files.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+use kopt_harness::spec::suggestion;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::input::{from_json, parse_json, read_text};
+use crate::workload::{Sources, builtins, fingerprint};
+
+const MAX_LIST_BYTES: u64 = 16 << 20;
+const MAX_NAME_BYTES: usize = 100;
+/// What Windows refuses, which covers Unix.
+const NOT_IN_NAMES: &str = r#"/\:*?"<>|"#;
+
+pub(crate) struct Item {
+    /// Of its folder among the results.
+    pub name: String,
+    pub sources: Sources,
+    fingerprint: OnceLock<String>,
+}
+
+impl Item {
+    fn new(name: String, sources: Sources) -> Self {
+        Self { name, sources, fingerprint: OnceLock::new() }
+    }
+
+    /// It reads every file of the workload, so it is taken once.
+    pub(crate) fn fingerprint(&self) -> &str {
+        self.fingerprint.get_or_init(|| fingerprint(&self.sources))
+    }
+}
+
+/// The fields are those of a config's `workload`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Line {
+    name: Option<String>,
+    workload: Option<String>,
+    description: Option<String>,
+    signature: Option<String>,
+    reference: Option<PathBuf>,
+    initial_kernel: Option<PathBuf>,
+    source: Option<PathBuf>,
+    input_cases: Option<PathBuf>,
+    baseline: Option<String>,
+    include_dirs: Option<Vec<PathBuf>>,
+    defines: Option<Vec<String>>,
+}
+
+pub(crate) fn list(inputs: &[PathBuf]) -> Result<Vec<Item>> {
+    let mut items: Vec<Item> = Vec::new();
+    for input in inputs {
+        let found = if input.is_file() { lines(input)? } else { folders(input)? };
+        let help = "help: give folders that have a config.json, a folder of those, built-in names or a JSON Lines file";
+        ensure!(!found.is_empty(), "{} holds no workloads\n{help}", input.display());
+        for item in found {
+            ensure!(
+                items.iter().all(|known| !known.name.eq_ignore_ascii_case(&item.name)),
+                "two workloads are named `{}`\nhelp: list them in a JSON Lines file, each with its own `name`",
+                item.name
+            );
+            items.push(item);
+        }
+    }
+    Ok(items)
+}
+
+pub(crate) fn stem(path: &Path) -> String {
+    let path = if path.file_name().is_some() { path.into() } else { path.canonicalize().unwrap_or_default() };
+    if path.is_file() { path.file_stem() } else { path.file_name() }.unwrap_or_default().display().to_string()
+}
+
+fn folders(input: &Path) -> Result<Vec<Item>> {
+    let item = |path: PathBuf| Item::new(stem(&path), Sources { workload: Some(path), ..Sources::default() });
+    let is_workload = |path: &Path| path.join("config.json").is_file();
+    if is_workload(input) || builtins().any(|builtin| Path::new(builtin.name()) == input) {
+        return Ok(vec![item(input.into())]);
+    }
+    let entries = input.read_dir().ok().with_context(|| {
+        let names = builtins().map(|builtin| builtin.name());
+        format!(
+            "no folder, file or built-in workload is named `{}`{}",
+            input.display(),
+            suggestion(&input.to_string_lossy(), names)
+        )
+    })?;
+    let mut found: Vec<PathBuf> =
+        entries.flatten().map(|entry| entry.path()).filter(|path| is_workload(path)).collect();
+    found.sort();
+    Ok(found.into_iter().map(item).collect())
+}
+
+fn lines(file: &Path) -> Result<Vec<Item>> {
+    let text = read_text(file, MAX_LIST_BYTES)?;
+    let filled = text
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty() && !line.trim_start().starts_with("//"));
+    let item = |(line, number): (&str, usize)| {
+        // The blank lines give an error its true place.
+        let parsed = parse_json(line, file).or_else(|_| parse_json(&("\n".repeat(number - 1) + line), file));
+        let json = parsed.map_err(|error| {
+            anyhow::anyhow!("{error:#}\nhelp: each line of this file is one whole JSON value")
+        })?;
+        of_line(json, file).with_context(|| format!("line {number}"))
+    };
+    filled.map(item).collect()
+}
+
+fn of_line(json: Value, file: &Path) -> Result<Item> {
+    let json = if json.is_string() { json!({"workload": json}) } else { json };
+    ensure!(json.is_object(), "{}: expected an object, or a workload's name in quotes", file.display());
+    let line: Line = from_json(&json, file, "")?;
+    let beside = |path: &Path| file.with_file_name("").join(path.to_string_lossy().replace('\\', "/"));
+    let named_or_beside =
+        |name: &String| Some(beside(name.as_ref())).filter(|path| path.exists()).unwrap_or(name.into());
+    let sources = Sources {
+        workload: line.workload.as_ref().map(named_or_beside),
+        config: None,
+        description: line.description,
+        signature: line.signature,
+        reference: line.reference.as_deref().map(beside),
+        initial_kernel: line.initial_kernel.as_deref().map(beside),
+        source: line.source.as_deref().map(beside),
+        input_cases: line.input_cases.as_deref().map(beside),
+        baseline: line.baseline.as_ref().map(named_or_beside),
+        include_dir: line.include_dirs.iter().flatten().map(|path| beside(path)).collect(),
+        defines: line.defines.unwrap_or_default(),
+    };
+    let name = line.name.unwrap_or_else(|| default_name(&sources, json));
+    let is_plain =
+        !name.contains(|c: char| c.is_control() || NOT_IN_NAMES.contains(c)) && !name.starts_with('.');
+    ensure!(
+        is_plain && (1..=MAX_NAME_BYTES).contains(&name.len()),
+        "{}: {name:?} cannot name a folder\nhelp: give a `name` of 1 to {MAX_NAME_BYTES} bytes, with no leading dot and none of {NOT_IN_NAMES}",
+        file.display()
+    );
+    Ok(Item::new(name, sources))
+}
+
+/// A line with more than a workload's name ends in a hash of itself, so that an edited line is new work.
+fn default_name(sources: &Sources, mut line: Value) -> String {
+    let file = [&sources.workload, &sources.source, &sources.reference].into_iter().flatten().next();
+    let words = || {
+        Vec::from_iter(
+            kopt_harness::spec::words(sources.description.as_deref().unwrap_or("workload")).take(4),
+        )
+        .join("-")
+    };
+    let start = file.map_or_else(|| words().to_lowercase(), |file| stem(file));
+    if sources.workload.is_some() && line.as_object().is_some_and(|fields| fields.len() == 1) {
+        return start;
+    }
+    line.sort_all_objects();
+    format!(
+        "{}-{}",
+        &start[..start.floor_char_boundary(60)],
+        &kopt_harness::blob::hash(line.to_string().as_bytes())[..6]
+    )
+}

@@ -1,0 +1,51 @@
+//! `kopt batch --slurm`
+
+use anyhow::{Context, Result};
+
+use super::Batch;
+use super::member::Member;
+use crate::batch::{Array, Task, job_under_way};
+use crate::places::Device;
+
+impl Batch<'_> {
+    /// Submits what is due, unless the last job is still there, and prints how things stand.
+    pub(super) fn submit(&self, members: &[Member]) -> Result<()> {
+        let (console, logs) = (&self.context.console, self.home.join("slurm"));
+        let due: Vec<usize> = (0..members.len()).filter(|number| self.is_due(&members[*number])).collect();
+        let mut job = job_under_way(&logs);
+        if let Some(job) = &job {
+            console.progress(&format!("Job {job} is still under way"));
+        } else if !due.is_empty() {
+            let task = |number: &usize| {
+                let (max_tokens, max_cost) = self.purse.share(*number, due.len());
+                Task { workload: members[*number].workload.clone(), max_tokens, max_cost }
+            };
+            let (command, options, limit) = (own_command()?, self.sbatch_options()?, self.args.jobs);
+            let number = job.insert(
+                Array { command, tasks: due.iter().map(task).collect(), limit, logs: &logs, options }
+                    .submit()?,
+            );
+            console.progress(&format!(
+                "Submitted job {number}, with {} tasks. Its logs go to {}",
+                due.len(),
+                logs.display()
+            ));
+        } else if self.profile.is_some() {
+            console.note("to patch the model, run this without --slurm where there is a GPU");
+        }
+        self.print(members, None, job.as_deref())
+    }
+
+    fn sbatch_options(&self) -> Result<Vec<String>> {
+        let place = self.settings.home();
+        let on_node = place.command.is_none() && place.device != Some(Device::Cpu);
+        let options = self.args.sbatch.as_deref().unwrap_or(if on_node { "--gpus=1" } else { "" });
+        shlex::split(options).context("--sbatch has an unclosed quote")
+    }
+}
+
+fn own_command() -> Result<Vec<String>> {
+    let program = std::env::current_exe().context("cannot find kopt's own executable")?.into_os_string();
+    let words = [program].into_iter().chain(std::env::args_os().skip(1)).map(|word| word.into_string().ok());
+    words.collect::<Option<_>>().context("--slurm needs arguments and paths in UTF-8")
+}

@@ -1,0 +1,119 @@
+//! What a batch prints when it ends.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Batch;
+use super::member::Member;
+use crate::batch::ModelLedger;
+use crate::cli::console::Console;
+use crate::report::plain::one_line;
+use crate::report::words;
+
+impl Batch<'_> {
+    pub(super) fn print(
+        &self,
+        members: &[Member],
+        ledger: Option<&ModelLedger>,
+        job: Option<&str>,
+    ) -> Result<()> {
+        let (console, spent) = (&self.context.console, self.purse.total());
+        for member in members {
+            let own = console.labelled(&member.workload);
+            member.warnings.iter().for_each(|warning| own.warn(warning));
+        }
+        for prompt in members.iter().flat_map(|member| &member.pending_prompts) {
+            console.progress(&format!("Answer {prompt}, and then run this command again"));
+        }
+        ledger.iter().flat_map(|ledger| &ledger.warnings).for_each(|warning| console.warn(warning));
+        self.purse.limit().iter().for_each(|limit| console.progress(&format!("The batch ended: {limit}")));
+        if spent.tokens != Some(0) {
+            console.progress(&format!("In all: {spent}"));
+        }
+        if self.args.json {
+            console.json(&json!({"workloads": members, "termination": self.purse.limit(), "ledger": ledger, "slurm_job": job}));
+        } else if self.args.csv {
+            console.result(csv(members)?.trim_end());
+        } else {
+            console.table(
+                &["Workload", "Status", "Iterations", "Device", "Result"],
+                members.iter().map(row).collect(),
+            );
+            if let Some(ledger) = ledger {
+                print_ledger(console, ledger);
+                console.result(&format!(
+                    "The patched model: {}",
+                    self.home.join("patched/patched.py").display()
+                ));
+            }
+            console.progress(&format!("For an index of the reports: kopt report {}", self.home.display()));
+        }
+        Ok(())
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.split_whitespace().collect::<Vec<_>>().join(" "),
+        other => other.to_string(),
+    }
+}
+
+fn row(member: &Member) -> Vec<String> {
+    let speedup = member
+        .speedup
+        .zip(member.over.as_ref())
+        .map(|(speedup, over)| format!("{} over {over}", words::times(speedup)));
+    let note =
+        member.error.as_ref().map(|error| one_line(error.lines().next().unwrap_or_default(), 80)).or(speedup);
+    let device = member.device.clone().unwrap_or_default();
+    vec![
+        member.workload.clone(),
+        cell(&json!(member.status)),
+        member.iterations.to_string(),
+        device,
+        note.unwrap_or_default(),
+    ]
+}
+
+/// With the JSON's fields, less its lists.
+fn csv(members: &[Member]) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for (number, member) in members.iter().enumerate() {
+        let json = json!(member);
+        let fields = || json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_array());
+        if number == 0 {
+            writer.write_record(fields().map(|(name, _)| name))?;
+        }
+        writer.write_record(fields().map(|(_, value)| cell(value)))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+fn print_ledger(console: &Console, ledger: &ModelLedger) {
+    let rows = ledger.kernels.iter().map(|entry| {
+        let (share, speedup) = (format!("{:.1}%", 100.0 * entry.share), entry.speedup.map(words::times));
+        vec![entry.workload.clone(), share, speedup.unwrap_or_default(), entry.verdict.clone()]
+    });
+    console.result("");
+    console.table(&["Kernel", "Share", "Over eager", "Patch"], rows.collect());
+    console.result(&format!(
+        "\nProjected from those kept: {} over eager PyTorch",
+        words::times(ledger.projected_speedup)
+    ));
+    console.result(&format!("Measured on {}: {} a call", ledger.device, words::time(ledger.patched_ms)));
+    for (name, millis) in [("eager PyTorch", Some(ledger.eager_ms)), ("torch.compile", ledger.compiled_ms)] {
+        millis.into_iter().for_each(|millis| {
+            console.result(&format!(
+                "  {} over {name}, at {}",
+                words::times(millis / ledger.patched_ms),
+                words::time(millis)
+            ))
+        });
+    }
+    console.result(&format!(
+        "Its worst error is {:.1e} of the output's scale, and {:.1e} is allowed",
+        ledger.error, ledger.allowed_error
+    ));
+}

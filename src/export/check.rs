@@ -1,0 +1,104 @@
+//! What an export's own test runs: the workload's listed cases, with their fills and tolerances.
+
+use anyhow::{Context, Result};
+use kopt_harness::check::default_rtol;
+use kopt_harness::compile::Unit;
+use kopt_harness::spec::{Data, Language, Number, Purpose, Tensor};
+use serde_json::{Value, json};
+
+use super::Exporter;
+use super::values::float;
+
+/// The test lacks the room that kopt measures for ill-conditioned sums, so it gets a fixed amount.
+const SLACK: f64 = 4.0;
+
+/// Reads a buffer, to empty L2 of everything else.
+pub(super) fn sweep() -> Unit {
+    let source = "extern \"C\" __global__ void sweep(uint4* p, unsigned long long count) {\n\
+                  for (auto i = blockIdx.x * 256ull + threadIdx.x; i < count; i += gridDim.x * 256ull) {\n\
+                  const uint4 v = p[i]; if (v.x | v.y | v.z | v.w) p[0].x = 0; } }\n";
+    Unit { source: source.into(), kernels: vec!["sweep".into()], max_registers: None }
+}
+
+/// Tensors that come from files are copied beside `test`.
+pub(super) fn cases(exporter: &mut Exporter, test: &str) -> Result<Value> {
+    let (state, language) = (exporter.run.state(), exporter.language());
+    let timed = state.best().and_then(|best| best.evaluation());
+    let (mut cases, mut left_out) = (Vec::new(), Vec::new());
+    for (index, case) in exporter.problem.cases.iter().enumerate() {
+        let instance = exporter.problem.instance(case)?;
+        let problem = exporter.problem;
+        // A file is dense, and so is a permutation as it is drawn.
+        let is_spread = |tensor: &Tensor| {
+            tensor.strides.is_some() && matches!(tensor.data, Some(Data::Blob(_) | Data::Permutation(_)))
+        };
+        if problem.canonical.is_some()
+            || (problem.setup.is_some() && case.files.is_empty())
+            || instance.tensors.iter().any(|tensor| tensor.valid_length.is_some() || is_spread(tensor))
+        {
+            left_out.push(index);
+            continue;
+        }
+        let scalar = |value: &Number| match value {
+            Number::Float(value) => float(*value, language),
+            _ => format!("{value}{}", ["LL", "", "i128"][language as usize]),
+        };
+        let scalars: serde_json::Map<_, _> =
+            instance.scalars.iter().map(|(name, value)| (name.clone(), scalar(value).into())).collect();
+        let tensors = instance
+            .tensors
+            .iter()
+            .map(|tensor| Ok((tensor.name.clone(), described(exporter, tensor, test)?)));
+        let millis = timed.and_then(|evaluation| evaluation.cases.get(index)?.latency_ms);
+        cases.push(json!({
+            "title": case.summary().replace(|c: char| !c.is_alphanumeric() && !"=,.- ".contains(c), "x"),
+            "scalars": scalars,
+            "tensors": tensors.collect::<Result<serde_json::Map<_, _>>>()?,
+            "reported_us": float(millis.filter(|_| case.purpose == Purpose::Performance && case.timing.is_usual()).unwrap_or(0.0) * 1e3, language),
+        }));
+    }
+    if cases.is_empty() {
+        exporter.warn("the export has no test, since its inputs or its comparison need kopt");
+    }
+    for index in left_out.iter().filter(|_| !cases.is_empty()) {
+        exporter.warn(&format!(
+            "the export's test leaves out case {index}, whose inputs or comparison need kopt"
+        ));
+    }
+    Ok(cases.into())
+}
+
+fn described(exporter: &mut Exporter, tensor: &Tensor, test: &str) -> Result<Value> {
+    let language: Language = exporter.language();
+    let (fill, a, b) = match tensor.data.as_ref() {
+        None => ("poison".into(), 0.0, 0.0),
+        Some(Data::Normal { mean, std }) => ("normal".into(), *mean, *std),
+        Some(Data::Uniform { lo, hi }) => ("uniform".into(), *lo, *hi),
+        Some(Data::Integers { lo, hi }) => ("integers".into(), *lo as f64, *hi as f64),
+        Some(Data::Constant(bits)) => ("constant".into(), f64::from_bits(*bits), 0.0),
+        Some(Data::Bernoulli(chance)) => ("bernoulli".into(), *chance, 0.0),
+        Some(Data::Permutation(count)) => ("permutation".into(), *count as f64, 0.0),
+        Some(Data::Blob(hash)) => {
+            let path =
+                format!("{}/{}.bin", test.rsplit_once('/').map_or("", |(folder, _)| folder), &hash[..16]);
+            if exporter.export.files.iter().all(|(known, _)| *known != path) {
+                let bytes =
+                    std::fs::read(exporter.run.blobs.path(hash)?).context("cannot read a tensor's file")?;
+                exporter.export.files.push((path.clone(), bytes));
+            }
+            (path, 0.0, 0.0)
+        }
+    };
+    let rtol = tensor.rtol.unwrap_or(default_rtol(tensor.dtype, exporter.run.state().settings.precision));
+    // PyTorch steps over the gaps between strides. The other tests fill and compare them too.
+    let count = if language == Language::Python { tensor.elements() } else { tensor.span() };
+    let row = tensor.shape.last().copied().filter(|last| *last >= 32 && count == tensor.elements());
+    Ok(json!({
+        "shape": tensor.shape,
+        "strides": tensor.strides,
+        "count": count,
+        "row": row.unwrap_or(count.max(1)),
+        "fill": format!("\"{fill}\", {}, {}", float(a, language), float(b, language)),
+        "tolerance": format!("{}, {}", float(SLACK * rtol, language), float(tensor.atol.unwrap_or(0.0), language)),
+    }))
+}

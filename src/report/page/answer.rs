@@ -1,0 +1,110 @@
+//! The top of the page: how much faster, than what, how sure, and what was checked.
+
+use kopt_harness::check::Check;
+use kopt_harness::evaluation::{Evaluation, Status};
+use kopt_harness::measure::{Ratio, Standing};
+use kopt_harness::spec::Purpose;
+use serde_json::{Value, json};
+
+use crate::report::scale::initial_name;
+use crate::report::{Ledger, Scale, headline, words};
+use crate::run::{Conclusion, State};
+
+const CHECKS: [Check; 8] = [
+    Check::Compile,
+    Check::Cases,
+    Check::Timing,
+    Check::ShapeProbes,
+    Check::ValueProbes,
+    Check::MemoryProbes,
+    Check::Memcheck,
+    Check::Racecheck,
+];
+/// One case has no interval of its own, so only a plain loss in it is pointed out.
+const PLAIN_LOSS: f64 = 1.05;
+
+/// `None` while no candidate is correct on the current device.
+pub(super) fn of(state: &State) -> Option<Value> {
+    let (best, concluded, emulated) = (state.best()?, state.conclusion(), state.emulated());
+    let (evaluation, score) = (best.evaluation()?, state.score(best)?);
+    let (over, lead) = headline(state).or_else(|| {
+        let scale = Scale::of(state)?;
+        Some((scale.name.clone(), Ratio { speedup: scale.gain(score)?, interval: None }))
+    })?;
+    let (ahead, behind) = match concluded.is_some() || emulated {
+        true => (lead.wins(), lead.inverse().wins()),
+        false => (lead.speedup > 1.0, lead.speedup < 1.0),
+    };
+    let timed = concluded.filter(|_| !emulated);
+    let launches = timed.iter().flat_map(|found| found.best.case_launches.iter().zip(&evaluation.cases));
+    let scored = evaluation.cases.iter().filter(|case| case.purpose == Purpose::Performance);
+    let projection = timed.and_then(|_| Ledger::of(state)?.projection).map(|found| {
+        json!({"share": format!("{:.0}%", 100.0 * found.share), "overall": words::times(found.optimistic_overall_speedup)})
+    });
+    Some(json!({
+        "standing": if ahead { "ahead" } else if behind { "behind" } else { "level" },
+        "factor": words::times(if behind { lead.speedup.recip() } else { lead.speedup }),
+        "over": over,
+        "final": concluded.is_some(),
+        "ratio": timed.map(|_| words::ratio(lead)),
+        "score": words::score(concluded.map_or(score, |found| found.best.score), emulated),
+        "scored_cases": scored.count(),
+        "weighted": state.frozen.iter().flat_map(|frozen| frozen.problem.weights()).any(|(_, weight)| weight != 1.0),
+        "graphs": state.frozen.iter().flat_map(|frozen| &frozen.problem.cases).any(|case| !case.timing.is_usual()),
+        "launches": launches.filter(|(_, case)| case.purpose == Purpose::Performance).map(|(count, _)| count).min(),
+        "candidate": best.proposal.candidate,
+        "label": best.label(),
+        "change": best.proposal.change,
+        "origin": best.proposal.origin,
+        "rivals": concluded.map(|found| rivals(state, found)).unwrap_or_default(),
+        "losses": timed.map(|found| losses(found, evaluation)).unwrap_or_default(),
+        "torch": state.yardsticks.as_ref().and_then(|found| found.torch.as_ref()).map(words::torch),
+        "projection": projection,
+        "reference_origin": state.frozen.as_ref()?.reference_origin,
+        "checks": checks(evaluation),
+        "dropped": evaluation.dropped_probes,
+    }))
+}
+
+fn rivals(state: &State, found: &Conclusion) -> Vec<Value> {
+    let rival = |(name, standing): (String, &Standing)| {
+        let interval = standing.lead.interval.filter(|_| !state.emulated());
+        let digits = if standing.lead.speedup < 10.0 { 3 } else { 2 };
+        json!({
+            "name": name,
+            "score": words::score(standing.score, state.emulated()),
+            "lead": words::times(standing.lead.speedup),
+            "interval": interval.map(|[low, high]| format!("{low:.digits$} to {high:.digits$}")),
+        })
+    };
+    let rivals = [
+        found.vendor.as_ref().map(|vendor| (words::vendor_name(state).into(), vendor)),
+        state.baseline().map(|first| (initial_name(first), &found.baseline)),
+        found.reference.as_ref().map(|reference| ("the reference".into(), reference)),
+    ];
+    rivals.into_iter().flatten().map(rival).collect()
+}
+
+/// The cases in which the headline does not hold.
+fn losses(found: &Conclusion, evaluation: &Evaluation) -> Vec<Value> {
+    let theirs = &found.vendor.as_ref().unwrap_or(&found.baseline).case_scores;
+    let cases = evaluation.cases.iter().zip(found.best.case_scores.iter().zip(theirs));
+    cases
+        .filter(|(_, (ours, theirs))| **ours > **theirs * PLAIN_LOSS)
+        .map(|(case, (ours, theirs))| {
+            json!({"index": case.case_index, "scored": case.purpose == Purpose::Performance, "factor": words::times(ours / theirs)})
+        })
+        .collect()
+}
+
+/// Every check has a line, so that one which never ran is seen to be missing.
+fn checks(evaluation: &Evaluation) -> [Value; 8] {
+    CHECKS.map(|check| {
+        let record = evaluation.checks.iter().find(|record| record.check == check);
+        json!({
+            "name": check.to_string(),
+            "status": record.map_or(Status::Skipped, |record| record.status),
+            "note": record.map_or("", |record| &record.note),
+        })
+    })
+}

@@ -1,0 +1,68 @@
+//! `report.html`, and the index of many runs: single files that fetch nothing and run no script.
+//!
+//! Each section has a module that gathers its values and a template of the same name. Only templates write
+//! markup, and they escape every value.
+
+mod answer;
+mod attempts;
+mod axis;
+mod chart;
+mod cost;
+mod diff;
+mod heatmap;
+mod html;
+mod index;
+mod kernel;
+mod progress;
+mod roofline;
+mod status;
+mod tree;
+mod tuning;
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+
+pub(crate) use index::Index;
+
+use super::plain::one_line;
+use super::{Status, picture, summary};
+use crate::run::{Run, State, write_atomically};
+
+pub(crate) const NAME: &str = "report.html";
+
+/// With no status, the page has the one that the run last wrote down.
+pub(crate) fn write(run: &Run, status: Option<&Status>) -> Result<()> {
+    let state = run.state();
+    let values = json!({
+        "name": name(&run.dir),
+        "title": title(state),
+        "status": status::describe(run, status),
+        "emulated": state.emulated(),
+        "device": state.machine().map(|machine| &machine.device.name),
+        "compiler": state.machine().map(|machine| &machine.compiler),
+        "warnings": summary::warnings(state),
+        "answer": answer::of(state),
+        "workload": state.frozen.as_ref().map(|frozen| {
+            crate::prompts::workload(&frozen.description, &frozen.problem, state.settings.precision)
+        }).transpose()?,
+        "heatmap": heatmap::of(state),
+        "progress": progress::of(state),
+        "roofline": roofline::of(state),
+        "attempts": attempts::of(run)?,
+        "tuning": tuning::of(run)?,
+        "cost": cost::of(state),
+        "kernel": kernel::of(run)?,
+    });
+    write_atomically(&run.dir.join(NAME), html::render("report.html", &values)?.as_bytes())
+}
+
+fn name(dir: &Path) -> String {
+    let dir = dir.canonicalize().unwrap_or(dir.into());
+    dir.file_name().unwrap_or_default().display().to_string()
+}
+
+fn title(state: &State) -> String {
+    Some(one_line(&picture::title(state), 160)).filter(|title| !title.is_empty()).unwrap_or("A kernel".into())
+}

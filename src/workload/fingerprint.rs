@@ -1,0 +1,88 @@
+//! Tells one operation from another of the same name, wherever its files have moved, without loading it.
+
+use std::fs::File;
+use std::path::Path;
+
+use kopt_harness::blob;
+use kopt_harness::spec::MAX_SOURCE_BYTES;
+use serde_json::{Value, json};
+
+use super::Sources;
+use super::config::{CasesSource, Config, read_json};
+use super::paths::{folder_of, locate};
+use super::project::local_headers;
+use crate::input::read_text;
+
+/// Batches store fingerprints. Another recipe needs another number, and must still compute this one.
+const RECIPE: u32 = 1;
+
+/// It covers all that decides what is right and what it is set against, which the initial kernel does not.
+/// A part that cannot be read counts as absent.
+pub(crate) fn fingerprint(sources: &Sources) -> String {
+    let file = sources
+        .workload
+        .as_ref()
+        .map(|path| if path.is_file() { path.into() } else { path.join("config.json") });
+    let config = file.and_then(|file| Config::read(&file).ok());
+    let builtin = sources.workload.as_ref().filter(|_| config.is_none()).map(|name| name.to_string_lossy());
+    let config = config.unwrap_or_default().distrusted();
+
+    let include_dirs = [sources.include_dir.clone(), config.include_dirs].concat();
+    let code = |file: &Path| {
+        let read = |file: &Path| read_text(file, MAX_SOURCE_BYTES as u64).ok();
+        let Some(text) = read(file) else {
+            return json!(file.file_name().map(|name| name.to_string_lossy()));
+        };
+        let headers = local_headers(&text, file, &include_dirs);
+        json!([text, headers.iter().map(|header| read(header)).collect::<Vec<_>>()])
+    };
+    let cases = match sources.input_cases.clone().map(CasesSource::File).or(config.cases) {
+        Some(CasesSource::File(file)) => read_json(&file).ok().map(|cases| (cases, file)),
+        Some(CasesSource::Inline(cases, file)) => Some((cases, file)),
+        None => None,
+    };
+    let cases = cases.map(|(mut cases, file)| {
+        for field in ["setup", "canonical"] {
+            if let Some(named) =
+                cases.get(field).and_then(Value::as_str).filter(|text| !text.contains("__global__"))
+            {
+                cases[field] = code(&locate(folder_of(&file), named));
+            }
+        }
+        hash_named_files(&mut cases, folder_of(&file));
+        cases
+    });
+    let reference = [&sources.source, &sources.reference, &config.source, &config.reference];
+    let defines = [config.defines, sources.defines.clone()].concat();
+    let (precision, deterministic, limits) = config.settings.standards();
+    let parts = json!([
+        builtin,
+        sources.description.as_ref().or(config.description.as_ref()),
+        sources.signature.as_ref().or(config.signature.as_ref()),
+        defines,
+        reference.into_iter().flatten().next().map(|file| code(file)),
+        sources.baseline.as_deref().or(config.baseline.as_deref()).map(code),
+        cases,
+        [json!(precision), json!(deterministic), json!(limits.max_registers), json!(limits.max_shared_bytes)],
+    ]);
+    format!("{RECIPE}:{}", blob::hash(parts.to_string().as_bytes()))
+}
+
+/// Puts the hash of a tensor's file in place of its name.
+fn hash_named_files(value: &mut Value, folder: &Path) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| hash_named_files(item, folder)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| hash_named_files(field, folder)),
+        Value::String(name) => {
+            if let Some(hash) = hash_file(&locate(folder, name)) {
+                *name = hash;
+            }
+        }
+        _ => {}
+    }
+}
+
+fn hash_file(path: &Path) -> Option<String> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    blob::copy(file, std::io::sink()).ok()
+}

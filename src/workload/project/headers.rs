@@ -1,0 +1,131 @@
+//! Copies a file's local headers into it.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use kopt_harness::spec::{MAX_SOURCE_BYTES, blank_comments, directive};
+
+use crate::input::read_text;
+use crate::workload::paths::folder_of;
+
+/// What is copied goes to the model, so it must look like source, and lie where the user pointed.
+const EXTENSIONS: [&str; 10] = ["h", "hh", "hpp", "hxx", "cuh", "cu", "inc", "inl", "ipp", "tpp"];
+
+struct Inliner<'a> {
+    include_dirs: &'a [PathBuf],
+    roots: Vec<PathBuf>,
+    open: Vec<PathBuf>,
+    /// Headers that guard themselves, and were copied where no `#if` can skip them.
+    done: HashSet<PathBuf>,
+    copied: Vec<PathBuf>,
+    text: String,
+    notices: &'a mut Vec<String>,
+}
+
+pub(super) fn too_large(file: &Path) -> String {
+    format!(
+        "{}: with its headers it is larger than the limit of 1 MiB\nhelp: include only what the kernel needs",
+        file.display()
+    )
+}
+
+/// The joined text, and the headers that went into it.
+pub(super) fn inline(
+    text: &str,
+    file: &Path,
+    include_dirs: &[PathBuf],
+    notices: &mut Vec<String>,
+) -> Result<(String, Vec<PathBuf>)> {
+    let own = folder_of(file).join(".");
+    let roots = include_dirs.iter().chain([&own]).filter_map(|folder| folder.canonicalize().ok()).collect();
+    let open = file.canonicalize().into_iter().collect();
+    let mut inliner = Inliner {
+        include_dirs,
+        roots,
+        open,
+        done: HashSet::new(),
+        copied: Vec::new(),
+        text: String::new(),
+        notices,
+    };
+    inliner.copy(text, file, 0).map(|()| (inliner.text, inliner.copied))
+}
+
+impl Inliner<'_> {
+    /// `depth` counts the conditions around the text.
+    fn copy(&mut self, text: &str, file: &Path, mut depth: i32) -> Result<()> {
+        for (line, code) in text.split_inclusive('\n').zip(blank_comments(text).split_inclusive('\n')) {
+            match directive(code).unwrap_or_default()[..] {
+                ["if" | "ifdef" | "ifndef", ..] => depth += 1,
+                ["endif", ..] => depth -= 1,
+                ["include", ..] if let Some(header) = self.find(line, file) => {
+                    self.copy_header(header, depth)?;
+                    continue;
+                }
+                _ => {}
+            }
+            self.text += line;
+        }
+        ensure!(
+            self.text.len() <= MAX_SOURCE_BYTES,
+            too_large(self.open.first().map_or(file, PathBuf::as_path))
+        );
+        Ok(())
+    }
+
+    fn copy_header(&mut self, header: PathBuf, depth: i32) -> Result<()> {
+        if self.done.contains(&header) || self.open.contains(&header) {
+            return Ok(());
+        }
+        let name = header.file_name().unwrap_or_default().display().to_string();
+        let mut text = read_text(&header, MAX_SOURCE_BYTES as u64)?.trim_end().to_owned() + "\n";
+        let is_once = |line: &str| directive(line).is_some_and(|words| words == ["pragma", "once"]);
+        if text.lines().any(is_once) {
+            let guard = format!("KOPT_ONCE_{}", &kopt_harness::blob::hash(text.as_bytes())[..8]);
+            let body: String = text.split_inclusive('\n').filter(|line| !is_once(line)).collect();
+            text = format!("#ifndef {guard}\n#define {guard}\n{body}#endif\n");
+        }
+        let code = blank_comments(&text);
+        let start: Vec<_> = code
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .take(2)
+            .filter_map(directive)
+            .flatten()
+            .collect();
+        let is_guarded = matches!(start[..], ["ifndef", tested, "define", defined] if tested == defined);
+        self.done.extend((is_guarded && depth == 0).then(|| header.clone()));
+        self.text += &format!("// {name} begins\n");
+        self.copied.push(header.clone());
+        self.open.push(header.clone());
+        self.copy(&text, &header, depth - i32::from(is_guarded))?;
+        self.open.pop();
+        self.text += &format!("// {name} ends\n");
+        Ok(())
+    }
+
+    /// `None` leaves the line to the compiler.
+    fn find(&mut self, line: &str, file: &Path) -> Option<PathBuf> {
+        let operand = line.split_once("include")?.1.trim_start();
+        let (name, beside) =
+            (operand.get(1..)?.split(['"', '>']).next()?, operand.starts_with('"').then(|| folder_of(file)));
+        let folders = beside.into_iter().chain(self.include_dirs.iter().map(PathBuf::as_path));
+        let found = folders.map(|folder| folder.join(name.replace('\\', "/"))).find(|path| path.is_file());
+        let is_allowed = |path: &PathBuf| {
+            EXTENSIONS.iter().any(|known| path.extension() == Some(known.as_ref()))
+                && self.roots.iter().any(|root| path.starts_with(root))
+        };
+        let header = found.and_then(|path| path.canonicalize().ok()).filter(is_allowed);
+        let is_supplied = ["cuda", "kopt", "device_", "cooperative_", "std", "math"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        if header.is_none() && beside.is_some() && !is_supplied {
+            self.notices.push(format!(
+                "{} includes \"{name}\", which is no header under its folder or any --include-dir",
+                file.display()
+            ));
+        }
+        header.filter(|_| name != "kopt.cuh")
+    }
+}

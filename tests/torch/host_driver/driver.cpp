@@ -1,0 +1,70 @@
+// A stand-in for libcuda that runs this folder's three kernels on the host, one thread after another.
+// It lets a test see what an export passes to the driver. Device memory is host memory.
+#include <cuda.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#define __global__
+static struct { unsigned x; } blockIdx, threadIdx, blockDim, gridDim;
+#include "initial.cu"
+#include "reference.cu"
+
+template <class P> static P load(const void* from) {
+    P value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class... P> static void run(void (*kernel)(P...), void** arguments) {
+    [&]<size_t... I>(std::index_sequence<I...>) {
+        for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+            for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) kernel(load<P>(arguments[I])...);
+        }
+    }(std::index_sequence_for<P...>());
+}
+
+#define CALL(signature, ...) CUresult signature { __VA_ARGS__; return CUDA_SUCCESS; }
+
+// Each launch is logged on stderr.
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void**) {
+    const std::string name = reinterpret_cast<const char*>(function);
+    gridDim.x = config->gridDimX, blockDim.x = config->blockDimX;
+    if (name == "plain") run(plain, arguments);
+    else if (name == "twice") run(twice, arguments);
+    else if (name == "gather") run(gather, arguments);
+    else return CUDA_ERROR_NOT_FOUND;
+    std::fprintf(stderr, "launched %s\n", name.c_str());
+    return CUDA_SUCCESS;
+}
+
+static CUcontext const context = reinterpret_cast<CUcontext>(1);
+
+CALL(cuInit(unsigned))
+CALL(cuDeviceGet(CUdevice* device, int), *device = 0)
+CALL(cuDeviceGetAttribute(int* value, CUdevice_attribute, CUdevice), *value = 1)
+CALL(cuDevicePrimaryCtxRetain(CUcontext* found, CUdevice), *found = context)
+CALL(cuDevicePrimaryCtxRelease(CUdevice))
+CALL(cuCtxGetCurrent(CUcontext* found), *found = context)
+CALL(cuCtxPushCurrent(CUcontext))
+CALL(cuCtxPopCurrent(CUcontext*))
+CALL(cuCtxSynchronize())
+CALL(cuStreamSynchronize(CUstream))
+CALL(cuStreamWaitEvent(CUstream, CUevent, unsigned))
+CALL(cuEventCreate(CUevent*, unsigned))
+CALL(cuEventRecord(CUevent, CUstream))
+CALL(cuEventDestroy(CUevent))
+CALL(cuModuleLoadData(CUmodule*, const void*))
+CALL(cuModuleUnload(CUmodule))
+CALL(cuModuleGetFunction(CUfunction* function, CUmodule, const char* name), *function = reinterpret_cast<CUfunction>(strdup(name)))
+CALL(cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction), *value = 0)
+CALL(cuMemAllocAsync(CUdeviceptr* to, size_t bytes, CUstream), *to = CUdeviceptr(std::memset(std::malloc(bytes), 0x7F, bytes)))
+CALL(cuMemFreeAsync(CUdeviceptr address, CUstream), std::free((void*)address))
+CALL(cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream), std::memset((void*)to, byte, bytes))
+CALL(cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream), std::memcpy((void*)to, from, bytes))
+CALL(cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream), std::memcpy(to, (void*)from, bytes))
+CALL(cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream), std::memcpy((void*)to, (void*)from, bytes))
