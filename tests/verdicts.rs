@@ -162,6 +162,16 @@ fn a_tensor_can_opt_out_of_value_probes_but_the_scalars_still_vary() {
 }
 
 #[test]
+fn only_a_failed_value_probe_says_how_to_narrow_the_inputs() {
+    let sandbox = workload(|_| {});
+    for (body, hinted) in [("y[i] = a * fminf(x[i], 50.0f);", true), ("y[i] = a + x[i];", false)] {
+        sandbox.write("k.cu", scale_kernel(body));
+        let said = sandbox.kopt("eval --workload w k.cu --device cpu").exits(1).stdout;
+        assert_eq!(said.contains(r#"`"probe": false`"#), hinted, "{said}");
+    }
+}
+
+#[test]
 fn float_scalars_stay_in_their_range_and_go_both_ways() {
     let sandbox = workload(|cases| cases["ranges"]["a"] = json!({"min": 1.25, "max": 3.0}));
     let clamped =

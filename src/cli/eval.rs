@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use kopt_harness::check::Entrant;
+use kopt_harness::check::{Check, Entrant};
 use kopt_harness::evaluation::{Evaluation, Status};
 use kopt_harness::measure::TorchTimes;
 use kopt_harness::verdict::Verdict;
@@ -17,6 +17,10 @@ use crate::advice::Diagnosis;
 use crate::report::words;
 use crate::run::Lab;
 use crate::workload::{self, Sources};
+
+/// For people alone: a model gets the same reason, but cannot change a frozen workload.
+const NARROW_THE_INPUTS: &str = "help: if real inputs never hold such values, say so in the workload: give the \
+                                 tensor `\"probe\": false`, or the scalar an entry in `ranges`";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -127,6 +131,10 @@ impl Trial {
                 evaluation.seed,
                 evaluation.reason.as_deref().unwrap_or_default()
             ));
+            let failed = evaluation.checks.iter().find(|record| record.status == Status::Failed);
+            if failed.is_some_and(|record| record.check == Check::ValueProbes) {
+                console.result(NARROW_THE_INPUTS);
+            }
             return Ok(());
         };
         let rows = evaluation.cases.iter().map(|case| {
