@@ -100,7 +100,10 @@ fn a_cases_weight_counts_in_the_score() {
 fn reproducible_sum() {
     let sandbox = judge("reproducible-sum", "two_passes", &[("atomics", "differs between two runs")]);
     sandbox.edit("w/config.json", "true", "false");
-    assert_verdict(&sandbox.eval(&sandbox.read("w/reject/atomics.cu"), CPU), "correct", "");
+    // Under this seed, a fill whose mean is 0.5 gives sums so alike that a constant would pass.
+    let result = sandbox.eval(&sandbox.read("w/reject/atomics.cu"), &format!("{CPU} --seed 17"));
+    assert_verdict(&result, "correct", "");
+    assert_eq!(result["warnings"], json!([]));
 }
 
 #[test]
