@@ -242,6 +242,10 @@ impl Evaluation {
         self.checks.push(CheckRecord { check, status: Status::Failed, note: String::new() });
     }
 
+    pub fn failed_check(&self) -> Option<Check> {
+        self.checks.iter().find(|record| record.status == Status::Failed).map(|record| record.check)
+    }
+
     /// Lower is better. Only a correct kernel has one.
     pub fn score(&self) -> Option<f64> {
         self.geometric_mean_ms.or(self.memory_cost)

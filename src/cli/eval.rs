@@ -131,8 +131,7 @@ impl Trial {
                 evaluation.seed,
                 evaluation.reason.as_deref().unwrap_or_default()
             ));
-            let failed = evaluation.checks.iter().find(|record| record.status == Status::Failed);
-            if failed.is_some_and(|record| record.check == Check::ValueProbes) {
+            if evaluation.failed_check() == Some(Check::ValueProbes) {
                 console.result(NARROW_THE_INPUTS);
             }
             return Ok(());

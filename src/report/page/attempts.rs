@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use kopt_harness::evaluation::Status;
+use kopt_harness::evaluation::Evaluation;
 use kopt_harness::verdict::Verdict;
 use serde_json::{Value, json};
 
@@ -66,8 +66,6 @@ fn cut(text: &str) -> String {
 
 fn entry(state: &State, candidate: &Candidate, scale: Option<&Scale>) -> Value {
     let (proposal, evaluation, score) = (&candidate.proposal, candidate.evaluation(), state.score(candidate));
-    let failed =
-        evaluation.and_then(|found| found.checks.iter().find(|record| record.status == Status::Failed));
     let sweep = candidate.result.as_ref().and_then(|result| result.findings.as_ref());
     let diagnosis = state.diagnosis(candidate, None);
     let rates = diagnosis.as_ref().and_then(|found| words::rates(evaluation?.cases.get(found.case_index)?));
@@ -93,7 +91,7 @@ fn entry(state: &State, candidate: &Candidate, scale: Option<&Scale>) -> Value {
         "speedup": score.filter(|_| !state.emulated()).and_then(|score| scale?.gain(score)).map(words::times),
         "gain": gain.map(|gain| format!("{gain:.3}×")),
         "outcome": evaluation.is_none_or(|found| found.reason.is_none()).then(|| words::outcome(state, candidate)),
-        "failed_check": failed.map(|record| record.check.to_string()),
+        "failed_check": evaluation.and_then(Evaluation::failed_check).map(|check| check.to_string()),
         "reason": evaluation.and_then(|found| found.reason.as_deref()).map(cut),
         "diagnosis": diagnosis.filter(|found| rates.is_some() || !found.findings.is_empty()),
         "rates": rates,
