@@ -103,10 +103,10 @@ impl Bench {
         Self::peak_bytes(instance) <= self.room()
     }
 
-    /// How many times the program's needs, scratch included, fit in the half of the card that is not for fixtures.
-    pub(super) fn shares_of_room(&self, program: &dyn Contender, instance: &Instance) -> Outcome<usize> {
+    /// The most that checking the program takes, scratch included.
+    pub(super) fn needs(program: &dyn Contender, instance: &Instance) -> Outcome<usize> {
         let scratch: usize = program.scratch(instance)?.iter().map(|scratch| scratch.bytes).sum();
-        Ok(self.room() / 2 / (Self::peak_bytes(instance) + 2 * scratch).max(1))
+        Ok((Self::peak_bytes(instance) + 2 * scratch).max(1))
     }
 
     pub(crate) fn program(&self, source: &str) -> Outcome<Rc<Program>> {
@@ -197,7 +197,7 @@ impl Bench {
         let (instance, one) = (&fixture.recipe.instance, || self.workspace(program, fixture, Layout::USUAL));
         let calls = match instance.timing {
             Timing::Events => 1,
-            Timing::Graph => (self.shares_of_room(program, instance)?).clamp(2, GRAPH_CALLS),
+            Timing::Graph => (self.room() / 2 / Self::needs(program, instance)?).clamp(2, GRAPH_CALLS),
         };
         Ok(one()?.rotating((1..calls).map(|_| one()).collect::<Outcome<_>>()?))
     }

@@ -8,10 +8,13 @@ use rayon::prelude::*;
 
 use super::Rig;
 use super::memory::{PIECE, chunks};
-use crate::device::Buffer;
+use crate::device::{Buffer, Reset};
 use crate::random::Random;
 use crate::spec::{DType, Data, Tensor};
 use crate::verdict::Outcome;
+
+/// A prime, so that an index which wraps at a power of two finds another value.
+pub(super) const PERIOD: usize = 1_048_573;
 
 /// What a value probe does to a float tensor.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -84,6 +87,27 @@ pub(super) fn generate(
             }
         });
         rig.device.write(chunk, &bytes)?;
+    }
+    Ok(())
+}
+
+/// Draws [`PERIOD`] values, and has the device repeat them.
+pub(super) fn generate_periodic(
+    rig: &Rig,
+    to: Buffer,
+    tensor: &Tensor,
+    data: &Data,
+    seed: u64,
+) -> Outcome<()> {
+    let mut filled = match data {
+        Data::Blob(_) | Data::Permutation(_) => to.bytes,
+        _ => to.bytes.min(PERIOD * tensor.dtype.size()),
+    };
+    generate(rig, to.slice(0, filled), tensor, data, seed, None)?;
+    while filled < to.bytes {
+        let more = filled.min(to.bytes - filled);
+        rig.device.reset(Reset::Copy { to: to.slice(filled, more), from: to.slice(0, more) })?;
+        filled += more;
     }
     Ok(())
 }

@@ -3,12 +3,12 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use super::fill::{Change, generate};
+use super::fill::{Change, generate, generate_periodic};
 use super::kit::Kit;
-use super::memory::{Allocation, scan};
+use super::memory::Allocation;
 use super::rig::REFERENCE_PATIENCE;
 use super::tolerance::{Rows, Tolerance};
-use super::{Rig, Stage, Subject};
+use super::{Stage, Subject};
 use crate::device::Buffer;
 use crate::spec::Instance;
 use crate::verdict::Outcome;
@@ -22,6 +22,8 @@ pub(crate) struct Recipe {
     /// For each tensor.
     pub(super) draws: Vec<Draw>,
     pub(super) hidden: bool,
+    /// Whether random values may repeat, which spares the host from drawing billions of them.
+    pub(super) periodic: bool,
     /// How many times the usual time limit a call may take.
     pub(super) patience: f64,
 }
@@ -35,7 +37,7 @@ pub(super) struct Draw {
 impl Recipe {
     pub(super) fn new(place: String, instance: Instance, seed: u64) -> Self {
         let draws = vec![Draw { seed, change: None }; instance.tensors.len()];
-        Self { place, instance, draws, hidden: false, patience: 1.0 }
+        Self { place, instance, draws, hidden: false, periodic: false, patience: 1.0 }
     }
 
     pub(crate) fn stage(&self, subject: Subject) -> Stage {
@@ -58,7 +60,10 @@ impl Recipe {
                 None => None,
                 Some(data) => {
                     let allocation = Allocation::new(&rig.device, tensor.bytes())?;
-                    generate(rig, allocation.buffer, tensor, data, draw.seed, draw.change)?;
+                    match self.periodic {
+                        true => generate_periodic(rig, allocation.buffer, tensor, data, draw.seed)?,
+                        false => generate(rig, allocation.buffer, tensor, data, draw.seed, draw.change)?,
+                    }
                     Some(allocation)
                 }
             });
@@ -76,7 +81,8 @@ pub(crate) struct Fixture {
     pub(crate) recipe: Recipe,
     pub(super) start: Vec<Option<Allocation>>,
     pub(super) outputs: Vec<Expected>,
-    pub(super) non_finite: OnceCell<f64>,
+    /// The share of expected values that are NaN or infinite.
+    pub(super) non_finite_share: f64,
 }
 
 pub(super) struct Expected {
@@ -101,26 +107,6 @@ impl Fixture {
             .iter()
             .map(|tensor| tensor.bytes() * copies(tensor.output, tensor.data.is_some()))
             .sum()
-    }
-
-    /// The share of expected values that are NaN or infinite.
-    pub(super) fn non_finite_share(&self, rig: &Rig) -> Outcome<f64> {
-        if let Some(share) = self.non_finite.get() {
-            return Ok(*share);
-        }
-        let (mut found, mut total) = (0, 0);
-        for expected in &self.outputs {
-            let tensor = &self.recipe.instance.tensors[expected.index];
-            let count = |_, [bytes]: [&[u8]; 1]| {
-                tensor.dtype.decode(bytes).iter().filter(|value| !value.is_finite()).count()
-            };
-            total += tensor.elements();
-            scan(&*rig.device, [expected.values.buffer], tensor.dtype, count, |count| {
-                found += count;
-                true
-            })?;
-        }
-        Ok(*self.non_finite.get_or_init(|| found as f64 / total.max(1) as f64))
     }
 }
 

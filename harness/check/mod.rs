@@ -39,7 +39,7 @@ pub use probes::{Dropped, Probed};
 pub(crate) use program::Program;
 pub(crate) use replay::Replay;
 pub use rig::Check;
-pub(crate) use rig::{Host, Rig, Stage, Subject};
+pub(crate) use rig::{Access, Host, Rig, Stage, Subject};
 pub use selftest::{Blame, Concern, Severity};
 pub use tolerance::default_rtol;
 pub(crate) use torch::TorchOrder;

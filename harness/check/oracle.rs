@@ -1,7 +1,5 @@
 //! Where expected outputs come from: a CUDA reference, or PyTorch.
 
-use std::cell::OnceCell;
-
 use super::fixture::{Expected, Fixture, Recipe, buffers};
 use super::kit::{Kit, Outputs};
 use super::memory::scan;
@@ -69,14 +67,18 @@ impl Oracle {
     /// `listed_rms` is the largest scale that each tensor has in the listed cases, and is empty for those.
     pub(super) fn answer(&self, recipe: &Recipe, listed_rms: &[f64]) -> Outcome<Fixture> {
         let start = recipe.generate(&self.kit)?;
-        let mut outputs = Vec::new();
+        let (mut outputs, mut non_finite, mut total) = (Vec::new(), 0, 0);
         for (index, values) in self.run(recipe, buffers(&start), Layout::USUAL)?.into_iter().enumerate() {
             let (Some(values), tensor) = (values, &recipe.instance.tensors[index]) else { continue };
-            let may_skip = tensor.data.is_none() && matches!(self.reference, Reference::Kernel(_));
+            let (rms, count) = Rows::census(&*self.rig.device, tensor, values.buffer, None)?;
+            (non_finite, total) = (non_finite + count, total + tensor.elements());
+            // In a float type, the poison is a NaN.
+            let may_skip = tensor.data.is_none()
+                && matches!(self.reference, Reference::Kernel(_))
+                && (count > 0 || !tensor.dtype.is_float());
             if may_skip && self.first_poison(tensor, [values.buffer], [Layout::USUAL])?.is_some() {
                 self.check_written(recipe, buffers(&start), index, values.buffer)?;
             }
-            let rms = Rows::rms(&*self.rig.device, tensor, values.buffer, None)?;
             let mut tolerance = Tolerance::new(tensor, self.precision, rms.clone());
             if recipe.hidden && tensor.dtype.is_float() {
                 let listed = listed_rms.get(index).copied().unwrap_or(0.0);
@@ -84,7 +86,8 @@ impl Oracle {
             }
             outputs.push(Expected::new(index, values, &rms, tolerance));
         }
-        Ok(Fixture { recipe: recipe.clone(), start, outputs, non_finite: OnceCell::new() })
+        let non_finite_share = non_finite as f64 / total.max(1) as f64;
+        Ok(Fixture { recipe: recipe.clone(), start, outputs, non_finite_share })
     }
 
     /// An element that equals the poison may be a true -1. One that equals two poisons was not written.

@@ -9,7 +9,7 @@ use super::fixture::{Fixture, Recipe};
 use super::memory::Skew;
 use super::shapes::{Budget, branch};
 use super::values::Depth;
-use super::{Bench, Check, Layout, Program, Replay, shapes, values, wide};
+use super::{Access, Bench, Check, Layout, Program, Replay, shapes, values, wide};
 use crate::device::Placement;
 use crate::evaluation::CheckRecord;
 use crate::spec::{Instance, USUAL_ALIGN, describe_scalars};
@@ -60,8 +60,7 @@ impl Bench {
             result: Probed::default(),
         };
         for case in &self.cases {
-            prober.usual_non_finite =
-                prober.usual_non_finite.max(self.fixture(case)?.non_finite_share(&self.rig)?);
+            prober.usual_non_finite = prober.usual_non_finite.max(self.fixture(case)?.non_finite_share);
         }
         let shapes = prober.shapes()?;
         prober.values(&shapes)?;
@@ -97,7 +96,7 @@ impl Prober<'_> {
         let reason = match self.fatal.iter().find(|dropped| dropped.probe == recipe.place) {
             Some(dropped) => dropped.reason.clone(),
             None => match answer(self.bench, recipe) {
-                Ok(fixture) if fixture.non_finite_share(&self.bench.rig)? <= 2.0 * self.usual_non_finite => {
+                Ok(fixture) if fixture.non_finite_share <= 2.0 * self.usual_non_finite => {
                     return Ok(Some(fixture));
                 }
                 Ok(_) => "the reference gives NaN or infinity".into(),
@@ -139,25 +138,37 @@ impl Prober<'_> {
                 continue;
             };
             note = "; one past 2³¹ elements could not be run here";
-            if !bench.shares_of_room(self.program, &instance).is_ok_and(|shares| shares > 0) {
+            let half = bench.rig.device.info().total_memory_bytes as usize / 2;
+            if !Bench::needs(self.program, &instance).is_ok_and(|bytes| bytes <= half) {
                 continue;
             }
-            let mut recipe = self.recipe(instance);
-            recipe.place += ", which needs 64-bit indices";
-            let Some(fixture) = self.answered(&recipe, Bench::passing_fixture)? else { continue };
-            match bench.trial(self.program, &fixture, Layout::USUAL, "") {
-                Err(Fault::OutOfMemory(_)) => {}
-                Err(Fault::Kernel(rejection))
-                    if rejection.verdict == Verdict::Wrong
-                        && !wide::reference_reaches(&bench.oracle, &fixture, limit)? =>
-                {
-                    let reason = "the reference never reads the end of its largest input, so its own indices may be too narrow";
-                    self.result.dropped.push(Dropped { probe: recipe.place, reason: reason.into() });
-                }
-                result => return result.map(|()| ", and one that needs 64-bit indices"),
+            bench.rig.host.claim(Access::Alone)?;
+            let ran = self.run_wide(instance, limit)?;
+            bench.rig.host.claim(Access::Shared)?;
+            if ran {
+                return Ok(", and one that needs 64-bit indices");
             }
         }
         Ok(note)
+    }
+
+    /// False if memory or the reference falls short.
+    fn run_wide(&mut self, instance: Instance, limit: usize) -> Outcome<bool> {
+        let (bench, mut recipe) = (self.bench, Recipe { periodic: true, ..self.recipe(instance) });
+        recipe.place += ", which needs 64-bit indices";
+        let Some(fixture) = self.answered(&recipe, Bench::passing_fixture)? else { return Ok(false) };
+        match bench.trial(self.program, &fixture, Layout::USUAL, "") {
+            Err(Fault::OutOfMemory(_)) => Ok(false),
+            Err(Fault::Kernel(rejection))
+                if rejection.verdict == Verdict::Wrong
+                    && !wide::reference_reaches(&bench.oracle, &fixture, limit)? =>
+            {
+                let reason = "the reference never reads the end of its largest input, so its own indices may be too narrow";
+                self.result.dropped.push(Dropped { probe: recipe.place, reason: reason.into() });
+                Ok(false)
+            }
+            result => result.map(|()| true),
+        }
     }
 
     /// Returns the shapes that ran.

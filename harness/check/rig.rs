@@ -76,6 +76,15 @@ impl Stage {
     }
 }
 
+/// How a card is held against other kopts.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Access {
+    /// For timing, and for a probe that takes much of its memory.
+    Alone,
+    /// For checks, which other checks cannot spoil.
+    Shared,
+}
+
 /// What the process that runs kernels needs done by one that outlives them.
 pub(crate) trait Host {
     fn begin(&self, check: Check);
@@ -86,6 +95,11 @@ pub(crate) trait Host {
     fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>>;
     fn sanitize(&self, replay: Replay) -> Outcome<Vec<CheckRecord>>;
     fn blob(&self, hash: &str) -> PathBuf;
+
+    /// Waits until the card is held so, for the rest of the job.
+    fn claim(&self, _: Access) -> Outcome<()> {
+        Ok(())
+    }
 
     /// The times, if the order asks for any.
     fn torch(&self, _: TorchOrder) -> Outcome<Vec<f64>> {

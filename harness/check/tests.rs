@@ -145,3 +145,19 @@ fn a_reference_whose_index_wraps_is_found_out() {
     };
     assert!(reaches(&sound) && !reaches(&wrapping));
 }
+
+#[test]
+fn a_periodic_fill_repeats_to_its_end_but_not_at_a_power_of_two() {
+    let (bench, ..) = bench("strided", "pairs");
+    let mut recipe = fixture::Recipe { periodic: true, ..bench.cases[0].recipe.clone() };
+    recipe.instance.tensors[1].shape = vec![3 * fill::PERIOD + 5];
+    let start = recipe.generate(&bench.oracle.kit).unwrap();
+    let buffer = start[1].as_ref().unwrap().buffer;
+    let mut bytes = vec![0; buffer.bytes];
+    bench.rig.device.read(buffer, &mut bytes).unwrap();
+    let values = recipe.instance.tensors[1].dtype.decode(&bytes);
+    assert!(values[fill::PERIOD..] == values[..values.len() - fill::PERIOD]);
+    for limit in wide::LIMITS {
+        assert_ne!(values[limit % fill::PERIOD..][..64], values[..64]);
+    }
+}

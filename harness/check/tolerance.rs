@@ -89,21 +89,33 @@ impl Rows {
 
     /// The root mean square of each row of `a`, or of `a - b`. NaN and infinities count as zero.
     pub(super) fn rms(device: &dyn Device, tensor: &Tensor, a: Buffer, b: Option<Buffer>) -> Outcome<Self> {
+        Ok(Self::census(device, tensor, a, b)?.0)
+    }
+
+    /// The same, with how many values are NaN or infinite.
+    pub(super) fn census(
+        device: &dyn Device,
+        tensor: &Tensor,
+        a: Buffer,
+        b: Option<Buffer>,
+    ) -> Outcome<(Self, usize)> {
         let length = tensor
             .shape
             .last()
             .copied()
             .filter(|last| *last >= SHORTEST_ROW)
             .unwrap_or(tensor.elements().max(1));
-        let mut sums = vec![0.0; tensor.elements().div_ceil(length)];
-        let squares = |first: usize, values: Vec<f64>| -> Vec<(usize, f64)> {
+        let (mut sums, mut non_finite) = (vec![0.0; tensor.elements().div_ceil(length)], 0);
+        let squares = |first: usize, values: Vec<f64>| -> (Vec<(usize, f64)>, usize) {
             let sum = |part: &[f64]| {
                 part.iter().map(|value| value * value).filter(|square| square.is_finite()).sum()
             };
-            Self::parts(length, first, values.len()).map(|(row, part)| (row, sum(&values[part]))).collect()
+            let parts = Self::parts(length, first, values.len()).map(|(row, part)| (row, sum(&values[part])));
+            (parts.collect(), values.iter().filter(|value| !value.is_finite()).count())
         };
-        let gather = |parts: Vec<(usize, f64)>| {
+        let gather = |(parts, count): (Vec<(usize, f64)>, usize)| {
             parts.into_iter().for_each(|(row, sum)| sums[row] += sum);
+            non_finite += count;
             true
         };
         let dtype = tensor.dtype;
@@ -115,7 +127,7 @@ impl Rows {
             Some(b) => scan(device, [a, b], dtype, |first, [a, b]| squares(first, difference(a, b)), gather)?,
         }
         let root = |sum: f64| if sum.is_finite() { (sum / length as f64).sqrt() } else { 0.0 };
-        Ok(Self { length, values: sums.into_iter().map(root).collect() })
+        Ok((Self { length, values: sums.into_iter().map(root).collect() }, non_finite))
     }
 
     /// The root mean square of the rows' figures.

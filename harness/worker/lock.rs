@@ -6,13 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Access {
-    /// For timing.
-    Alone,
-    /// For checks, which other checks cannot spoil.
-    Shared,
-}
+use crate::check::Access;
 
 pub(super) struct GpuLock {
     card: File,

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::{Answer, Job};
-use crate::check::{Check, Dropped, Replay, Stage, Task, TorchOrder};
+use crate::check::{Access, Check, Dropped, Replay, Stage, Task, TorchOrder};
 use crate::compile::{Image, Unit};
 use crate::device::DeviceInfo;
 use crate::evaluation::CheckRecord;
@@ -27,6 +27,7 @@ pub(super) enum ToRunner {
         job: Job,
         fatal: Vec<Dropped>,
     },
+    Claimed,
     Compiled(Result<Vec<Image>, Trouble>),
     Sanitized(Result<Vec<CheckRecord>, Trouble>),
     Torched(Result<Vec<f64>, Trouble>),
@@ -38,6 +39,7 @@ pub(super) enum FromRunner {
     Begin(Check),
     Using(Tuned),
     Watch(Option<Stage>),
+    Claim(Access),
     Compile(Vec<Unit>),
     Sanitize(Box<Replay>),
     Torch(Box<TorchOrder>),

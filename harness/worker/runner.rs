@@ -12,7 +12,7 @@ use super::interpreter::EXCHANGE;
 use super::orders::{FromRunner, ToRunner, Trouble};
 use super::protocol::{Answer, Job};
 use super::wire::{read_line, send};
-use crate::check::{Bench, Check, Dropped, Host, Replay, Rig, Stage, Task, TorchOrder};
+use crate::check::{Access, Bench, Check, Dropped, Host, Replay, Rig, Stage, Task, TorchOrder};
 use crate::compile::{Image, Unit};
 use crate::confine::{self, Confinement, Policy};
 use crate::device::Device;
@@ -52,6 +52,14 @@ impl Host for Supervisor {
 
     fn watch(&self, stage: Option<Stage>) {
         self.tell(&FromRunner::Watch(stage));
+    }
+
+    fn claim(&self, access: Access) -> Outcome<()> {
+        self.tell(&FromRunner::Claim(access));
+        let ToRunner::Claimed = receive()? else {
+            return Err(anyhow!("expected a turn on the card").into());
+        };
+        Ok(())
     }
 
     fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {

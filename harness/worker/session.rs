@@ -12,13 +12,13 @@ use super::compiler::Compiler;
 use super::handle::Runner;
 use super::health::Health;
 use super::interpreter::Interpreter;
-use super::lock::{Access, GpuLock};
+use super::lock::GpuLock;
 use super::orders::{FromRunner, ToRunner, Trouble};
 use super::protocol::{Answer, DeviceChoice, Done, Job, Machine, News, Options};
 use super::replay::Order;
 use super::toolchain::toolchain;
 use super::{nsight, sanitizer};
-use crate::check::{Blame, Check, Concern, Dropped, Replay, Severity, Stage, Subject, Task};
+use crate::check::{Access, Blame, Check, Concern, Dropped, Replay, Severity, Stage, Subject, Task};
 use crate::device::cuda::{driver_version, gpus};
 use crate::evaluation::{CheckRecord, Failure, Spent};
 use crate::spec::Tuned;
@@ -295,6 +295,12 @@ impl<'a> Session<'a> {
                     }
                 }
                 progress.stage = stage;
+            }
+            FromRunner::Claim(access) => {
+                self.release_gpu();
+                self.access = access;
+                self.acquire_gpu()?;
+                runner.tell(&ToRunner::Claimed);
             }
             FromRunner::Compile(units) => {
                 self.release_gpu();
