@@ -96,6 +96,48 @@ def test_the_package_installs_plans_as_kopt_does_and_traces(export, tmp_path, mo
     compile((tmp_path / "run/export/torch/test/check.py").read_text(), "check.py", "exec")
 
 
+# Each is an extent, with its value for 12 and for 21 columns.
+EXTENTS = {
+    "cols / 2 + (5 - cols) / 3 + cols / -4 + 9": (10, 9),
+    "cols % 5 + ceil_div(cols, 8)": (4, 4),
+    "min(cols, 16) + max(cols, 16) * (cols > 15)": (12, 37),
+    "cols % 2 == 0 && !(cols > 99) ? 3 : next_pow2(cols)": (3, 32),
+    "((cols + 7) & ~(cols % 2 + 6)) >> 1": (8, 12),
+    "(cols << 1 | 1) ^ 8": (17, 35),
+}
+
+
+def test_every_operator_of_a_shape_traces_with_dynamic_sizes(kopt, root, tmp_path, monkeypatch):
+    shutil.copytree(root / "tests" / "fixtures" / "scale", tmp_path / "w")
+    cases = json.loads((tmp_path / "w/input_cases.json").read_text())
+    names = [f"e{number}" for number in range(len(EXTENTS))]
+    cases["tensors"] |= {name: {"shape": [extent]} for name, extent in zip(names, EXTENTS, strict=True)}
+    cases["ranges"]["cols"]["max"] = 33
+    cases["cases"][1]["scalars"]["cols"] = 20
+    (tmp_path / "w/input_cases.json").write_text(json.dumps(cases))
+    (tmp_path / "w/k.cu").write_text(
+        "".join(
+            f"// kopt: launch copy<<<{count}, 1>>>(x, {name})\n"
+            for name, count in [("y", "rows * cols"), *zip(names, EXTENTS, strict=True)]
+        )
+        + "__global__ void copy(const float* x, float* to) { to[blockIdx.x] = x[0] + blockIdx.x; }\n"
+    )
+    config = json.loads((tmp_path / "w/config.json").read_text())
+    outputs = "".join(f"float* {name}, " for name in names)
+    signature = config["workload"]["signature"].replace("float a", outputs + "float a")
+    config["workload"] |= {"signature": signature, "reference": "k.cu", "initial_kernel": "k.cu"}
+    (tmp_path / "w/config.json").write_text(json.dumps(config))
+    kopt("--workload w --device cpu --provider none")
+    kopt("export results/run-001 --to torch --name extents --out made")
+
+    monkeypatch.syspath_prepend(tmp_path / "made")
+    operator = importlib.import_module("kopt_extents").extents
+    traced = torch.compile(operator, backend="aot_eager", fullgraph=True, dynamic=True)
+    for cols, wanted in zip((12, 21), zip(*EXTENTS.values(), strict=True), strict=True):
+        _, *made = traced(torch.empty(3, cols, device="meta"), 1.0)
+        assert tuple(map(len, made)) == wanted
+
+
 def check_crate(folder, root):
     shell(
         "cargo check --quiet --all-targets",

@@ -149,6 +149,8 @@ impl Node {
                 format!("(if {} {{ {yes} }} else {{ {no} }})", operands[0].test(Rust))
             }
             ("~", [a], Rust) => format!("(!{a})"),
+            // PyTorch's symbolic sizes have no `~`.
+            ("~", [a], Python) => format!("(-1 - {a})"),
             ("-" | "~", [a], _) => format!("({operator}{a})"),
             ("next_pow2", [a], _) => format!("next_pow2({a})"),
             (_, [a], _) => a.clone(),
@@ -182,7 +184,7 @@ mod tests {
                 "n ? ~n : T",
                 [
                     "(s_n != 0 ? (~s_n) : 256LL)",
-                    "((~s_n) if s_n != 0 else 256)",
+                    "((-1 - s_n) if s_n != 0 else 256)",
                     "(if s_n != 0 { (!s_n) } else { 256i64 })",
                 ],
             ),
