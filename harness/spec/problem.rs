@@ -161,7 +161,11 @@ impl Case {
     }
 
     pub fn summary(&self) -> String {
-        self.size_summary.clone().unwrap_or_else(|| describe_scalars(&self.scalars))
+        match &self.size_summary {
+            Some(summary) => summary.clone(),
+            None if self.scalars.is_empty() => "fixed sizes".into(),
+            None => describe_scalars(&self.scalars),
+        }
     }
 
     /// Whether the tensors follow the scalars, so that the case can be run at other sizes.
@@ -193,6 +197,11 @@ pub enum Precision {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_case_with_no_scalars_still_has_a_summary() {
+        assert_eq!(serde_json::from_str::<Case>("{}").unwrap().summary(), "fixed sizes");
+    }
 
     #[test]
     fn snapping_stays_in_the_range_and_on_its_step() {
