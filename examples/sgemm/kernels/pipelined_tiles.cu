@@ -2,34 +2,45 @@
 //
 // Layout  A is (M, K), B is (K, N) and C is (M, N), row-major. Any sizes: A is transposed by 4-byte copies.
 // Idea    A block makes 128 x TILE_N outputs and a thread 8 x TN, so each value read from shared memory
-//         feeds many multiply-adds. The next fragments and tiles are fetched among those.
+//         feeds many multiply-adds. The next fragments and tiles are fetched among those. Where the last
+//         wave would leave SMs idle, its tiles each hand the last CUT steps of K to a block of their own.
+//         An idle SM runs EACH such blocks, and starting one costs about as much as 20 steps.
 // Bound   Arithmetic, 2 * M * N * K flops per call.
 //
 // kopt: tune TN = 16, 12, 8
 // kopt: tune WARPS_N = 4, 2
-// kopt: tune BK = 16, 8
+// kopt: tune BK = 8, 16
 // kopt: tune ORDER = 1, 0
-// kopt: tune COPY_AT = 0, 2
+// kopt: tune COPY_AT = 2, 0
 // kopt: let TILE_N = 4 * TN * WARPS_N
 // kopt: let SHARED = 3 * BK * (132 + TILE_N) * 4
-// kopt: launch sgemm<true><<<dim3(ceil_div(N, TILE_N), ceil_div(M, 128)), 64 * WARPS_N, SHARED>>>(A, B, C, M, N, K) if N % 4 == 0
-// kopt: launch sgemm<false><<<dim3(ceil_div(N, TILE_N), ceil_div(M, 128)), 64 * WARPS_N, SHARED>>>(A, B, C, M, N, K) if N % 4 != 0
+// kopt: let BLOCKS = WARPS_N == 4 ? (TN == 8 ? 2 : 1) : (TN == 8 ? 3 : 2)
+// kopt: let TILES = ceil_div(M, 128) * ceil_div(N, TILE_N)
+// kopt: let LAST = TILES % (BLOCKS * SM_COUNT)
+// kopt: let EACH = ceil_div(LAST, BLOCKS * SM_COUNT - LAST)
+// kopt: let CUT = (K - 20 * EACH) / (EACH + 1) / 16 * 16
+// kopt: let SPLIT = CUT >= 48 ? LAST : 0
+// kopt: scratch int turns[SPLIT] zeroed
+// kopt: launch sgemm<true><<<TILES + SPLIT, 64 * WARPS_N, SHARED>>>(A, B, C, M, N, K, TILES, CUT, turns) if N % 4 == 0
+// kopt: launch sgemm<false><<<TILES + SPLIT, 64 * WARPS_N, SHARED>>>(A, B, C, M, N, K, TILES, CUT, turns) if N % 4 != 0
 #include <kopt.cuh>
 
 constexpr int kThreads = 64 * WARPS_N, kBN = 4 * TN * WARPS_N, kPitchA = 132, kStages = 3;
 constexpr int kStageBytes = BK * (kPitchA + kBN) * 4;
-constexpr int kBlocks = WARPS_N == 4 ? (TN == 8 ? 2 : 1) : (TN == 8 ? 3 : 2);
 
 template <int BYTES> __device__ __forceinline__ void copy_if(char* to, const float* from, bool on) {
     if (on) kopt::cp_async<BYTES>(to, from);
 }
 
-template <bool VEC> __global__ void __launch_bounds__(kThreads, VEC ? kBlocks : 1)
-sgemm(const float* __restrict__ A, const float* __restrict__ B, float* __restrict__ C, int M, int N, int K) {
+template <bool VEC> __global__ void __launch_bounds__(kThreads, VEC ? BLOCKS : 1)
+sgemm(const float* __restrict__ A, const float* __restrict__ B, float* __restrict__ C, int M, int N, int K,
+      int all, int cut, int* turns) {
     extern __shared__ float4 smem[];
     char* const bytes = (char*)smem;
     const int t = threadIdx.x, lane = t & 31, warp = t >> 5;
-    const int m0 = blockIdx.y * 128, n0 = blockIdx.x * kBN;
+    const int split = gridDim.x - all, helper = blockIdx.x >= all, tile = blockIdx.x - helper * split;
+    const int across = (N + kBN - 1) / kBN, m0 = tile / across * 128, n0 = tile % across * kBN;
+    const int turn = tile - (all - split), k0 = helper ? K - cut : 0, depth = helper ? cut : turn < 0 ? K : K - cut;
 
     // Copying. Rows past M repeat the last row and columns past N are skipped: neither is ever stored.
     constexpr int kStepA = kThreads / 8, kRowsA = 128 / kStepA;
@@ -37,11 +48,11 @@ sgemm(const float* __restrict__ A, const float* __restrict__ B, float* __restric
     const int ak = t & 7, am = t >> 3, bk = t / (kThreads / BK), bn = t % (kThreads / BK) * kWide;
     const int toA = (ak * kPitchA + am) * 4, toB = (BK * kPitchA + bk * kBN + bn) * 4;
     const int roomB = min(N - n0, kBN) - bn;
-    const int tiles = (K + BK - 1) / BK, first = K - (tiles - 1) * BK;  // the short tile goes first
+    const int tiles = (depth + BK - 1) / BK, first = depth - (tiles - 1) * BK;  // the short tile goes first
     const float* pa[kRowsA];
 #pragma unroll
-    for (int i = 0; i < kRowsA; i++) pa[i] = A + (long long)min(m0 + am + i * kStepA, M - 1) * K + ak;
-    const float* pb = B + (long long)bk * N + n0 + bn;
+    for (int i = 0; i < kRowsA; i++) pa[i] = A + (long long)min(m0 + am + i * kStepA, M - 1) * K + k0 + ak;
+    const float* pb = B + (long long)(k0 + bk) * N + n0 + bn;
 
 #pragma unroll
     for (int i = 0; i < kRowsA; i++) {
@@ -132,21 +143,42 @@ sgemm(const float* __restrict__ A, const float* __restrict__ B, float* __restric
         }
     }
 
+    // Of two blocks that share a tile, the first to finish stores, and the second waits for that and adds.
+    // Each counts 1 as it arrives, and the first 2 more when it has stored.
+    const bool adds = turn >= 0 && __syncthreads_or(t == 0 && atomicAdd(turns + turn, 1) > 0);
+    if (adds) {
+        while (t == 0 && atomicAdd(turns + turn, 0) < 4) {}
+        __threadfence();
+        __syncthreads();
+    }
 #pragma unroll
     for (int i = 0; i < 8; i++) {
         const int m = m0 + row + (i >> 2) * 32 + (i & 3);
         if (m >= M) continue;
         float* to = C + (long long)m * N + n0 + col;
+        const int room = N - (n0 + col);
+        if (VEC) {
+            float4 had[TN / 4] = {};
 #pragma unroll
-        for (int j = 0; j < TN; j += 4) {
-            const int room = N - (n0 + col + j * 4);
-            if (VEC) {
-                if (room > 0) *(float4*)(to + j * 4) = make_float4(acc[i][j], acc[i][j + 1], acc[i][j + 2], acc[i][j + 3]);
-            } else {
+            for (int j = 0; j < TN; j += 4)
+                if (adds && j * 4 < room) had[j / 4] = __ldcg((const float4*)(to + j * 4));
 #pragma unroll
-                for (int q = 0; q < 4; q++)
-                    if (q < room) to[j * 4 + q] = acc[i][j + q];
+            for (int j = 0; j < TN; j += 4) {
+                const float4 v = had[j / 4];
+                if (j * 4 < room)
+                    *(float4*)(to + j * 4) = make_float4(v.x + acc[i][j], v.y + acc[i][j + 1], v.z + acc[i][j + 2], v.w + acc[i][j + 3]);
+            }
+        } else {
+#pragma unroll
+            for (int j = 0; j < TN; j++) {
+                const int at = j / 4 * 16 + j % 4;
+                if (at < room) to[at] = acc[i][j] + (adds ? __ldcg(to + at) : 0.f);
             }
         }
+    }
+    if (turn >= 0 && !adds) {
+        __threadfence();
+        __syncthreads();
+        if (t == 0) atomicAdd(turns + turn, 2);
     }
 }
