@@ -7,8 +7,9 @@
 //
 // kopt: tune TILE_H = 24, 16, 8
 // kopt: tune THREADS = 256, 128
-// kopt: tune RESIDENT = 1024, 1280, 1536
-// kopt: tune ONCE = 0, 1
+// kopt: tune RESIDENT = 1280, 1024, 1536
+// kopt: tune ONCE = 1, 0
+// kopt: tune AHEAD = 3, 1, 5
 // kopt: require RESIDENT / THREADS * (TILE_H + 2) <= 140 || RESIDENT == 1024 && THREADS == 256
 // kopt: launch preprocess<<<dim3(ceil_div(out_w, 128), ceil_div(out_h, TILE_H), batch), THREADS>>>(image, colour, taps, out, in_h, in_w, out_h, out_w)
 #include <kopt.cuh>
@@ -42,35 +43,43 @@ struct Column {
             step = x < in_w - 1 ? 3 : 0;
         }
     }
-    __device__ __forceinline__ void row(unsigned offset, float (&v)[3]) const {
-        if (WORDS) {
-            const unsigned* q = (const unsigned*)(p + offset);
-            const unsigned w0 = __ldg(q), w1 = __ldg(q + 1), w2 = step == 24 ? __ldg(q + 2) : 0u;
-            const unsigned l = __funnelshift_r(w0, w1, step), h = __funnelshift_r(w1, w2, step);
-            // 0x4700bb00 is the float 32768 + bb.
-            const unsigned k = 0x47000000u;
-            const unsigned a[3] = {__byte_perm(l, k, 0x7404), __byte_perm(l, k, 0x7414), __byte_perm(l, k, 0x7424)};
-            const unsigned b[3] = {__byte_perm(l, k, 0x7434), __byte_perm(h, k, 0x7404), __byte_perm(h, k, 0x7414)};
-#pragma unroll
-            for (int c = 0; c < 3; c++)
-                v[c] = fmaf(w, __uint_as_float(b[c]) - __uint_as_float(a[c]), __uint_as_float(a[c]) - (32768.f + kMean));
-        } else {
-#pragma unroll
-            for (int c = 0; c < 3; c++) {
-                const float a = p[offset + c], b = p[offset + step + c];
-                v[c] = fmaf(w, b - a, a - kMean);
-            }
-        }
+    // The two pixels' six bytes, which start `step` bits in if WORDS.
+    __device__ __forceinline__ uint3 fetch(unsigned offset) const {
+        const unsigned char* b = p + offset;
+        const unsigned* q = (const unsigned*)b;
+        if (WORDS) return make_uint3(__ldg(q), __ldg(q + 1), step == 24 ? __ldg(q + 2) : 0u);
+        return make_uint3(b[0] | b[1] << 8 | b[2] << 16 | (unsigned)b[step] << 24, b[step + 1] | b[step + 2] << 8, 0u);
     }
-    __device__ __forceinline__ void pixel(uint4 line, const float (&mix)[9], float* to) const {
-        float a[3], b[3];
-        row(line.x, a);
-        row(line.y, b);
+    __device__ __forceinline__ float3 across(uint3 bytes) const {
+        const int shift = WORDS ? step : 0;
+        const unsigned l = __funnelshift_r(bytes.x, bytes.y, shift), h = __funnelshift_r(bytes.y, bytes.z, shift);
+        // 0x4700bb00 is the float 32768 + bb.
+        auto at = [](unsigned word, int byte) { return __uint_as_float(__byte_perm(word, 0x47000000u, 0x7404 + 16 * byte)); };
+        auto between = [&](float a, float b) { return fmaf(w, b - a, a - (32768.f + kMean)); };
+        return make_float3(between(at(l, 0), at(l, 3)), between(at(l, 1), at(h, 0)), between(at(l, 2), at(h, 1)));
+    }
+    // ROWS pixels down the column. Each is fetched AHEAD rows early, since no load moves above a store by itself.
+    template <int ROWS> __device__ __forceinline__ void pixels(const uint4* lines, const float (&mix)[9], float* to) const {
+        uint3 upper[ROWS], lower[ROWS];
+        float down[ROWS];
+        bool known[ROWS];
+        float3 a, b;
 #pragma unroll
-        for (int c = 0; c < 3; c++) a[c] = fmaf(__uint_as_float(line.z), b[c] - a[c], a[c]);
+        for (int i = -AHEAD; i < ROWS; i++) {
+            if (const int next = i + AHEAD; next < ROWS) {
+                const uint4 line = lines[next];
+                down[next] = __uint_as_float(line.z), known[next] = next > 0 && line.w;
+                upper[next] = known[next] ? uint3{} : fetch(line.x);
+                lower[next] = fetch(line.y);
+            }
+            if (i < 0) continue;
+            a = known[i] ? b : across(upper[i]);
+            b = across(lower[i]);
+            const float v[3] = {fmaf(down[i], b.x - a.x, a.x), fmaf(down[i], b.y - a.y, a.y), fmaf(down[i], b.z - a.z, a.z)};
 #pragma unroll
-        for (int o = 0; o < 3; o++)
-            to[o * kRows * kPitch] = fmaf(mix[o * 3 + 2], a[2], fmaf(mix[o * 3 + 1], a[1], mix[o * 3] * a[0]));
+            for (int o = 0; o < 3; o++)
+                to[(o * kRows + i) * kPitch] = fmaf(mix[o * 3 + 2], v[2], fmaf(mix[o * 3 + 1], v[1], mix[o * 3] * v[0]));
+        }
     }
 };
 
@@ -78,7 +87,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT / THREADS)
 preprocess(const unsigned char* __restrict__ image, const float* __restrict__ colour, const float* __restrict__ taps,
                       float* __restrict__ out, int in_h, int in_w, int out_h, int out_w) {
     __shared__ float4 tile4[3 * kRows * kPitch / 4];
-    __shared__ uint4 lines[kRows];  // byte offsets of two source rows, and the second one's weight
+    __shared__ uint4 lines[kRows];  // two source rows' byte offsets, the second's weight, and whether the line above read the first
     float* tile = (float*)tile4;
     const int t = threadIdx.x, x0 = blockIdx.x * 128, y0 = blockIdx.y * TILE_H;
     const float sx = (float)in_w / (float)out_w, sy = (float)in_h / (float)out_h;
@@ -95,8 +104,8 @@ preprocess(const unsigned char* __restrict__ image, const float* __restrict__ co
     }
     if (t < kRows) {
         float w;
-        const int y = source(y0 - 1 + t, out_h, in_h, sy, w);
-        lines[t] = make_uint4(y * pitch, min(y + 1, in_h - 1) * pitch, __float_as_uint(w), 0);
+        const int above = source(y0 - 2 + t, out_h, in_h, sy, w), y = source(y0 - 1 + t, out_h, in_h, sy, w);
+        lines[t] = make_uint4(y * pitch, min(y + 1, in_h - 1) * pitch, __float_as_uint(w), y == above + 1);
     }
     float mix[9];
 #pragma unroll
@@ -107,18 +116,16 @@ preprocess(const unsigned char* __restrict__ image, const float* __restrict__ co
     if ((in_w & 3) == 0 && ((unsigned long long)image & 3) == 0) {
         constexpr int kEach = kRows / kGroups;
         const int c = t & 127, first = (t >> 7) * kEach;
-        const Column<true> column(image, x0 - 1 + c, out_w, in_w, sx);
-#pragma unroll
-        for (int i = 0; i < kEach; i++) column.pixel(lines[first + i], mix, tile + (first + i) * kPitch + c);
+        Column<true>(image, x0 - 1 + c, out_w, in_w, sx).pixels<kEach>(lines + first, mix, tile + first * kPitch + c);
         if (t < 2 * kRows) {
             const int extra = 128 + (t & 1);
-            Column<true>(image, x0 - 1 + extra, out_w, in_w, sx).pixel(lines[t >> 1], mix, tile + (t >> 1) * kPitch + extra);
+            Column<true>(image, x0 - 1 + extra, out_w, in_w, sx).pixels<1>(lines + (t >> 1), mix, tile + (t >> 1) * kPitch + extra);
         }
     } else {
 #pragma unroll 1
         for (int i = t; i < kRows * 130; i += THREADS) {
             const int r = i / 130, c = i % 130;
-            Column<false>(image, x0 - 1 + c, out_w, in_w, sx).pixel(lines[r], mix, tile + r * kPitch + c);
+            Column<false>(image, x0 - 1 + c, out_w, in_w, sx).pixels<1>(lines + r, mix, tile + r * kPitch + c);
         }
     }
     __syncthreads();
