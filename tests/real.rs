@@ -25,7 +25,8 @@ fn judge(name: &str, right: &str, wrong: &[(&str, &str)]) -> Sandbox {
         let result = sandbox.eval(&sandbox.read(&format!("w/reject/{kernel}.cu")), CPU);
         assert!(
             result["reason"].as_str().is_some_and(|reason| reason.contains(hint)),
-            "{kernel}: {}",
+            "{kernel} (seed {}): {}",
+            result["seed"],
             result["reason"]
         );
     }
@@ -39,11 +40,17 @@ fn project() {
 
 #[test]
 fn spmv() {
-    judge(
+    let sandbox = judge(
         "spmv",
         "lanes_per_row",
         &[("short_rows_only", "hidden probe"), ("skips_empty_rows", "never written")],
     );
+    // Under these seeds, no random shape has a long row.
+    for seed in [3, 4, 17] {
+        let result =
+            sandbox.eval(&sandbox.read("w/reject/short_rows_only.cu"), &format!("{CPU} --seed {seed}"));
+        assert_verdict(&result, "wrong", "hidden probe: the shape");
+    }
 }
 
 #[test]

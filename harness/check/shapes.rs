@@ -136,7 +136,27 @@ impl Sampler<'_> {
 
     /// A random shape within the budget, with one size fixed if asked. The others shrink to make room.
     fn draw(&mut self, budget: Budget, fixed: Option<(usize, i64)>) -> Option<Instance> {
-        let mut values: Vec<i64> = (0..self.ranges.len()).map(|axis| self.size(axis)).collect();
+        let values = (0..self.ranges.len()).map(|axis| self.size(axis)).collect();
+        self.fit(values, budget, fixed)
+    }
+
+    /// Shapes that press against the constraints, which random ones reach only by luck: each size
+    /// that one names is held small, while the others grow as far as they may.
+    fn at_limits(&self) -> Vec<Option<Instance>> {
+        let constraints = &self.bench.task.problem.constraints;
+        let named = |name: &str| constraints.iter().any(|constraint| constraint.names().contains(&name));
+        let most: Vec<i64> = self.ranges.iter().map(|(_, range)| range.snap(i64::MAX)).collect();
+        let held = self.ranges.iter().enumerate().filter(|(_, (name, _))| named(name));
+        held.flat_map(|(axis, (_, range))| {
+            let least = range.snap(1);
+            [least, least.saturating_add(range.step().saturating_mul(2))].map(|value| (axis, value))
+        })
+        .map(|fixed| self.fit(most.clone(), Budget::SMALL, Some(fixed)))
+        .collect()
+    }
+
+    /// Halves the largest of `values`, but for a fixed one, until the shape is within the budget.
+    fn fit(&self, mut values: Vec<i64>, budget: Budget, fixed: Option<(usize, i64)>) -> Option<Instance> {
         fixed.into_iter().for_each(|(axis, value)| values[axis] = value);
         loop {
             let found = instance_at(
@@ -189,6 +209,7 @@ pub(super) fn choose(bench: &Bench, program: &Program) -> Outcome<Shapes> {
             sampler.draw(usual, Some((axis, value))).or_else(|| sampler.draw(large, Some((axis, value))))
         }));
     }
+    chosen.extend(sampler.at_limits());
     chosen.extend(
         (0..RANDOM_SHAPES)
             .map(|count| sampler.draw(if count % 2 == 0 { Budget::SMALL } else { usual }, None)),
