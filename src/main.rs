@@ -7,6 +7,7 @@ mod export;
 mod input;
 mod mcp;
 mod model;
+mod owned;
 mod places;
 mod prompts;
 mod report;

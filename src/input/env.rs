@@ -3,17 +3,14 @@
 //! The file never enters the process environment, so child processes do not inherit its keys.
 //! Values are literal: `$` and backslashes mean themselves, since keys and Windows paths hold them.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
-use super::read_text;
+use super::{Secrets, read_text};
 
 const FILE_LIMIT_BYTES: u64 = 1 << 20;
-/// Shorter values are placeholders such as `none`, and replacing them would mangle ordinary text.
-const MIN_SECRET_CHARS: usize = 8;
 
 /// Has no `Debug`, because it holds keys.
 #[derive(Clone, Default)]
@@ -52,7 +49,7 @@ impl Env {
             ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|suffix| name.ends_with(suffix))
         };
         let variables = self.process.iter().chain(&self.file);
-        Secrets::new(variables.filter(|(name, _)| is_secret(name)).map(|(_, value)| value.as_str()))
+        Secrets::named(variables.filter(|(name, _)| is_secret(name)).map(|(name, value)| (&**name, &**value)))
     }
 
     fn find(&self, name: &str) -> Option<(&str, &'static str)> {
@@ -60,25 +57,6 @@ impl Env {
             let value = variables.get(&canonical(name))?;
             (!value.trim().is_empty()).then_some((value.as_str(), origin))
         })
-    }
-}
-
-/// Values that must not be shown or saved.
-#[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<String>);
-
-impl Secrets {
-    pub(crate) fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
-        let long =
-            values.into_iter().map(str::trim).filter(|value| value.chars().count() >= MIN_SECRET_CHARS);
-        let mut values: Vec<String> = long.map(str::to_owned).collect();
-        // Longest first, or a secret that contains another would be left half visible.
-        values.sort_by_key(|value| Reverse(value.len()));
-        Self(values)
-    }
-
-    pub(crate) fn redact(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
     }
 }
 

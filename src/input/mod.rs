@@ -2,12 +2,15 @@
 //!
 //! Every error names the file, the place and the cause.
 
+pub(crate) mod address;
 mod env;
 mod json;
+mod secrets;
 mod text;
 
-pub(crate) use env::{Env, Secrets};
+pub(crate) use env::Env;
 pub(crate) use json::{from_json, parse_json};
+pub(crate) use secrets::{REDACTED, Secrets};
 pub(crate) use text::{decode, read_text, unreadable};
 
 /// The error as one message that ends with a fix: its own if it has one, else `help`.

@@ -155,7 +155,7 @@ impl Run {
 
     /// Stores a text, and returns its hash.
     pub(crate) fn store(&self, text: &str) -> Result<String> {
-        self.blobs.put_from(self.secrets.redact(text).as_bytes())
+        self.blobs.put_from(self.secrets.redact_keys(text).as_bytes())
     }
 
     /// The next candidate, with only its source filled in.
