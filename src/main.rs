@@ -14,6 +14,7 @@ mod report;
 mod run;
 mod search;
 mod settings;
+mod trust;
 mod workload;
 
 fn main() -> std::process::ExitCode {

@@ -67,9 +67,15 @@ impl Console {
         }))
     }
 
-    pub(super) fn clean(&self, text: &str) -> String {
+    /// For a message, which may quote a server or a command.
+    pub(super) fn clean_message(&self, text: &str) -> String {
         // Dropping a control code can put a key together.
         self.0.secrets.redact(&printable(&self.0.secrets.redact(text)))
+    }
+
+    /// For results, whose names, paths and sources must stay as they are.
+    pub(super) fn clean(&self, text: &str) -> String {
+        self.0.secrets.redact_keys(&printable(&self.0.secrets.redact_keys(text)))
     }
 
     /// What is going on now. It replaces the last step, and a pipe never sees it.
@@ -96,7 +102,7 @@ impl Console {
     }
 
     pub(super) fn note(&self, text: &str) {
-        self.progress(&format!("note: {text}"));
+        self.progress(&format!("note: {}", self.clean_message(text)));
     }
 
     /// Each warning is shown once.
@@ -108,7 +114,7 @@ impl Console {
 
     pub(super) fn error(&self, error: &anyhow::Error) {
         self.stop_spinner();
-        self.progress(&format!("error: {error:#}"));
+        self.progress(&self.clean_message(&format!("error: {error:#}")));
     }
 
     pub(super) fn listener(&self) -> Listener {

@@ -12,10 +12,11 @@ use serde_json::json;
 
 use super::console::Console;
 use super::flags::BenchFlags;
-use super::{Context, Exit, Failure, bad_input, session};
+use super::{Context, Exit, Failure, bad_input, session, stored};
 use crate::advice::Diagnosis;
 use crate::report::words;
 use crate::run::Lab;
+use crate::settings::Settings;
 use crate::workload::{self, Sources};
 
 /// For people alone: a model gets the same reason, but cannot change a frozen workload.
@@ -62,7 +63,12 @@ impl Trial {
         let (problem, reference) = loaded.brief.complete().map_err(bad_input)?;
         let named =
             loaded.brief.vendor.clone().or(loaded.brief.one_file.then(|| Entrant::reference(reference)));
-        let mut lab = session::lab(&loaded.settings.with(flags).map_err(bad_input)?, flags, context);
+        let mut settings = Settings { provider: None, ..loaded.settings.with(flags).map_err(bad_input)? };
+        if loaded.is_foreign {
+            stored::check_workload(&mut settings, loaded.brief.has_script(), &Default::default(), flags)
+                .map_err(bad_input)?;
+        }
+        let mut lab = session::lab(&settings, flags, context);
         lab.allow_unconfined = trusted;
         if loaded.brief.builtin.is_some() {
             lab.fallback = DeviceChoice::GpuOrCpu;

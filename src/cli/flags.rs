@@ -81,6 +81,10 @@ pub(super) struct SearchFlags {
     #[arg(long)]
     #[serde(skip_serializing_if = "is_off")]
     no_memory: bool,
+    /// Show the model lessons from your other projects too, which quote their descriptions and ideas
+    #[arg(long, conflicts_with = "no_memory")]
+    #[serde(skip)]
+    pub all_lessons: bool,
     #[arg(long = "h", hide = true, action = clap::ArgAction::Help)]
     #[serde(skip)]
     short_help: (),

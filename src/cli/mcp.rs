@@ -51,8 +51,14 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
             Err(RecvTimeoutError::Disconnected) => return Ok(Exit::Done),
         };
         let clean = |text: &str| context.console.clean(text);
-        let result = serve(call, &mut open, args, context).and_then(|value| Ok(clean_json(&value, &clean)?));
-        let _ = sender.send(result.map_err(|error| clean(&format!("{error:#}"))));
+        let result = serve(call, &mut open, args, context).and_then(|value| {
+            let mut cleaned = clean_json(&value, &clean)?;
+            if let Some(source) = value.pointer("/best/source") {
+                cleaned["best"]["source"] = source.clone();
+            }
+            Ok(cleaned)
+        });
+        let _ = sender.send(result.map_err(|error| context.console.clean_message(&format!("{error:#}"))));
     }
     Ok(Exit::Interrupted)
 }
@@ -166,7 +172,7 @@ impl Open {
 
 /// Having no correct kernel, or too slow a one, is no error here: the agent is about to send another.
 fn advance(run: &mut Run, lab: &mut Lab, context: &Context) -> Result<Summary> {
-    let (status, _) = session::advance(run, lab, false, &|_| None, context)?;
+    let (status, _) = session::advance(run, lab, &SearchFlags::default(), &|_| None, context)?;
     let (summary, written) = crate::report::Files::finish(run, &status);
     let state = run.state();
     let measured = !state.candidates.is_empty()

@@ -16,6 +16,7 @@ mod provider;
 mod report;
 mod resume;
 mod session;
+mod stored;
 mod tune;
 mod verify;
 mod workloads;

@@ -9,10 +9,11 @@ use kopt_harness::torch::is_script;
 use kopt_harness::worker::DeviceChoice;
 
 use super::flags::{BenchFlags, SearchFlags};
-use super::{Cli, Context, Exit, Failure, bad_input, provider, session};
+use super::{Cli, Context, Exit, Failure, bad_input, provider, session, stored};
 use crate::places::Device;
-use crate::run::{Lab, Run};
-use crate::settings::Settings;
+use crate::report::{as_edit, new_edit};
+use crate::run::{Lab, Proposal, Run, State};
+use crate::settings::{ProviderKind, Settings};
 use crate::workload::{self, Brief, Loaded, Sources};
 
 #[derive(Debug, Default, clap::Args)]
@@ -39,7 +40,7 @@ pub(super) struct Args {
 
 pub(super) fn run(mut args: Args, context: &Context) -> Result<Exit, Failure> {
     let (run, lab) = start(&mut args, context)?;
-    session::drive(run, lab, args.search.draft_only, args.json, context)
+    session::drive(run, lab, &args.search, args.json, context)
 }
 
 /// Everything that can be found wrong is found before there is a run directory or a paid call.
@@ -62,12 +63,13 @@ pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, Lab), Fa
         lab.open(&problem, reference, &loaded.blobs)?;
     }
 
-    let mut run = Run::create(settings, loaded.brief.clone(), &loaded.blobs, context.env.secrets())
+    let mut run = Run::create(&settings, loaded.brief.clone(), &loaded.blobs, context.env.secrets())
         .map_err(bad_input)?;
     drop(loaded);
+    stored::record_start(&run, context);
     context.console.progress(&format!("Run {} on {}", run.dir.display(), device.name));
     run.attach(&mut lab)?;
-    lab.settings = run.state().settings.clone();
+    lab.settings = settings;
     Ok((run, lab))
 }
 
@@ -100,25 +102,67 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
             sources.initial_kernel.take().or(sources.source.is_none().then(|| run.dir.join("initial.cu")));
     }
     let mut loaded = workload::load(sources, args.bench.python.as_deref())?;
-    earlier.iter().try_for_each(|run| workload::inherit(&mut loaded, run))?;
+    if let Some(run) = &earlier {
+        workload::inherit(&mut loaded, run)?;
+        if let Some(edit) = new_edit(run)? {
+            let blank =
+                Proposal::of(loaded.brief.inherited.len() + 1, loaded.blobs.put_from(edit.as_bytes())?);
+            loaded.brief.inherited.push(Proposal { parent: None, ..as_edit(run.state(), blank) });
+        }
+    }
     if args.search.for_agent {
         loaded.brief.library.clear();
     }
     loaded.notices.iter().for_each(|notice| context.console.note(notice));
     let mut settings = session::merge(&loaded.settings, &args.search, &args.bench, context)?;
-    settings.results_dir = args.results_dir.take().unwrap_or(settings.results_dir);
-    let incomplete = runnable_alone(&loaded.brief).err();
-    settings.provider = Some(provider::infer(&settings, &context.env, incomplete)?);
-    provider::build(&settings, &context.env, &settings.results_dir)?;
-    if earlier.is_some_and(|run| run.state().settings.has_model()) && !settings.has_model() {
-        context.console.note("this run has no model, so it only rechecks; name one to go on searching");
+    match args.results_dir.take() {
+        Some(folder) => settings.results_dir = folder,
+        None if loaded.is_foreign => stored::check_results_dir(&settings, &loaded.home)?,
+        None => {}
     }
+    let earlier = earlier.or_else(|| Run::read(&loaded.home, context.env.secrets()).ok());
+    choose_model(&mut settings, &loaded, earlier.as_ref().map(Run::state), args, context)?;
+    provider::build(&settings, &context.env, &settings.results_dir)?;
     ensure!(
         !settings.results_dir.is_file(),
         "{} is a file\nhelp: give --results-dir a folder",
         settings.results_dir.display()
     );
     Ok((loaded, settings))
+}
+
+/// `earlier` is the run that this one starts from. The provider stays absent if a model is wanted and has no key.
+fn choose_model(
+    settings: &mut Settings,
+    loaded: &Loaded,
+    earlier: Option<&State>,
+    args: &Args,
+    context: &Context,
+) -> Result<()> {
+    let (search, env, is_named) = (&args.search, &context.env, settings.provider.is_some());
+    settings.provider = provider::infer(settings, env, runnable_alone(&loaded.brief).err())?;
+    if loaded.is_foreign {
+        stored::check_workload(settings, loaded.brief.has_script(), search, &args.bench)?;
+    }
+    let is_given = settings.base_url.is_some();
+    provider::fill_in_address(settings, env, is_given)?;
+    if let Some(earlier) = earlier.filter(|_| !is_given) {
+        match provider::check_stays_local(&earlier.settings, earlier.api, settings, search.provider.is_some())
+        {
+            // A key that happens to be set is no request.
+            Err(_) if !is_named => (settings.provider, settings.base_url) = (None, None),
+            checked => checked?,
+        }
+    }
+    let asks_for_one = earlier.is_none() && (args.sources.config.is_some() || settings.model.is_some());
+    if settings.provider.is_none() && !(asks_for_one && settings.max_iterations > 0) {
+        settings.provider = Some(ProviderKind::None);
+        context.console.note(match earlier {
+            Some(_) => "this run has no model, so it only rechecks; name one to go on searching",
+            None => "there is no API key, so this run has no model",
+        });
+    }
+    Ok(())
 }
 
 fn runnable_alone(brief: &Brief) -> Result<()> {

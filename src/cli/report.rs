@@ -8,6 +8,7 @@ use serde_json::json;
 use super::flags::finite;
 use super::{Context, Exit, Failure, bad_input};
 use crate::batch::made_from;
+use crate::owned::Owned;
 use crate::report::page::{self, Index};
 use crate::report::score::{Scored, fast_p};
 use crate::report::{trajectory, words};
@@ -57,7 +58,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
             continue;
         }
         // Runs that cannot be written to can still be scored.
-        let written = page::write(&run, None)
+        let write = |mut out: Owned| {
+            page::write(&run, &mut out, None)
+                .map(|()| out.notices().iter().for_each(|notice| console.warn(notice)))
+        };
+        let written = Owned::open(dir)
+            .and_then(write)
             .inspect_err(|error| console.warn(&format!("no report for {}: {error:#}", dir.display())));
         let report_path = written.ok().map(|()| dir.join(page::NAME).display().to_string());
         let score = Scored { report_path, ..Scored::of(&run) };
@@ -79,15 +85,20 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
 /// Only an index that was asked for by name is an error if it cannot be written.
 fn write_index(args: &Args, index: &Index, scored: &[Scored], context: &Context) -> Result<Option<String>> {
     let scores: Vec<_> = args.fast_p.iter().map(|p| (*p, fast_p(scored, *p))).collect();
-    let write = |path: &Path| index.write(path, &scores).map(|()| path.display().to_string());
+    let write = |path: &Path| {
+        index.write(path, &scores)?.iter().for_each(|notice| context.console.warn(notice));
+        anyhow::Ok(path.display().to_string())
+    };
     if let Some(out) = &args.out {
-        return write(out).map(Some).context("--out must name a file in a folder that you can write to");
+        return write(out)
+            .map(Some)
+            .context("--out must name a new file, or an index, in a folder that you can write to");
     }
     if scored.len() < 2 {
         return Ok(None);
     }
     let path = home(&args.runs).join("index.html");
-    let written = Index::check_replaceable(&path).and_then(|()| write(&path));
+    let written = write(&path);
     let warn =
         |error: &_| context.console.warn(&format!("no index: {error:#}; choose a place with --out FILE"));
     Ok(written.inspect_err(warn).ok())

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use kopt_harness::cancel::Cancelled;
+use kopt_harness::worker::LinkLost;
 
 use super::flags::{BenchFlags, SearchFlags};
-use super::{Context, Exit, Failure, bad_input, optimize, provider, session};
+use super::{Context, Exit, Failure, bad_input, optimize, provider, session, stored};
 use crate::model::{Manual, Provider};
 use crate::report::check_unedited;
 use crate::run::{Event, Lab, Run};
@@ -42,23 +44,37 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         );
     }
     let (run, lab) = open(&args, context)?;
-    session::drive(run, lab, args.search.draft_only, args.json, context)
+    session::drive(run, lab, &args.search, args.json, context)
 }
 
 pub(super) fn open(args: &Args, context: &Context) -> Result<(Run, Lab), Failure> {
     let mut run = Run::open(&args.run, context.env.secrets()).map_err(bad_input)?;
     let settings = settings(&run, args, context).map_err(bad_input)?;
+    let is_own = stored::check_run(&run, &settings, &args.search, &args.bench, context).map_err(bad_input)?;
+    provider::build(&settings, &context.env, &run.dir).map_err(bad_input)?;
     let mut lab = session::lab(&settings, &args.bench, context);
     let by_model = run.state().candidates.iter().any(|candidate| candidate.proposal.origin == Origin::Model);
     let untrusted =
         settings.has_model() || args.search.for_agent || by_model || !run.state().calls.is_empty();
-    lab.allow_unconfined = args.search.allow_unconfined || !untrusted;
+    lab.allow_unconfined = args.search.allow_unconfined || (is_own && !untrusted);
     // Drafts can be answered anywhere. Later prompts hold measurements, which must be this device's.
     if run.state().frozen.is_some() || run.state().machine().is_none() {
-        lab.machine().map_err(bad_input)?;
+        lab.machine()
+            .map_err(|error| match run.state().timed_winner() {
+                Some(_) if !error.is::<LinkLost>() && !error.is::<Cancelled>() => {
+                    let message = format!("{error:#}");
+                    anyhow!(
+                        "{}\n{}",
+                        message.split("\nhelp: use --device cpu").next().unwrap_or_default(),
+                        run.without_a_gpu()
+                    )
+                }
+                _ => error,
+            })
+            .map_err(bad_input)?;
         run.attach(&mut lab)?;
     }
-    if settings != run.state().settings {
+    if run.storable(&settings) != run.state().settings {
         run.record(&Event::Settings(settings))?;
     }
     tidy_pending(&run);
@@ -84,12 +100,16 @@ fn settings(run: &Run, args: &Args, context: &Context) -> Result<Settings> {
         run.dir.display()
     );
     let mut settings = settings;
-    settings.provider = Some(provider::infer(&settings, &context.env, None)?);
+    settings.provider = provider::infer(&settings, &context.env, None)?;
+    let (search, api) = (&args.search, run.state().api);
     // One provider's key must not go to another's server.
-    if settings.api().zip(run.state().api).is_some_and(|(new, old)| new != old) {
+    if settings.api().zip(api).is_some_and(|(new, old)| new != old) {
         (settings.base_url, settings.model, settings.price) =
-            (args.search.base_url.clone(), args.search.model.clone(), args.search.limits.price.clone());
+            (search.base_url.clone(), search.model.clone(), search.limits.price.clone());
     }
-    provider::build(&settings, &context.env, &run.dir)?;
+    provider::fill_in_address(&mut settings, &context.env, search.base_url.is_some())?;
+    if search.base_url.is_none() {
+        provider::check_stays_local(old, api, &settings, search.provider.is_some())?;
+    }
     session::check_device(&settings).map(|()| settings)
 }

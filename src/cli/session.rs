@@ -58,11 +58,11 @@ pub(super) fn lab(settings: &Settings, flags: &BenchFlags, context: &Context) ->
 pub(super) fn drive(
     mut run: Run,
     mut lab: Lab,
-    draft_only: bool,
+    search: &SearchFlags,
     json: bool,
     context: &Context,
 ) -> Result<Exit, Failure> {
-    let (status, exit) = advance(&mut run, &mut lab, draft_only, &|_| None, context)?;
+    let (status, exit) = advance(&mut run, &mut lab, search, &|_| None, context)?;
     drop(lab);
     let console = &context.console;
     let (summary, written) = Files::finish(&run, &status);
@@ -81,12 +81,15 @@ pub(super) fn drive(
 pub(super) fn advance(
     run: &mut Run,
     lab: &mut Lab,
-    draft_only: bool,
+    search: &SearchFlags,
     shared_limit: SharedLimit,
     context: &Context,
 ) -> Result<(Status, Exit)> {
     let (console, mut files) = (&context.console, Files::default());
-    let model = provider::build(&lab.settings, &context.env, &run.dir)?;
+    if lab.settings.provider.is_none() {
+        return Ok((Status::Failed(provider::no_model()), Exit::BadInput));
+    }
+    let (model, draft_only) = (provider::build(&lab.settings, &context.env, &run.dir)?, search.draft_only);
     if lab.settings.nvidia_research && !lab.settings.researches() {
         console.note("this provider has no web search, so --nvidia-research falls back on kopt's own guide");
     }
@@ -94,10 +97,11 @@ pub(super) fn advance(
         console
             .note("one proposer keeps one worker busy; the others help with --parallel, or in `kopt batch`");
     }
-    let experience = Experience::of_user(&context.env).filter(|_| !lab.settings.no_memory);
+    let experience =
+        Experience::of(run, &context.env, search.all_lessons).filter(|_| !lab.settings.no_memory);
     let mut observer = |run: &Run, event: &Event| {
         narrate(console, run.state(), event);
-        files.refresh(run)
+        files.refresh(run).map(|notices| notices.iter().for_each(|notice| console.warn(notice)))
     };
     let ending =
         Search { run, lab, model, experience, draft_only, shared_limit, observer: &mut observer }.drive();
@@ -107,7 +111,7 @@ pub(super) fn advance(
         Ok(Ending::Drafted) => (Status::Drafted, Exit::Done),
         Ok(Ending::Waiting(prompts)) => (Status::Waiting(prompts), Exit::Waiting),
         Err(Failure { exit: Exit::Interrupted, .. }) => (Status::Interrupted, Exit::Interrupted),
-        Err(Failure { exit, error }) => (Status::Failed(console.clean(&format!("{error:#}"))), exit),
+        Err(Failure { exit, error }) => (Status::Failed(console.clean_message(&format!("{error:#}"))), exit),
     })
 }
 

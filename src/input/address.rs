@@ -1,5 +1,9 @@
 //! The parts of a URL that can hold a key: its user and password, its query, its fragment, and most of its path.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
 use super::secrets::REDACTED;
 
 /// The longest word in the paths that servers document, which is `compatible`, `deployments` or `completions`.
@@ -36,14 +40,22 @@ pub(crate) fn public(url: &str) -> String {
         .collect()
 }
 
-/// A command line with each of its URLs made [`public`].
+/// A value after `API_KEY=`, `--token`, `x-api-key:` or `Bearer`. One that starts with `$` names a variable.
+static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
+    let name = "(?:key|token|secret|password)";
+    Regex::new(&format!(r#"(?i)((?:{name}(?:=|: *)|--[a-z-]*{name} +|bearer +)['"]?)[^\s'"$][^\s'"]{{7,}}"#))
+        .expect("the pattern is valid")
+});
+
+/// A command line with each of its URLs made [`public`], and without the credentials that it spells out.
 pub(crate) fn public_in(line: &str) -> String {
     let is_end = |c: char| c.is_whitespace() || "'\"".contains(c);
     let word = |word: &str| {
         let (text, end) = word.split_at(word.trim_end_matches(is_end).len());
         if text.contains("://") { public(text) + end } else { word.into() }
     };
-    line.split_inclusive(is_end).map(word).collect()
+    let line: String = line.split_inclusive(is_end).map(word).collect();
+    CREDENTIAL.replace_all(&line, format!("${{1}}{REDACTED}")).into()
 }
 
 /// What to take out of anything that a server at this URL says.
@@ -68,6 +80,10 @@ mod tests {
         let url = "https://me:pass@a.example/v1/T0ken/openai?key=one&b=two#three";
         assert_eq!(public(url), "https://[redacted]@a.example/v1/[redacted]/openai?[redacted]");
         assert_eq!(secret_parts(url), ["me", "pass", "T0ken", "key", "one", "b", "two", "three"]);
+        assert_eq!(
+            public_in("A_KEY=12345678 llm --token '12345678' --key $KEY_NAME_1 -i my_key me@a.example"),
+            "A_KEY=[redacted] llm --token '[redacted]' --key $KEY_NAME_1 -i my_key me@a.example"
+        );
         assert_eq!(public("a.example/v1?key=one"), "a.example/v1?[redacted]");
         assert_eq!(
             public_in("curl -d @- 'http://a.example/v1?key=one' | jq .a?"),

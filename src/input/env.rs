@@ -42,6 +42,10 @@ impl Env {
         self.find(name).map(|(_, origin)| origin)
     }
 
+    pub(crate) fn is_from_file(&self, name: &str) -> bool {
+        self.origin(name) == Some(".env")
+    }
+
     /// The values of all variables named like credentials, including overridden ones.
     pub(crate) fn secrets(&self) -> Secrets {
         let is_secret = |name: &str| {

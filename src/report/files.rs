@@ -10,8 +10,9 @@ use serde_json::json;
 
 use super::heatmap::Heatmap;
 use super::summary::path_in;
-use super::{Status, Summary, history, page, picture};
+use super::{Status, Summary, edit, history, page, picture};
 use crate::input::{parse_json, read_text};
+use crate::owned::Owned;
 use crate::run::{Run, write_atomically};
 use crate::settings::Settings;
 use crate::workload::Frozen;
@@ -28,105 +29,106 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    /// While a run is under way.
-    pub(crate) fn refresh(&mut self, run: &Run) -> Result<()> {
+    /// While a run is under way. Returns what the user must be told of files that they changed.
+    pub(crate) fn refresh(&mut self, run: &Run) -> Result<Vec<String>> {
         let start = Instant::now();
-        if self.not_before.is_none_or(|due| start >= due) {
-            write_records(run)?;
-            let mut summary = Summary::new(run, &Status::Running);
-            write_page(run, &Status::Running, &mut summary);
-            write_json(&run.dir.join("summary.json"), &summary)?;
-            self.not_before =
-                Some(start + start.elapsed() * RESTRAINT).filter(|_| start.elapsed() > NEGLIGIBLE);
+        if self.not_before.is_some_and(|due| start < due) {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let out = &mut Owned::open(&run.dir)?;
+        write_records(run, out)?;
+        let mut summary = Summary::new(run, &Status::Running);
+        write_page(run, out, &Status::Running, &mut summary);
+        out.replace("summary.json", &pretty(&summary)?)?;
+        self.not_before = Some(start + start.elapsed() * RESTRAINT).filter(|_| start.elapsed() > NEGLIGIBLE);
+        Ok(out.notices().into())
     }
 
     /// When it stops, for whatever reason. The summary comes back even if it could not be written.
     pub(crate) fn finish(run: &Run, status: &Status) -> (Summary, Result<()>) {
         let mut summary = Summary::new(run, status);
-        let records = write_records(run);
-        if let Some(heatmap) = picture::of(run.state()) {
-            let draw = || {
-                write_picture(run, "heatmap", Some(heatmap))?;
-                write_picture(run, "parameters", picture::of_parameters(run.state()))
-            };
-            match draw() {
-                Ok(()) => summary.timing_plot_path = Some(path_in(run, "heatmap.png")),
-                Err(error) => summary.plot_error = Some(format!("{error:#}")),
-            }
-        }
-        write_page(run, status, &mut summary);
-        let written = write_json(&run.dir.join("summary.json"), &summary);
-        (summary, records.and(written))
+        let written =
+            Owned::open(&run.dir).and_then(|mut out| write_all(run, &mut out, status, &mut summary));
+        (summary, written)
     }
 }
 
+fn write_all(run: &Run, out: &mut Owned, status: &Status, summary: &mut Summary) -> Result<()> {
+    let records = write_records(run, out);
+    if let Some(heatmap) = picture::of(run.state()) {
+        let drawn = write_picture(out, "heatmap", Some(heatmap))
+            .and_then(|()| write_picture(out, "parameters", picture::of_parameters(run.state())));
+        match drawn {
+            Ok(()) => summary.timing_plot_path = Some(path_in(run, "heatmap.png")),
+            Err(error) => summary.plot_error = Some(format!("{error:#}")),
+        }
+    }
+    write_page(run, out, status, summary);
+    let written = out.replace("summary.json", &pretty(summary)?);
+    summary.warnings.extend_from_slice(out.notices());
+    records.and(written)
+}
+
 /// A search is worth more than its report, so a failure here is only a warning.
-fn write_page(run: &Run, status: &Status, summary: &mut Summary) {
-    match page::write(run, Some(status)) {
+fn write_page(run: &Run, out: &mut Owned, status: &Status, summary: &mut Summary) {
+    match page::write(run, out, Some(status)) {
         Ok(()) => summary.report_path = Some(path_in(run, page::NAME)),
         Err(error) => summary.warnings.push(format!("{} is not up to date: {error:#}", page::NAME)),
     }
 }
 
 /// Removes the picture of an earlier best kernel if there is none now.
-fn write_picture(run: &Run, name: &str, picture: Option<Heatmap>) -> Result<()> {
-    let [svg, png] = ["svg", "png"].map(|kind| run.dir.join(name).with_extension(kind));
-    let Some(picture) = picture else {
-        [svg, png].into_iter().for_each(|stale| drop(std::fs::remove_file(stale)));
-        return Ok(());
-    };
-    write_atomically(&svg, picture.svg()?.as_bytes())?;
-    write_atomically(&png, &picture.png()?)
+fn write_picture(out: &mut Owned, name: &str, picture: Option<Heatmap>) -> Result<()> {
+    let [svg, png] = ["svg", "png"].map(|kind| format!("{name}.{kind}"));
+    let Some(picture) = picture else { return out.remove(&svg).and_then(|()| out.remove(&png)) };
+    out.write(&svg, picture.svg()?.as_bytes())?;
+    out.write(&png, &picture.png()?)
 }
 
-fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_atomically(path, (serde_json::to_string_pretty(value)? + "\n").as_bytes())
+fn pretty(value: &impl Serialize) -> Result<Vec<u8>> {
+    Ok((serde_json::to_string_pretty(value)? + "\n").into())
 }
 
-fn write_records(run: &Run) -> Result<()> {
+fn write_records(run: &Run, out: &mut Owned) -> Result<()> {
     let state = run.state();
     write_calls(run)?;
     if let Some(machine) = state.machine() {
-        write_json(&run.dir.join("device.json"), &machine.device)?;
+        out.write("device.json", &pretty(&machine.device)?)?;
     }
     let Some(frozen) = &state.frozen else { return Ok(()) };
     write_workload(run, frozen)?;
     if let Some(brief) = state.research() {
-        write_atomically(&run.dir.join("research.md"), run.blobs.text(brief)?.as_bytes())?;
+        out.write("research.md", run.blobs.text(brief)?.as_bytes())?;
     }
     let mut entries = Vec::new();
     for candidate in &state.candidates {
-        write_atomically(
-            &run.dir.join(history::file_name(state, candidate)),
-            run.source(candidate)?.as_bytes(),
-        )?;
+        out.write(&history::file_name(state, candidate), run.source(candidate)?.as_bytes())?;
         if let Some(report) = candidate.result.as_ref().and_then(|result| result.profile.as_ref()) {
-            let path = run.dir.join(format!("nsight-{}.csv", candidate.label()));
-            write_atomically(&path, run.blobs.text(report)?.as_bytes())?;
+            out.write(&format!("nsight-{}.csv", candidate.label()), run.blobs.text(report)?.as_bytes())?;
         }
         entries.push(history::entry(run, candidate)?);
     }
-    write_json(&run.dir.join("history.json"), &entries)?;
+    out.write("history.json", &pretty(&entries)?)?;
 
     if let Some((best, evaluation)) = state.best().and_then(|best| Some((best, best.evaluation()?))) {
-        write_atomically(&run.dir.join("best.cu"), history::standalone(run, best)?.as_bytes())?;
+        if !edit::awaits_verdict(run) {
+            out.replace(edit::BEST, history::standalone(run, best)?.as_bytes())?;
+        }
         match best.result.as_ref().and_then(|result| result.sweep.as_ref()) {
-            Some(sweep) => write_atomically(&run.dir.join("sweep.csv"), run.blobs.text(sweep)?.as_bytes())?,
-            None => drop(std::fs::remove_file(run.dir.join("sweep.csv"))),
+            Some(sweep) => out.write("sweep.csv", run.blobs.text(sweep)?.as_bytes())?,
+            None => out.remove("sweep.csv")?,
         }
         for case in &evaluation.cases {
-            write_json(
-                &run.dir.join(format!("best-case-{}.json", case.case_index)),
-                &history::request(case, "best.cu"),
+            out.write(
+                &format!("best-case-{}.json", case.case_index),
+                &pretty(&history::request(case, edit::BEST))?,
             )?;
         }
     }
     let initial = if state.best().is_some() { "best.cu" } else { "initial.cu" };
     let baseline = match &frozen.vendor {
         Some(Entrant::Kernel(source) | Entrant::Candidate(source)) => {
-            write_atomically(&run.dir.join("baseline.cu"), source.as_bytes())?;
+            out.write("baseline.cu", source.as_bytes())?;
             Some("baseline.cu")
         }
         Some(Entrant::Cublas) => Some("cublas"),
@@ -152,10 +154,7 @@ fn write_records(run: &Run) -> Result<()> {
         "input_cases": "input_cases.json",
         "baseline": baseline,
     });
-    write_json(
-        &run.dir.join("config.json"),
-        &json!({"format": 1, "workload": workload, "optimizer": optimizer}),
-    )
+    out.write("config.json", &pretty(&json!({"format": 1, "workload": workload, "optimizer": optimizer}))?)
 }
 
 /// Only where they are missing, since a user who reviews a draft may edit them.

@@ -1,5 +1,6 @@
 //! Everything that is derived from a run's journal, for people and for scripts.
 
+mod edit;
 mod files;
 mod heatmap;
 mod history;
@@ -13,6 +14,7 @@ mod summary;
 pub(crate) mod trajectory;
 pub(crate) mod words;
 
+pub(crate) use edit::{as_edit, new_edit, require_no_edit};
 pub(crate) use files::{Files, check_unedited};
 pub(crate) use ledger::Ledger;
 pub(crate) use scale::{Scale, headline};

@@ -1,7 +1,7 @@
 //! The append-only file that is a run's only state.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -54,6 +54,12 @@ pub(super) fn read(folder: &Path) -> Result<Vec<Entry>> {
     let path = folder.join(NAME);
     let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(parse(&bytes).with_context(|| path.display().to_string())?.0)
+}
+
+pub(super) fn identity(folder: &Path) -> Result<String> {
+    let mut first = String::new();
+    BufReader::new(File::open(folder.join(NAME))?).read_line(&mut first)?;
+    Ok(kopt_harness::blob::hash(first.trim().as_bytes()))
 }
 
 /// The events, and the length that holds them. A last line that is torn never happened.

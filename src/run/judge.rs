@@ -55,17 +55,6 @@ impl State {
 }
 
 impl Run {
-    /// Starts the worker, and notes its device if that is new to the run. Returns whether it is.
-    pub(crate) fn attach(&mut self, lab: &mut Lab) -> Result<bool> {
-        let machine = lab.machine()?;
-        let is_new = !self.state.is_current(&machine.device.id);
-        if is_new {
-            lab.spares = None;
-            self.record(&Event::Device(Box::new(machine)))?;
-        }
-        Ok(is_new)
-    }
-
     pub(super) fn tune_seconds(&self, proposal: &Proposal) -> f64 {
         if proposal.untuned { 0.0 } else { self.state.settings.tune_seconds }
     }
@@ -85,22 +74,56 @@ impl Run {
 
     pub(crate) fn evaluate(&self, lab: &mut Lab, candidate: usize) -> Result<Event> {
         // A requeued job often lands on another card of the same model.
-        let (entry, kept) = (&self.state.candidates[candidate], self.state.judged_alike(candidate));
-        let proposed = self.blobs.text(&entry.proposal.source)?;
+        let (entry, alike) = (&self.state.candidates[candidate], self.state.judged_alike(candidate));
+        let is_winner = self.state.timed_winner().is_some() && self.state.is_best(entry);
+        let kept = alike.or(entry.result.as_ref().filter(|_| is_winner));
         let best = self.state.best().filter(|best| best.proposal.candidate != candidate);
         let held =
             best.map(|best| self.source(best)).transpose()?.zip(best.and_then(|best| self.state.score(best)));
         let holder = held.as_ref().map(|(source, score)| Holder { source, score: *score });
         let scouted = self.scout(lab, candidate)?;
         let worker = self.bench(lab)?;
-        let Contest { source, mut evaluation, sweep, challenge, promoted } = match (kept, scouted) {
+        let contest = match (alike, scouted) {
             (Some(earlier), _) => worker.rematch(&self.source(entry)?, holder, &earlier.evaluation)?,
+            (None, _) if is_winner => worker.contest(&self.source(entry)?, None, 0.0)?,
             (None, Some(failed)) if failed.evaluation.verdict != Verdict::Correct => failed,
             (None, Some(found)) => {
                 Contest { sweep: found.sweep, ..worker.rematch(&found.source, holder, &found.evaluation)? }
             }
-            (None, None) => worker.contest(&proposed, holder, self.tune_seconds(&entry.proposal))?,
+            (None, None) => worker.contest(
+                &self.blobs.text(&entry.proposal.source)?,
+                holder,
+                self.tune_seconds(&entry.proposal),
+            )?,
         };
+        let result = self.judgement(lab, entry, contest, kept)?;
+        self.check_winner_holds(candidate, &result)?;
+        Ok(Event::Evaluated { candidate, result: Box::new(result) })
+    }
+
+    /// Tunes the winner for the current card. There is an event only if the new picks beat the old.
+    pub(super) fn retune(&self, lab: &mut Lab, candidate: usize) -> Result<Option<Event>> {
+        let entry = &self.state.candidates[candidate];
+        let (source, seconds) =
+            (self.source(entry)?, if entry.proposal.untuned { 0.0 } else { lab.settings.tune_seconds });
+        let Some(score) = self.state.score(entry).filter(|_| seconds > 0.0) else { return Ok(None) };
+        let (proposed, holder) =
+            (self.blobs.text(&entry.proposal.source)?, Holder { source: &source, score });
+        let contest =
+            Some(self.bench(lab)?.contest(&proposed, Some(holder), seconds)?).filter(|found| found.promoted);
+        let result = contest.map(|contest| self.judgement(lab, entry, contest, None)).transpose()?;
+        Ok(result.map(|result| Event::Evaluated { candidate, result: Box::new(result) }))
+    }
+
+    /// `kept` is an earlier judgement of the same source, whose sweep and counters still hold.
+    fn judgement(
+        &self,
+        lab: &mut Lab,
+        entry: &Candidate,
+        contest: Contest,
+        kept: Option<&Judgement>,
+    ) -> Result<Judgement> {
+        let Contest { source, mut evaluation, sweep, challenge, promoted } = contest;
         let profile = match kept.and_then(|earlier| earlier.profile.clone()) {
             None => lab
                 .profile(&source, &mut evaluation, &self.blobs)?
@@ -108,17 +131,17 @@ impl Run {
                 .transpose()?,
             kept => kept,
         };
-        let result = Judgement {
+        Ok(Judgement {
             device: lab.machine()?.device.id,
             profile,
             evaluation,
             challenge,
             promoted,
-            tuned: (source != proposed).then(|| self.store(&source)).transpose()?,
+            tuned: Some(self.blobs.put_from(source.as_bytes())?)
+                .filter(|hash| *hash != entry.proposal.source),
             findings: sweep.as_ref().map(Sweep::findings).or_else(|| kept?.findings.clone()),
             sweep: sweep.map(|sweep| self.store(&sweep.csv())).transpose()?.or_else(|| kept?.sweep.clone()),
-        };
-        Ok(Event::Evaluated { candidate, result: Box::new(result) })
+        })
     }
 
     /// Measures the best kernel afresh against the reference, the initial kernel and the vendor's.

@@ -1,6 +1,7 @@
 //! A run directory: its journal, and what is evaluated and promoted in it. It knows no model.
 
 mod blobs;
+mod device_change;
 mod event;
 mod hold;
 mod journal;
@@ -17,7 +18,7 @@ mod timeline;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use kopt_harness::scratch::Scratch;
 
 pub(crate) use blobs::{Blobs, write_atomically};
@@ -33,7 +34,7 @@ pub(crate) use strings::clean_json;
 pub(crate) use timeline::Moment;
 use timeline::Stamp;
 
-use crate::input::Secrets;
+use crate::input::{Secrets, address};
 use crate::settings::Settings;
 use crate::workload::{Brief, Frozen, Origin};
 
@@ -48,17 +49,27 @@ pub(crate) struct Run {
     /// When it was opened, and the seconds that it had run by then.
     opened: (Instant, f64),
     state: State,
-    /// Nothing reaches the journal or a blob without passing this.
     pub secrets: Secrets,
+    /// The hash of the journal's first line, which a move or a copy keeps.
+    pub identity: String,
+    /// Lines that reach the journal together, or not at all.
+    staged: Option<Vec<String>>,
 }
 
 impl Run {
     /// Takes the lowest free `run-NNN`. It appears by a rename, so it is never seen half made or taken twice.
-    pub(crate) fn create(settings: Settings, brief: Brief, files: &Blobs, secrets: Secrets) -> Result<Self> {
-        let results = settings.results_dir.clone();
+    pub(crate) fn create(
+        settings: &Settings,
+        mut brief: Brief,
+        files: &Blobs,
+        secrets: Secrets,
+    ) -> Result<Self> {
+        let (results, settings) = (&settings.results_dir, storable(settings, &secrets));
+        brief.description = secrets.redact_keys(&brief.description);
+        refuse_key(&serde_json::to_string(&brief)?, "the workload", &secrets)?;
         let make = || {
-            std::fs::create_dir_all(&results)?;
-            let scratch = Scratch::within(&results, blobs::PARTIAL)?;
+            std::fs::create_dir_all(results)?;
+            let scratch = Scratch::within(results, blobs::PARTIAL)?;
             let staging = scratch.path();
             let blobs = Blobs::create(staging)?;
             brief
@@ -123,14 +134,17 @@ impl Run {
     fn of(dir: &Path, journal: Option<Journal>, events: Vec<Entry>, secrets: Secrets) -> Result<Self> {
         let state = State::fold(events).with_context(|| dir.join(journal::NAME).display().to_string())?;
         let opened = (Instant::now(), state.timeline.now.seconds);
-        Ok(Self { dir: dir.into(), blobs: Blobs::create(dir)?, journal, opened, state, secrets })
+        let (blobs, identity) = (Blobs::create(dir)?, journal::identity(dir)?);
+        Ok(Self { dir: dir.into(), blobs, journal, opened, state, secrets, identity, staged: None })
     }
 
     /// Removes what a killed process left half written.
     fn sweep(&self) {
         let entries = ["", "blobs", "calls", "pending"]
             .into_iter()
-            .flat_map(|folder| std::fs::read_dir(self.dir.join(folder)))
+            .map(|folder| self.dir.join(folder))
+            .filter(|folder| *folder == self.dir || !folder.is_symlink())
+            .flat_map(std::fs::read_dir)
             .flatten()
             .flatten();
         entries
@@ -149,36 +163,40 @@ impl Run {
     pub(crate) fn record(&mut self, event: &Event) -> Result<()> {
         let (since, earlier) = self.opened;
         let (line, entry) = line_of(event, earlier + since.elapsed().as_secs_f64(), &self.secrets)?;
-        self.journal.as_mut().context("the run is open only for reading")?.append(&line)?;
+        match &mut self.staged {
+            Some(staged) => staged.push(line),
+            None => self.append(&line)?,
+        }
         self.state.apply(entry)
     }
 
-    /// Stores a text, and returns its hash.
+    fn append(&mut self, lines: &str) -> Result<()> {
+        self.journal.as_mut().context("the run is open only for reading")?.append(lines)
+    }
+
+    /// What `work` records is kept only if all of it succeeds.
+    fn all_or_nothing(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let before = self.state.clone();
+        self.staged = Some(Vec::new());
+        let worked = work(self);
+        let lines = self.staged.take().unwrap_or_default().join("\n");
+        worked.and_then(|()| self.append(&lines)).inspect_err(|_| self.state = before)
+    }
+
+    /// These settings as the journal may hold them.
+    pub(crate) fn storable(&self, settings: &Settings) -> Settings {
+        storable(settings, &self.secrets)
+    }
+
+    /// Stores a text that is no source, less any key, and returns its hash.
     pub(crate) fn store(&self, text: &str) -> Result<String> {
         self.blobs.put_from(self.secrets.redact_keys(text).as_bytes())
     }
 
     /// The next candidate, with only its source filled in.
     pub(crate) fn proposal(&self, source: &str) -> Result<Proposal> {
-        let (candidate, source) = (self.state.candidates.len(), self.store(source)?);
-        let (iteration, attempt, proposer, parent, call, made, change, idea, expectation) =
-            Default::default();
-        let origin = Origin::Model;
-        Ok(Proposal {
-            candidate,
-            iteration,
-            attempt,
-            parent,
-            call,
-            origin,
-            source,
-            change,
-            idea,
-            expectation,
-            proposer,
-            made,
-            untuned: false,
-        })
+        refuse_key(source, "the kernel", &self.secrets)?;
+        Ok(Proposal::of(self.state.candidates.len(), self.blobs.put_from(source.as_bytes())?))
     }
 
     /// As it was evaluated, with the tuner's picks.
@@ -201,9 +219,60 @@ impl Run {
     }
 }
 
+impl Proposal {
+    /// A model's, with only its number and its source's hash filled in.
+    pub(crate) fn of(candidate: usize, source: String) -> Self {
+        let (iteration, attempt, proposer, parent, call, made, change, idea, expectation) =
+            Default::default();
+        let (origin, untuned) = (Origin::Model, false);
+        Self {
+            candidate,
+            iteration,
+            attempt,
+            parent,
+            call,
+            origin,
+            source,
+            change,
+            idea,
+            expectation,
+            proposer,
+            made,
+            untuned,
+        }
+    }
+}
+
+/// Taking the key out would change the source, and leaving it in would hand it to a model.
+fn refuse_key(source: &str, what: &str, secrets: &Secrets) -> Result<()> {
+    secrets.key_in(source).map_or(Ok(()), |variable| {
+        Err(BadWorkload(format!(
+            "{what} holds the value of {variable}, which looks like a key, and would be stored and sent to the model\n\
+             help: take it out of the source, or if it is no key, unset {variable} for kopt"
+        ))
+        .into())
+    })
+}
+
+fn storable(settings: &Settings, secrets: &Secrets) -> Settings {
+    let command = |line: &String| address::public_in(&secrets.redact(line));
+    Settings {
+        base_url: settings.base_url.as_ref().map(|url| secrets.redact_keys(&address::public(url))),
+        model_command: settings.model_command.as_ref().map(command),
+        worker_command: settings.worker_command.iter().map(command).collect(),
+        hint: settings.hint.as_ref().map(|hint| secrets.redact_keys(hint)),
+        ..settings.clone()
+    }
+}
+
 /// An event's line in the journal, and the event as a resume would read it.
 fn line_of(event: &Event, running: f64, secrets: &Secrets) -> Result<(String, Entry)> {
-    let mut json = clean_json(event, &|text| secrets.redact(text))?;
+    let mut json = match event {
+        Event::Settings(settings) => serde_json::to_value(Event::Settings(storable(settings, secrets)))?,
+        // These hold sources, which are stored as they are.
+        Event::Started { .. } | Event::Frozen(_) => serde_json::to_value(event)?,
+        _ => clean_json(event, &|text| secrets.redact_keys(text))?,
+    };
     let fields = json.as_object_mut().and_then(|line| line.values_mut().next()?.as_object_mut());
     // Settings refuse a field that they do not know.
     if let Some(fields) = fields.filter(|_| !matches!(event, Event::Settings(_))) {
@@ -212,11 +281,6 @@ fn line_of(event: &Event, running: f64, secrets: &Secrets) -> Result<(String, En
         fields.insert(event::STAMP.into(), serde_json::to_value(stamp)?);
     }
     let line = json.to_string();
-    let event = serde_json::from_str(&line).map_err(|error| {
-        anyhow!(
-            "the journal cannot hold this event once keys are taken out of it: {error}\n\
-             help: unset any variable named like a key whose value is an ordinary word"
-        )
-    })?;
+    let event = serde_json::from_str(&line).context("the journal cannot hold this event")?;
     Ok((line, event))
 }

@@ -1,18 +1,22 @@
 //! What earlier runs learnt, in one file of JSON lines that concurrent runs append to.
+//!
+//! Rewards are bare numbers, and count in every run. A lesson quotes a description and an idea, so it is shown
+//! only within the project that it came from.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use kopt_harness::blob;
 use serde::{Deserialize, Serialize};
 
 use crate::advice::{Bottleneck, Move};
 use crate::input::Env;
 use crate::report::plain::one_line;
-use crate::run::{Candidate, State};
+use crate::run::{Candidate, Run, State};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// Only the newest this many bytes are read.
 const RECENT_BYTES: u64 = 4 << 20;
 const LESSONS: usize = 3;
@@ -29,18 +33,39 @@ pub(super) struct Entry {
     pub reward: f64,
     /// Only a gain leaves one.
     lesson: Option<String>,
+    /// Format 1 has none.
+    #[serde(default)]
+    project: Option<String>,
 }
 
-pub(crate) struct Experience(PathBuf);
+pub(crate) struct Experience {
+    file: PathBuf,
+    project: String,
+    /// Whether the user has asked for other projects' lessons too.
+    shared: bool,
+}
 
-impl Entry {
+/// The repository that the run lies in. Outside one, a project is one description in one folder of results.
+fn project_of(run: &Run) -> String {
+    let (dir, home) = (run.dir.canonicalize().unwrap_or(run.dir.clone()), dirs::home_dir());
+    let home = home.and_then(|home| home.canonicalize().ok());
+    let is_repository = |folder: &&Path| folder.join(".git").exists() && Some(*folder) != home.as_deref();
+    let name = match dir.ancestors().find(is_repository) {
+        Some(repository) => repository.display().to_string(),
+        None => format!("{}\n{}", dir.parent().unwrap_or(&dir).display(), run.state().brief.description),
+    };
+    blob::hash(name.as_bytes())
+}
+
+impl Experience {
     /// An emulated cost is no evidence about a card.
-    pub(super) fn of(state: &State, candidate: &Candidate) -> Option<Self> {
+    pub(super) fn entry(&self, state: &State, candidate: &Candidate) -> Option<Entry> {
         let (proposal, device) = (&candidate.proposal, &state.machine()?.device);
         let (gain, workload) =
             (candidate.gain.filter(|_| !device.emulated)?, state.brief.description.lines().next()?);
-        Some(Self {
+        Some(Entry {
             format: FORMAT,
+            project: Some(self.project.clone()),
             source: proposal.source.clone(),
             architecture: device.architecture.clone(),
             bottleneck: state.turn_of(candidate)?.bottleneck?,
@@ -56,19 +81,17 @@ impl Entry {
             }),
         })
     }
-}
 
-impl Experience {
-    pub(crate) fn of_user(env: &Env) -> Option<Self> {
+    pub(crate) fn of(run: &Run, env: &Env, shared: bool) -> Option<Self> {
         let folder =
             env.get("KOPT_DATA_DIR").map(PathBuf::from).or(dirs::data_dir().map(|data| data.join("kopt")));
-        folder.map(|folder| Self(folder.join("experience.jsonl")))
+        folder.map(|folder| Self { file: folder.join("experience.jsonl"), project: project_of(run), shared })
     }
 
     /// Oldest first, less this run's own. A line that is torn, or of a later format, is passed over.
     pub(super) fn recall(&self, state: &State, bottleneck: Bottleneck) -> Vec<Entry> {
         let mut bytes = Vec::new();
-        let _ = File::open(&self.0).and_then(|mut file| {
+        let _ = File::open(&self.file).and_then(|mut file| {
             file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(RECENT_BYTES)))?;
             file.read_to_end(&mut bytes)
         });
@@ -83,20 +106,24 @@ impl Experience {
                 && (0.0..=1.0).contains(&entry.reward)
                 && !own.contains(&entry.source)
         };
-        entries.filter(applies).collect()
+        let screened = |mut entry: Entry| {
+            entry.lesson.take_if(|_| !self.shared && entry.project.as_ref() != Some(&self.project));
+            entry
+        };
+        entries.filter(applies).map(screened).collect()
     }
 
     pub(super) fn add(&self, entry: &Entry) -> Result<()> {
         let append = || -> std::io::Result<()> {
-            std::fs::create_dir_all(self.0.parent().unwrap_or(&self.0))?;
-            let mut file = File::options().create(true).read(true).append(true).open(&self.0)?;
+            std::fs::create_dir_all(self.file.parent().unwrap_or(&self.file))?;
+            let mut file = File::options().create(true).read(true).append(true).open(&self.file)?;
             // Where there are no locks, one write to the end of a file is nearly as good.
             let (_, mut last) = (file.lock(), [b'\n']);
             let _ = file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last));
             let mend = if last == [b'\n'] { "" } else { "\n" };
             file.write_all(format!("{mend}{}\n", serde_json::to_string(entry)?).as_bytes())
         };
-        append().with_context(|| format!("cannot add to {}; --no-memory turns it off", self.0.display()))
+        append().with_context(|| format!("cannot add to {}; --no-memory turns it off", self.file.display()))
     }
 }
 
@@ -123,8 +150,16 @@ mod tests {
         State::fold(journal.lines().map(|line| serde_json::from_str(line).unwrap()).collect()).unwrap()
     }
 
+    fn store(file: PathBuf) -> Experience {
+        Experience { file, project: "own".into(), shared: false }
+    }
+
     fn entries(state: &State) -> Vec<Entry> {
-        state.candidates.iter().filter_map(|candidate| Entry::of(state, candidate)).collect()
+        state
+            .candidates
+            .iter()
+            .filter_map(|candidate| store(PathBuf::new()).entry(state, candidate))
+            .collect()
     }
 
     #[test]
@@ -142,8 +177,8 @@ mod tests {
     #[test]
     fn concurrent_runs_lose_nothing_even_after_a_torn_line() {
         let (folder, state) = (tempfile::tempdir().unwrap(), state(false));
-        let (store, own) = (Experience(folder.path().join("experience.jsonl")), entries(&state).remove(0));
-        std::fs::write(&store.0, "{\"format\":1,\"sou").unwrap();
+        let (store, own) = (store(folder.path().join("experience.jsonl")), entries(&state).remove(0));
+        std::fs::write(&store.file, "{\"format\":1,\"sou").unwrap();
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {
@@ -155,5 +190,8 @@ mod tests {
         let recalled = store.recall(&state, Bottleneck::Memory);
         assert_eq!((recalled.len(), lessons(&recalled, None).len()), (200, 1));
         assert_eq!(store.recall(&state, Bottleneck::Latency), []);
+
+        let elsewhere = Experience { project: "other".into(), ..store }.recall(&state, Bottleneck::Memory);
+        assert_eq!((elsewhere.len(), lessons(&elsewhere, None).len()), (200, 0));
     }
 }

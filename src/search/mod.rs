@@ -27,11 +27,11 @@ pub(crate) use limits::exhausted;
 
 use crate::model::Provider;
 use crate::prompts::reply::headline;
+use crate::report::{as_edit, new_edit};
 use crate::run::{Event, Lab, Proposal, Run, State, Termination, Topic};
 use crate::settings::ProviderKind;
 use crate::workload::draft;
 use calls::Flights;
-use experience::Entry;
 use step::Action;
 
 /// Why a search returned.
@@ -100,6 +100,9 @@ impl Search<'_> {
                 flights.land(std::mem::take(&mut idle), &|news| self.lab.say(news))
             {
                 self.receive(call, answer)?;
+            }
+            if let Some(edit) = new_edit(self.run)? {
+                self.record(&Event::Proposed(as_edit(self.run.state(), self.run.proposal(&edit)?)))?;
             }
             let state = self.run.state();
             if self.draft_only && state.frozen.is_some() {
@@ -187,7 +190,7 @@ impl Search<'_> {
         self.record(&event)?;
         let (state, store) = (self.run.state(), self.experience.as_ref().filter(|_| is_new));
         if let Some(Err(error)) =
-            store.and_then(|store| Some(store.add(&Entry::of(state, &state.candidates[number])?)))
+            store.and_then(|store| Some(store.add(&store.entry(state, &state.candidates[number])?)))
         {
             self.lab.say(News::Notice(format!("{error:#}")));
         }

@@ -65,20 +65,8 @@ pub(super) fn is_original_run(folder: &Path) -> bool {
 }
 
 impl Config {
-    /// A workload may be someone else's, so it cannot name a program to run, an address to send keys to, or
-    /// headers elsewhere to send to a model.
-    pub(super) fn distrusted(mut self) -> Self {
-        let Settings { worker_command, model_command, base_url, python, .. } = &mut self.settings;
-        for (name, value) in [
-            ("worker-command", std::mem::take(worker_command).pop()),
-            ("model-command", model_command.take()),
-            ("base-url", base_url.take()),
-            ("python", python.take()),
-        ] {
-            self.notices.extend(value.map(|_| {
-                format!("a workload cannot set --{name}, so that is ignored; give the flag, or use --config")
-            }));
-        }
+    /// A workload may be someone else's, so it cannot name headers elsewhere to send to a model.
+    pub(super) fn with_own_headers(mut self) -> Self {
         let home = folder_of(&self.file).join(".").canonicalize().unwrap_or_default();
         for outside in self
             .include_dirs

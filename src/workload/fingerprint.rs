@@ -25,7 +25,7 @@ pub(crate) fn fingerprint(sources: &Sources) -> String {
         .map(|path| if path.is_file() { path.into() } else { path.join("config.json") });
     let config = file.and_then(|file| Config::read(&file).ok());
     let builtin = sources.workload.as_ref().filter(|_| config.is_none()).map(|name| name.to_string_lossy());
-    let config = config.unwrap_or_default().distrusted();
+    let config = config.unwrap_or_default().with_own_headers();
 
     let include_dirs = [sources.include_dir.clone(), config.include_dirs].concat();
     let code = |file: &Path| {

@@ -27,6 +27,10 @@ pub(crate) struct Loaded {
     pub brief: Brief,
     /// The config's, or the defaults.
     pub settings: Settings,
+    /// The config's folder.
+    pub home: PathBuf,
+    /// Whether the settings came with a workload, and not from a file that the user named as theirs.
+    pub is_foreign: bool,
     pub notices: Vec<String>,
     /// The tensors' files. They last as long as this value.
     pub blobs: Blobs,
@@ -46,10 +50,14 @@ pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
     let folder = Scratch::private()?;
     let (blobs, mut brief) = (Blobs::create(folder.path())?, Brief::default());
     let config = match (&sources.workload, &sources.config) {
-        (Some(workload), _) => Config::read(&find_config(workload, folder.path(), &mut brief)?)?.distrusted(),
+        (Some(workload), _) => {
+            Config::read(&find_config(workload, folder.path(), &mut brief)?)?.with_own_headers()
+        }
         (None, Some(file)) => Config::read(file)?,
         (None, None) => Config::default(),
     };
+    let home = config.file.parent().unwrap_or(folder.path()).to_owned();
+    let is_foreign = sources.workload.is_some();
 
     let project = Project::new(
         [sources.include_dir.clone(), config.include_dirs].concat(),
@@ -83,7 +91,7 @@ pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
     let script = reference_text.take_if(is_python);
     if let Some((file, source)) = reference.as_ref().zip(script.as_ref()) {
         ensure!(
-            python.is_some() || sources.workload.is_none() || sources.reference.is_some(),
+            python.is_some() || !is_foreign || sources.reference.is_some(),
             "{} is Python, and would run with your rights\nhelp: if you trust it, name an interpreter, as in --python python3",
             file.display()
         );
@@ -93,8 +101,10 @@ pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
             file.display()
         );
         if brief.cases.is_none() {
-            let python =
-                python.map(Into::into).or(config.settings.python.clone()).unwrap_or_else(default_python);
+            let python = python
+                .map(Into::into)
+                .or(config.settings.python.clone().filter(|_| !is_foreign))
+                .unwrap_or_else(default_python);
             let (derived, cases) = script::derive(file, source, &python, folder.path(), &blobs)?;
             notices.extend(derived.notices);
             (brief.cases, derived_description) = (Some(cases), Some(derived.description));
@@ -221,7 +231,16 @@ pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
     if sources.signature.is_some() || sources.reference.is_some() || brief.one_file {
         brief.library.clear();
     }
-    Ok(Loaded { brief, settings: config.settings, notices, blobs, project, _folder: folder })
+    Ok(Loaded {
+        brief,
+        settings: config.settings,
+        home,
+        is_foreign,
+        notices,
+        blobs,
+        project,
+        _folder: folder,
+    })
 }
 
 /// Puts the text of the set-up and canonical kernels in place of their files' names.

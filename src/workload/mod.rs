@@ -65,6 +65,10 @@ impl Brief {
             .transpose()
     }
 
+    pub(crate) fn has_script(&self) -> bool {
+        self.reference.as_deref().is_some_and(is_script)
+    }
+
     /// The problem and its reference, for work that has no model to draft them.
     pub(crate) fn complete(&self) -> Result<(Problem, &str)> {
         let missing = |part: &str, flag: &str| {

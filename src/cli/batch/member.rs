@@ -9,8 +9,9 @@ use super::Batch;
 use super::schedule::Post;
 use crate::batch::{Prospect, claim, made_from};
 use crate::cli::{Context, Exit, Failure, optimize, resume, session};
+use crate::owned::refuse_links;
 use crate::places::Place;
-use crate::report::{Files, Status, headline, warnings};
+use crate::report::{Files, Status, headline, require_no_edit, warnings};
 use crate::run::{Run, State, Termination};
 use crate::search::finished;
 
@@ -94,7 +95,8 @@ impl Batch<'_> {
         self.describe(
             number,
             &state,
-            finished(&state, limit).filter(|_| (!asks_more || limit.is_some()) && !falls_short),
+            finished(&state, limit)
+                .filter(|_| (!asks_more || limit.is_some()) && !falls_short && require_no_edit(&run).is_ok()),
         )
     }
 
@@ -150,7 +152,7 @@ impl Batch<'_> {
             .unwrap_or_else(|failure| match failure.exit {
                 Exit::Interrupted => self.look(number),
                 _ => {
-                    let error = Some(context.console.clean(&format!("{:#}", failure.error)));
+                    let error = Some(context.console.clean_message(&format!("{:#}", failure.error)));
                     Member { status: Standing::Failed, error, prospect: None, ..self.look(number) }
                 }
             });
@@ -172,6 +174,9 @@ impl Batch<'_> {
         search.max_iterations = iterations.or(search.max_iterations.filter(|_| self.budget.is_none()));
         (bench.device, bench.worker_command) =
             (place.device.map(Into::into), place.command.iter().cloned().collect());
+        for name in ["workload.sha256", "run-001"] {
+            refuse_links(&self.home, &format!("{}/{name}", item.name))?;
+        }
         let _claim = claim(item, &self.home.join(&item.name), &dir)?;
         let (mut run, mut lab) = if Run::exists(&dir) {
             resume::open(&resume::Args { run: dir, json: false, search, bench }, context)?
@@ -187,8 +192,14 @@ impl Batch<'_> {
             self.purse.note(number, state.spending());
             self.purse.limit()
         };
-        let (status, _) = session::advance(&mut run, &mut lab, false, &shared_limit, context)?;
+        let (status, _) = session::advance(&mut run, &mut lab, &self.args.search, &shared_limit, context)?;
         let (summary, written) = Files::finish(&run, &status);
+        let told = warnings(run.state());
+        summary
+            .warnings
+            .iter()
+            .filter(|each| !told.contains(each))
+            .for_each(|each| context.console.warn(each));
         written?;
         let termination = if let Status::Complete(why) = status { Some(why) } else { None };
         let member = self.describe(number, run.state(), termination);

@@ -55,7 +55,7 @@ impl Batch<'_> {
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) => text.split_whitespace().collect::<Vec<_>>().join(" "),
+        Value::String(text) => one_line(text, usize::MAX),
         other => other.to_string(),
     }
 }
@@ -77,6 +77,16 @@ fn row(member: &Member) -> Vec<String> {
     ]
 }
 
+/// Puts `'` where a spreadsheet would see a formula begin, whether it splits cells at commas or at semicolons.
+fn as_text(cell: &str) -> String {
+    let part = |part: &str| {
+        let is_formula =
+            part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        format!("{}{part}", if is_formula { "'" } else { "" })
+    };
+    cell.split_inclusive(';').map(part).collect()
+}
+
 /// With the JSON's fields, less its lists.
 fn csv(members: &[Member]) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
@@ -86,7 +96,9 @@ fn csv(members: &[Member]) -> Result<String> {
         if number == 0 {
             writer.write_record(fields().map(|(name, _)| name))?;
         }
-        writer.write_record(fields().map(|(_, value)| cell(value)))?;
+        writer.write_record(
+            fields().map(|(_, value)| if value.is_string() { as_text(&cell(value)) } else { cell(value) }),
+        )?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }

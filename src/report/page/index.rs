@@ -8,9 +8,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 use super::{NAME, cost, html, status, title};
+use crate::owned::Owned;
 use crate::report::score::Scored;
 use crate::report::words;
-use crate::run::{Run, write_atomically};
+use crate::run::Run;
 
 /// Near the top of each page that kopt writes.
 const MARK: &str = r#"<meta name="generator" content="kopt">"#;
@@ -63,8 +64,8 @@ impl Index {
         Ok(())
     }
 
-    /// `index.html` is a common name, and someone else's must not be lost.
-    pub(crate) fn check_replaceable(path: &Path) -> Result<()> {
+    /// `index.html` is a common name, and someone else's stays where it is.
+    fn check_replaceable(path: &Path) -> Result<()> {
         let mut start = Vec::new();
         let found = std::fs::File::open(path).and_then(|file| file.take(1024).read_to_end(&mut start));
         let is_ours = found.is_ok() && String::from_utf8_lossy(&start).contains(MARK);
@@ -72,8 +73,9 @@ impl Index {
         Ok(())
     }
 
-    /// `fast_p` pairs each speedup with the share of runs that passed it.
-    pub(crate) fn write(&self, path: &Path, fast_p: &[(f64, f64)]) -> Result<()> {
+    /// `fast_p` pairs each speedup with the share of runs that passed it. Returns notices of what was moved away.
+    pub(crate) fn write(&self, path: &Path, fast_p: &[(f64, f64)]) -> Result<Vec<String>> {
+        Self::check_replaceable(path)?;
         let folder = real(path.parent().unwrap_or(path))?;
         let row = |(dir, row): &(PathBuf, Value)| {
             let (mut row, steps) = (row.clone(), relative(&folder, dir));
@@ -92,7 +94,9 @@ impl Index {
             "runs": Vec::from_iter(self.runs.iter().map(row)),
             "fast_p": Vec::from_iter(fast_p.iter().map(score)),
         });
-        write_atomically(path, html::render("index.html", &values)?.as_bytes())
+        let (mut out, name) = (Owned::open(&folder)?, path.file_name().context("it names no file")?);
+        out.write(&name.to_string_lossy(), html::render("index.html", &values)?.as_bytes())?;
+        Ok(out.notices().into())
     }
 }
 

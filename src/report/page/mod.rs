@@ -28,12 +28,13 @@ pub(crate) use index::Index;
 
 use super::plain::one_line;
 use super::{Status, picture, summary};
-use crate::run::{Run, State, write_atomically};
+use crate::owned::Owned;
+use crate::run::{Run, State};
 
 pub(crate) const NAME: &str = "report.html";
 
 /// With no status, the page has the one that the run last wrote down.
-pub(crate) fn write(run: &Run, status: Option<&Status>) -> Result<()> {
+pub(crate) fn write(run: &Run, out: &mut Owned, status: Option<&Status>) -> Result<()> {
     let state = run.state();
     let values = json!({
         "name": name(&run.dir),
@@ -55,7 +56,7 @@ pub(crate) fn write(run: &Run, status: Option<&Status>) -> Result<()> {
         "cost": cost::of(state),
         "kernel": kernel::of(run)?,
     });
-    write_atomically(&run.dir.join(NAME), html::render("report.html", &values)?.as_bytes())
+    out.write(NAME, html::render("report.html", &values)?.as_bytes())
 }
 
 fn name(dir: &Path) -> String {

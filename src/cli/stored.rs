@@ -1,0 +1,176 @@
+//! Commands, addresses and folders that a run or a workload names. They are data until the user gives them.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use kopt_harness::torch::is_script;
+
+use super::flags::{BenchFlags, SearchFlags};
+use super::{Context, provider};
+use crate::input::{REDACTED, address};
+use crate::owned::refuse_links;
+use crate::run::{Run, State};
+use crate::settings::{ProviderKind, Settings};
+use crate::trust::Trust;
+
+const STARTED: &str = "started";
+const SCRIPT: &str = "script";
+
+/// Something that settings would have kopt run or contact.
+struct Use {
+    flag: &'static str,
+    /// An address is trusted with one provider's key.
+    kind: String,
+    value: String,
+    is_given: bool,
+}
+
+/// What these settings use. `is_given` is for what the flags hold.
+fn uses(settings: &Settings, has_script: bool, search: &SearchFlags, bench: &BenchFlags) -> Vec<Use> {
+    let one = |flag: &'static str, value: &String, is_given| Use {
+        flag,
+        kind: flag.into(),
+        value: value.clone(),
+        is_given,
+    };
+    let command = settings.model_command.iter().filter(|_| settings.provider == Some(ProviderKind::Command));
+    let address = provider::own_address(settings).map(|url| Use {
+        kind: format!("{:?}", settings.provider),
+        ..one("--base-url", url, search.base_url.is_some())
+    });
+    let python = settings.python.iter().filter(|_| has_script);
+    let workers = settings.worker_command.iter();
+    (command.map(|line| one("--model-command", line, search.model_command.is_some())))
+        .chain(address)
+        .chain(workers.map(|line| one("--worker-command", line, !bench.worker_command.is_empty())))
+        .chain(python.map(|program| one("--python", program, bench.python.is_some())))
+        .collect()
+}
+
+fn shown(flag: &str, value: &str) -> String {
+    format!("\n  {flag} {}", shlex::try_quote(&address::public_in(value)).unwrap_or_default())
+}
+
+fn script(state: &State) -> Option<&String> {
+    let reference = state.frozen.as_ref().map(|frozen| &frozen.reference).or(state.brief.reference.as_ref());
+    reference.filter(|reference| is_script(reference))
+}
+
+/// Stops if a workload folder's settings would be acted on, and takes out those that would not be.
+pub(super) fn check_workload(
+    settings: &mut Settings,
+    has_script: bool,
+    search: &SearchFlags,
+    bench: &BenchFlags,
+) -> Result<()> {
+    let all = uses(settings, has_script, search, bench).into_iter();
+    let unasked: String =
+        all.filter(|each| !each.is_given).map(|each| shown(each.flag, &each.value)).collect();
+    refuse_workload(&unasked)?;
+    settings.base_url.take_if(|_| search.base_url.is_none());
+    settings.model_command.take_if(|_| search.model_command.is_none());
+    settings.python.take_if(|_| bench.python.is_none());
+    Ok(())
+}
+
+/// `home` is the workload's folder. The original tool's runs each name the folder that they lie in.
+pub(super) fn check_results_dir(settings: &Settings, home: &Path) -> Result<()> {
+    let holds_workload = settings
+        .results_dir
+        .canonicalize()
+        .is_ok_and(|results| home.join("..").canonicalize().is_ok_and(|parent| parent == results));
+    let is_default = settings.results_dir == Settings::default().results_dir
+        || (holds_workload && home.join("requests").is_dir());
+    let folder = settings.results_dir.display().to_string();
+    refuse_workload(&if is_default { String::new() } else { shown("--results-dir", &folder) })
+}
+
+fn refuse_workload(unasked: &str) -> Result<()> {
+    if unasked.is_empty() {
+        return Ok(());
+    }
+    bail!(
+        "the workload's config asks for this, and a workload may be someone else's:{unasked}\n\
+         help: give each flag yourself, with that value or another, or name the config with --config if you trust it"
+    )
+}
+
+/// Notes all that a new run uses as the user's own.
+pub(super) fn record_start(run: &Run, context: &Context) {
+    let (state, trust) = (run.state(), Trust::of(run, &context.env));
+    let all = uses(&state.settings, script(state).is_some(), &SearchFlags::default(), &BenchFlags::default());
+    let mut entries = vec![(STARTED, "")];
+    entries.extend(script(state).map(|script| (SCRIPT, script.as_str())));
+    entries.extend(
+        all.iter().filter(|each| !is_from_file(each, context)).map(|each| (&*each.kind, &*each.value)),
+    );
+    record(&trust, entries, context);
+}
+
+/// An address in a `.env` holds only where that file is.
+fn is_from_file(each: &Use, context: &Context) -> bool {
+    let is_its = |name: &&str| context.env.get(name).is_some_and(|url| address::public(&url) == each.value);
+    provider::URL_VARIABLES.iter().any(|name| is_its(name) && context.env.is_from_file(name))
+}
+
+fn record(trust: &Trust, entries: Vec<(&str, &str)>, context: &Context) {
+    // A run that uses nothing can be resumed without a record.
+    let matters = entries.iter().any(|(kind, _)| *kind != STARTED);
+    if let Err(error) = entries.into_iter().try_for_each(|(kind, value)| trust.add(kind, value))
+        && matters
+    {
+        context
+            .console
+            .note(&format!("to resume this run, give its commands and addresses again: {error:#}"));
+    }
+}
+
+/// Stops unless the user gave all that `settings` use, now or for this run before. Returns whether they started it.
+pub(super) fn check_run(
+    run: &Run,
+    settings: &Settings,
+    search: &SearchFlags,
+    bench: &BenchFlags,
+    context: &Context,
+) -> Result<bool> {
+    let (trust, script, dir) = (Trust::of(run, &context.env), script(run.state()), run.dir.display());
+    let mut all = uses(&run.storable(settings), script.is_some(), search, bench);
+    let (mut unasked, mut entries) = (String::new(), Vec::new());
+    all.retain(|each| {
+        each.flag != "--base-url" || each.is_given || !provider::is_from_env(settings, &context.env)
+    });
+    for Use { flag, kind, value, is_given } in &all {
+        match (is_given, trust.has(kind, value)) {
+            (true, _) => entries.push((kind.as_str(), value.as_str())),
+            (false, false) => unasked += &shown(flag, value),
+            (false, true) if value.contains(REDACTED) => bail!(
+                "{dir} does not store the parts of this that could hold a key:{}\nhelp: give the flag again, in full",
+                shown(flag, value)
+            ),
+            (false, true) => {}
+        }
+    }
+    match script {
+        Some(script) if bench.python.is_some() => entries.push((SCRIPT, script)),
+        Some(script) if !trust.has(SCRIPT, script) && !unasked.contains("--python") => {
+            unasked += &format!(
+                "{}   (its reference is Python, and runs with your rights)",
+                shown("--python", "python3")
+            )
+        }
+        _ => {}
+    }
+    if !unasked.is_empty() {
+        bail!(
+            "{dir} asks for this, and there is no record here that you gave it:{unasked}\n\
+             help: give each flag once, with that value if you trust it, or with another; \
+             --provider none needs no model, and --worker-command 'kopt worker' is this machine"
+        );
+    }
+    let is_own = trust.has(STARTED, "");
+    for name in ["journal.jsonl", "blobs", "calls", "pending"].iter().filter(|_| !is_own) {
+        refuse_links(&run.dir, name)?;
+    }
+    record(&trust, entries, context);
+    Ok(is_own)
+}
