@@ -7,6 +7,7 @@ mod base64_bytes;
 pub mod blob;
 pub mod cancel;
 pub mod check;
+pub mod child;
 pub mod compile;
 pub mod confine;
 pub mod device;

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cancel::Cancel;
+use crate::child::{Child, keyless};
 use crate::scratch::Scratch;
-use crate::worker::process::{self, Owned};
+use crate::worker::process;
 use crate::worker::wire::lines;
 
 static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/harness/torch/python");
@@ -42,7 +43,7 @@ enum Response {
 /// A running interpreter. It ends when this is dropped.
 pub struct Bridge {
     python: String,
-    process: Option<(Owned, JoinHandle<Vec<u8>>)>,
+    process: Option<(Child, JoinHandle<Vec<u8>>)>,
     stdin: ChildStdin,
     lines: Receiver<Vec<u8>>,
     _package: Scratch,
@@ -52,13 +53,12 @@ impl Bridge {
     pub fn start(python: &str) -> Result<Self> {
         let package = Scratch::private()?;
         PACKAGE.extract(package.path()).context("cannot unpack kopt's Python package; check TMPDIR")?;
-        let mut command = process::keyless(python);
+        let mut command = keyless(python);
         command.arg(package.path());
 
-        let mut child = Owned::spawn(command).map_err(|error| anyhow!("{error:#}\n{HELP}"))?;
-        let (stdin, stdout) =
-            child.0.stdin.take().zip(child.0.stdout.take()).context("Python has no pipes")?;
-        let stderr = process::collect(child.0.stderr.take(), 2048);
+        let mut child = process::spawn(command).map_err(|error| anyhow!("{error:#}\n{HELP}"))?;
+        let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("Python has no pipes")?;
+        let stderr = process::collect(child.stderr.take(), 2048);
         Ok(Self {
             python: python.into(),
             process: Some((child, stderr)),

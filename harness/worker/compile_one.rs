@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::orders::Trouble;
-use super::process;
 use super::toolchain::Toolchain;
 use super::wire::send;
 use crate::compile::{Image, Nvrtc, Unit, screen};
@@ -28,7 +27,6 @@ pub(super) struct Order {
 pub(super) fn serve() -> Result<()> {
     let order: Order = serde_json::from_reader(std::io::stdin().lock())?;
     limit_resources(order.limit);
-    process::take_group_along();
     send(&mut std::io::stdout(), &compile_here(&order).map_err(Trouble::from))
 }
 
@@ -50,7 +48,7 @@ fn compile_here(Order { toolchain, unit, scratch, .. }: &Order) -> Outcome<Image
     }
 }
 
-/// The host compiler's own children inherit these, so they end even if the supervisor is killed.
+/// The host compiler's own children inherit these.
 #[cfg(target_os = "linux")]
 fn limit_resources(time: Duration) {
     for (resource, limit) in

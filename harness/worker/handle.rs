@@ -9,13 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::orders::ToRunner;
-use super::process::{self, Owned};
+use super::process;
 use super::wire::{lines, send};
+use crate::child::Child;
 
 const POLL: Duration = Duration::from_millis(100);
 
 pub(super) struct Runner {
-    process: Owned,
+    process: Child,
     stdin: ChildStdin,
     pub(super) lines: Receiver<Vec<u8>>,
     stderr: JoinHandle<Vec<u8>>,
@@ -28,10 +29,10 @@ impl Runner {
         if gpu.is_none() {
             command.env_clear();
         }
-        let mut process = Owned::spawn(command)?;
+        let mut process = process::spawn(command)?;
         let (stdin, stdout) =
-            process.0.stdin.take().zip(process.0.stdout.take()).context("the runner has no pipes")?;
-        let stderr = process::collect(process.0.stderr.take(), 2048);
+            process.stdin.take().zip(process.stdout.take()).context("the runner has no pipes")?;
+        let stderr = process::collect(process.stderr.take(), 2048);
         let mut runner = Self { process, stdin, lines: lines(stdout, || {}), stderr, knows_task: false };
         runner.tell(&ToRunner::Start { gpu, blobs: blobs.into() });
         Ok(runner)

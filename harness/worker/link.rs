@@ -1,19 +1,20 @@
 //! The pipe to a supervisor, which may be a child of this process or at the far end of `ssh` or `srun`.
 
 use std::fmt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::process::{keyless, this_program};
+use super::process::this_program;
 use super::protocol::{Done, Envelope, Listener, Request, Response};
 use super::wire::{lines, send};
 use crate::cancel::Cancel;
+use crate::child::{Child, Kind, keyless};
 
 const POLL: Duration = Duration::from_millis(50);
-const EXIT_LIMIT: Duration = Duration::from_secs(5);
+const EXIT_LIMIT: Duration = Duration::from_secs(4);
 const OPENING: &str = "{\"kopt_protocol\"";
 
 /// The worker went away. That says nothing of the kernel that it was given.
@@ -49,8 +50,9 @@ pub(super) struct Link {
 impl Link {
     pub(super) fn open(command_line: Option<&str>, cancel: &Cancel, listener: Listener) -> Result<Self> {
         let mut command = command_line.map_or_else(local, elsewhere)?;
-
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        // A local worker survives a signal to kopt's process group, and then removes its files.
+        let kind = if command_line.is_some() { Kind::Prompting } else { Kind::Worker };
+        let spawned = Child::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()), kind);
         let mut child = spawned
             .with_context(|| format!("cannot start the worker `{}`", command.get_program().display()))?;
         let (mut stdin, stdout) =
@@ -105,8 +107,7 @@ impl Link {
                     format!("{} has been silent for {} s", self.name, silent.as_secs())
                 }
                 Err(RecvTimeoutError::Disconnected) => {
-                    let status =
-                        self.close().map_or_else(|error| error.to_string(), |status| status.to_string());
+                    let status = self.close().map_or("no status".into(), |status| status.to_string());
                     format!("{} stopped without answering ({status})", self.name)
                 }
             };
@@ -114,29 +115,10 @@ impl Link {
         }
     }
 
-    fn close(&mut self) -> std::io::Result<ExitStatus> {
+    fn close(&mut self) -> Option<ExitStatus> {
         self.requests = None;
-        if !self.ends_within(EXIT_LIMIT) {
-            #[cfg(unix)]
-            // SAFETY: a signal touches no memory, and the child is not yet reaped. This lets `srun` cancel its job.
-            unsafe {
-                libc::kill(self.child.id() as i32, libc::SIGTERM);
-            }
-            self.ends_within(EXIT_LIMIT / 2);
-        }
-        let _ = self.child.kill();
-        self.child.wait()
-    }
-
-    fn ends_within(&mut self, limit: Duration) -> bool {
-        let start = Instant::now();
-        while matches!(self.child.try_wait(), Ok(None)) {
-            if start.elapsed() > limit {
-                return false;
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        true
+        self.child.wait_for(EXIT_LIMIT);
+        self.child.end()
     }
 }
 
@@ -146,12 +128,9 @@ impl Drop for Link {
     }
 }
 
-/// In its own process group, so that it survives to clean up after a client whose group is killed.
 fn local() -> Result<Command> {
     let mut command = keyless(this_program()?);
     command.arg("worker");
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
     Ok(command)
 }
 

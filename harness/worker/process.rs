@@ -1,13 +1,14 @@
-//! Child processes that get no secrets, and outlive neither their deadline nor their parent.
+//! Runs the worker's tools, with no secrets and under a deadline.
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::process::{Command, ExitStatus, Stdio};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+
+use crate::child::{Child, Kind, is_secret};
 
 /// What the driver, the loader and the platform need. A prefix ends in `_`.
 const PASSED_ON: [&str; 13] = [
@@ -25,25 +26,7 @@ const PASSED_ON: [&str; 13] = [
     "TEMP",
     "TMP",
 ];
-const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
-const POLL: Duration = Duration::from_millis(2);
-
-/// The process groups of living children.
-static GROUPS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
-
-/// A command with all of this process's environment but its secrets.
-pub(crate) fn keyless(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new(program);
-    for (name, _) in std::env::vars_os().filter(|(name, _)| is_secret(&name.to_string_lossy())) {
-        command.env_remove(name);
-    }
-    command
-}
-
-fn is_secret(name: &str) -> bool {
-    SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word))
-}
 
 /// A program of the CUDA toolkit, such as `ncu`, which is often not on the `PATH`.
 pub fn cuda_tool(name: &str) -> Option<PathBuf> {
@@ -79,88 +62,11 @@ pub(super) fn kopt_as(role: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// A child with all three streams piped. Dropping it kills it and whatever it started.
-pub(crate) struct Owned(pub(crate) Child);
-
-impl Owned {
-    /// On Linux the child also dies with the calling thread, however that ends.
-    pub(crate) fn spawn(mut command: Command) -> Result<Self> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        #[cfg(target_os = "linux")]
-        // SAFETY: the closure makes two system calls and allocates nothing.
-        unsafe {
-            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-                Ok(())
-            });
-        }
-        // Held across the start, so that `kill_children` misses no child.
-        let mut groups = GROUPS.lock().unwrap_or_else(PoisonError::into_inner);
-        let child =
-            command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        groups.push(child.id());
-        Ok(Self(child))
-    }
-
-    /// `None` if it is still running at the deadline.
-    pub(crate) fn wait_for(&mut self, limit: Duration) -> Option<ExitStatus> {
-        let mut waited = Duration::ZERO;
-        loop {
-            let start = Instant::now();
-            match self.0.try_wait() {
-                Ok(None) if waited < limit => std::thread::sleep(POLL),
-                result => return result.ok().flatten(),
-            }
-            // A far longer sleep means that the whole job was suspended.
-            waited += start.elapsed().min(100 * POLL);
-        }
-    }
-}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        GROUPS.lock().unwrap_or_else(PoisonError::into_inner).retain(|group| *group != self.0.id());
-        kill_group(self.0.id());
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-#[cfg(unix)]
-fn kill_group(group: u32) {
-    // SAFETY: a signal touches no memory of ours.
-    unsafe { libc::killpg(group as i32, libc::SIGKILL) };
-}
-
-#[cfg(not(unix))]
-fn kill_group(group: u32) {
-    let _ = Command::new("taskkill").args(["/F", "/T", "/PID", &group.to_string()]).output();
-}
-
-/// For a process that is about to exit without unwinding. From here on its other threads block rather
-/// than start a child, or take a child's death for a verdict.
-pub(super) fn kill_children() {
-    let mut groups = GROUPS.lock().unwrap_or_else(PoisonError::into_inner);
-    groups.drain(..).for_each(kill_group);
-    std::mem::forget(groups);
-}
-
-/// For an [`Owned`] child that starts programs itself: they too die when its parent does.
-pub(super) fn take_group_along() {
-    #[cfg(target_os = "linux")]
-    {
-        extern "C" fn end_group(_: libc::c_int) {
-            kill_group(std::process::id());
-        }
-        // SAFETY: the handler makes two system calls, which are both safe in a signal handler.
-        unsafe {
-            libc::signal(libc::SIGHUP, end_group as extern "C" fn(libc::c_int) as libc::sighandler_t);
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGHUP);
-        }
-    }
+/// With all three streams piped.
+pub(crate) fn spawn(mut command: Command) -> Result<Child> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Child::spawn(&mut command, Kind::Tool)
+        .with_context(|| format!("cannot start {}", command.get_program().display()))
 }
 
 /// No fault of a process's own ends it this way.
@@ -185,20 +91,20 @@ pub(crate) fn collect(stream: Option<impl Read + Send + 'static>, limit: u64) ->
     })
 }
 
-pub(super) struct Ended {
+pub(crate) struct Ended {
     /// `None` if it ran out of time.
-    pub(super) status: Option<ExitStatus>,
-    pub(super) stdout: Vec<u8>,
-    pub(super) stderr: String,
+    pub(crate) status: Option<ExitStatus>,
+    pub(crate) stdout: Vec<u8>,
+    pub(crate) stderr: String,
 }
 
-pub(super) fn run(command: Command, input: Vec<u8>, limit: Duration) -> Result<Ended> {
-    let mut child = Owned::spawn(command)?;
-    let stdin = child.0.stdin.take();
+pub(crate) fn run(command: Command, input: Vec<u8>, limit: Duration) -> Result<Ended> {
+    let mut child = spawn(command)?;
+    let stdin = child.stdin.take();
     // A child that stops reading says why in its status.
     std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)));
     let (stdout, stderr) =
-        (collect(child.0.stdout.take(), MAX_OUTPUT_BYTES), collect(child.0.stderr.take(), 4096));
+        (collect(child.stdout.take(), MAX_OUTPUT_BYTES), collect(child.stderr.take(), 4096));
     let status = child.wait_for(limit);
     drop(child);
     let stderr = String::from_utf8_lossy(&stderr.join().unwrap_or_default()).trim().into();

@@ -7,12 +7,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::process::kill_children;
 use super::protocol::{Answer, Done, Envelope, HEARTBEAT, Job, News, Request, Response};
 use super::session::Session;
 use super::wire::{lines, send};
-use crate::blob;
 use crate::scratch::Scratch;
+use crate::{blob, child};
 
 /// Each try can lose a race with a file that is still being made.
 const REMOVAL_TRIES: usize = 10;
@@ -30,7 +29,7 @@ pub(super) fn serve() -> Result<()> {
     // A client that is gone may have left a kernel hanging, so the exit cannot wait for the current job.
     let path = folder.path().to_owned();
     let requests = lines(std::io::stdin(), move || {
-        kill_children();
+        child::end_all();
         let _ = (0..REMOVAL_TRIES).find(|_| std::fs::remove_dir_all(&path).is_ok());
         std::process::exit(0);
     });

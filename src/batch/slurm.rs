@@ -1,10 +1,12 @@
 //! Hands a batch to Slurm as a job array, with a task for each workload.
 
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use kopt_harness::child::{Child, Kind, keyless};
 use serde::{Deserialize, Serialize};
 
 /// The number of the last job, among its logs.
@@ -21,8 +23,25 @@ pub(crate) struct Task {
 pub(crate) fn job_under_way(logs: &Path) -> Option<String> {
     let job = std::fs::read_to_string(logs.join(JOB_FILE)).ok()?;
     let listed =
-        Command::new("squeue").args(["--noheader", "--name=kopt", &format!("--jobs={job}")]).output().ok()?;
+        run(keyless("squeue").args(["--noheader", "--name=kopt", &format!("--jobs={job}")]), "").ok()?;
     (!listed.stdout.is_empty()).then_some(job)
+}
+
+fn run(command: &mut Command, input: &str) -> io::Result<Output> {
+    fn read(pipe: Option<impl Read>) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let _ = pipe.map(|mut pipe| pipe.read_to_end(&mut bytes));
+        bytes
+    }
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = Child::spawn(command, Kind::Prompting)?;
+    // One that refuses its options stops reading, and says why on stderr.
+    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let errors = child.stderr.take();
+    let errors = std::thread::spawn(|| read(errors));
+    let stdout = read(child.stdout.take());
+    let status = child.wait_for(Duration::MAX).ok_or(io::ErrorKind::TimedOut)?;
+    Ok(Output { status, stdout, stderr: errors.join().unwrap_or_default() })
 }
 
 pub(crate) struct Array<'a> {
@@ -48,21 +67,14 @@ impl Array<'_> {
             shlex::try_join(self.command.iter().map(String::as_str))?
         );
         let limit = self.limit.map(|limit| format!("%{limit}")).unwrap_or_default();
+        // It passes its environment on to the tasks, which need the keys to call the model.
         let mut sbatch = Command::new("sbatch");
         sbatch.args(["--parsable", "--requeue", "--open-mode=append", "--job-name=kopt"]);
         sbatch.arg(format!("--array=0-{}{limit}", tasks.len() - 1));
         sbatch.arg(format!("--output={}/%A_%a.log", self.logs.display().to_string().replace('%', "%%")));
-        let spawned = sbatch
-            .args(&self.options)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn();
-        let mut child =
-            spawned.ok().context("cannot start `sbatch`\nhelp: run this on a login node of the cluster")?;
-        // One that refuses its options stops reading, and says why below.
-        let _ = child.stdin.take().map(|mut stdin| stdin.write_all(script.as_bytes()));
-        let output = child.wait_with_output()?;
+        let output = run(sbatch.args(&self.options), &script)
+            .ok()
+            .context("cannot start `sbatch`\nhelp: run this on a login node of the cluster")?;
         let [said, error] =
             [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
         ensure!(

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Child;
 
 use super::shell::Shell;
 use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply, block_on, too_long};
@@ -38,7 +37,7 @@ impl Command {
         let broken = |error| anyhow!("cannot run the model command: {error}\nhelp: check --model-command");
         let mut shell = Shell::spawn(&self.command_line).map_err(broken)?;
         let mut output = Output::default();
-        let exchange = exchange(&mut shell.child, prompt, &mut output, progress);
+        let exchange = exchange(&mut shell, prompt, &mut output, progress);
         let Ok(status) = tokio::time::timeout(self.timeout, exchange).await else {
             bail!(
                 "the model command did not finish within {} s{}\n\
@@ -89,7 +88,7 @@ impl Output {
 /// Serves all three pipes at once, so that none can fill up and block. The status is `None` if the
 /// reply passed its limit first.
 async fn exchange(
-    child: &mut Child,
+    child: &mut Shell,
     prompt: &str,
     output: &mut Output,
     progress: &dyn Fn(usize),
@@ -119,7 +118,7 @@ async fn exchange(
                 output.stderr_tail.drain(..output.stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES));
             }
             exit = child.wait(), if status.is_none() => {
-                status = Some(exit?);
+                status = Some(exit);
                 drained.set(tokio::time::sleep(DRAIN_TIME));
             }
             () = &mut drained, if status.is_some() => break,

@@ -1,90 +1,56 @@
-//! A shell command whose descendants end with it.
+//! A shell command with asynchronous pipes.
 
 use std::io;
-use std::process::Stdio;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
-use tokio::process::{Child, Command};
+use kopt_harness::child::{Child, Kind};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-/// Has piped stdio. Dropping it kills the command and the processes that it started.
+const POLL: Duration = Duration::from_millis(5);
+
+/// Dropping it ends the command and the processes that it started.
 pub(super) struct Shell {
-    pub child: Child,
-    /// Leads the process group, and kills it when kopt's end of a pipe closes. A parent-death
-    /// signal would reach the shell but not the programs that the shell runs.
-    #[cfg(unix)]
-    watchdog: std::process::Child,
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    child: Child,
 }
 
-fn spawn_piped(command: &mut Command) -> io::Result<Child> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()
-}
-
-#[cfg(unix)]
 impl Shell {
     pub(super) fn spawn(command_line: &str) -> io::Result<Self> {
-        use std::os::unix::process::CommandExt;
+        let mut command = shell(command_line);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = Child::spawn(&mut command, Kind::Command)?;
+        Ok(Self {
+            stdin: child.stdin.take().map(ChildStdin::from_std).transpose()?,
+            stdout: child.stdout.take().map(ChildStdout::from_std).transpose()?,
+            stderr: child.stderr.take().map(ChildStderr::from_std).transpose()?,
+            child,
+        })
+    }
 
-        let mut watchdog = std::process::Command::new("/bin/sh")
-            .args(["-c", "trap '' HUP INT TERM TTIN TTOU; read line; kill -s KILL 0"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        let group = watchdog.id().cast_signed();
-        match spawn_piped(Command::new("/bin/sh").args(["-c", command_line]).process_group(group)) {
-            Ok(child) => Ok(Self { child, watchdog }),
-            Err(error) => {
-                let _ = watchdog.wait();
-                Err(error)
+    pub(super) async fn wait(&mut self) -> ExitStatus {
+        loop {
+            match self.child.status() {
+                Some(status) => return status,
+                None => tokio::time::sleep(POLL).await,
             }
         }
     }
 }
 
 #[cfg(unix)]
-impl Drop for Shell {
-    fn drop(&mut self) {
-        // SAFETY: killpg takes no pointers. The watchdog is not yet reaped, so its id still names
-        // this group and no other.
-        unsafe { libc::killpg(self.watchdog.id().cast_signed(), libc::SIGKILL) };
-        let _ = self.watchdog.wait();
-    }
+fn shell(command_line: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", command_line]);
+    command
 }
 
 #[cfg(windows)]
-impl Shell {
-    pub(super) fn spawn(command_line: &str) -> io::Result<Self> {
-        // With /S, cmd strips the outer quotes and leaves the user's own alone.
-        let child = spawn_piped(Command::new("cmd").raw_arg(format!("/S /C \"{command_line}\"")))?;
-        Ok(Self { child })
-    }
-}
-
-#[cfg(windows)]
-impl Drop for Shell {
-    fn drop(&mut self) {
-        if let Some(id) = self.child.id() {
-            let _ =
-                std::process::Command::new("taskkill").args(["/T", "/F", "/PID", &id.to_string()]).output();
-        }
-    }
-}
-
-#[cfg(all(test, unix))]
-mod tests {
-    use std::time::Duration;
-
-    use tokio::io::AsyncReadExt;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn the_group_dies_when_the_pipe_closes_as_it_does_when_kopt_is_killed() {
-        let mut shell = Shell::spawn("sleep 60 & echo; sleep 60").unwrap();
-        let mut stdout = shell.child.stdout.take().unwrap();
-        stdout.read_u8().await.unwrap();
-        drop(shell.watchdog.stdin.take());
-        let end = tokio::time::timeout(Duration::from_secs(10), stdout.read(&mut [0])).await;
-        assert_eq!(end.unwrap().unwrap(), 0);
-    }
+fn shell(command_line: &str) -> Command {
+    let mut command = Command::new("cmd");
+    // With /S, cmd strips the outer quotes and leaves the user's own alone.
+    std::os::windows::process::CommandExt::raw_arg(&mut command, format!("/S /C \"{command_line}\""));
+    command
 }

@@ -21,7 +21,8 @@ def test_a_run_over_ssh_outlives_a_kill_in_mid_evaluation(kopt, ssh, daemons, vi
     remote.symlink_to(BINARY)
     run = kopt.start("--workload", "w", *SEARCH, "--worker-command", f"{ssh} {remote} worker")
     kopt.wait_for_probes()
-    output(f"pkill -KILL -f '^{remote} worker'" if victim == "worker" else f"pkill -KILL -P {run.pid} -x ssh")
+    link = f"pkill -KILL -P $(pgrep -d, -P {run.pid}) -x ssh"
+    output(f"pkill -KILL -f '^{remote} worker'" if victim == "worker" else link)
     assert verdicts(kopt.finish(run)) == ["correct", "correct"]
     assert "starting it again" in kopt.read("log") and kopt.read("calls") == "\n"
     sent = (daemons[0] / "remote.env").read_text()

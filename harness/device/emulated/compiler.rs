@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{self, Path};
 use std::process::{Command, Output};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 
@@ -11,6 +12,7 @@ use super::inspect::Object;
 use super::{HostCompiler, diagnose, headers, rewrite};
 use crate::compile::{Image, Kernel, Unit, describer_for};
 use crate::verdict::Outcome;
+use crate::worker::process;
 
 const COMMON: &str = "-std=c++17 -O2 -pipe -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
     -fno-strict-aliasing -fno-stack-protector";
@@ -40,12 +42,12 @@ impl HostCompiler {
         build.args(words(COMMON)).args(words("-Iprelude -c runtime/runtime.cpp -o runtime.o"));
         // The fibers' hand-made frames are unknown to a shadow stack.
         build.args(cfg!(target_arch = "x86_64").then_some("-fcf-protection=none"));
-        let output = self.run(&mut build)?;
+        let output = process::run(build, Vec::new(), Duration::MAX)?;
         ensure!(
-            output.status.success(),
+            output.status.is_some_and(|status| status.success()),
             "{} cannot build the emulator's runtime:\n{}\nhelp: set CXX to g++ 10 or newer",
             self.describe(),
-            String::from_utf8_lossy(&output.stderr)
+            output.stderr
         );
         Ok(())
     }

@@ -4,10 +4,15 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::child::keyless;
+use crate::worker::process;
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 const HELP: &str = "help: install g++ (`apt install g++`, `dnf install gcc-c++` or `xcode-select --install`), \
                     or set CXX to the path of g++ or clang++";
 
@@ -84,6 +89,9 @@ fn locate(name: &OsStr) -> Option<PathBuf> {
 }
 
 fn first_line(program: &Path, flag: &str) -> Option<String> {
-    let output = Command::new(program).arg(flag).output().ok().filter(|output| output.status.success())?;
+    let mut command = keyless(program);
+    command.arg(flag);
+    let output = process::run(command, Vec::new(), ANSWER_LIMIT).ok()?;
+    output.status.filter(|status| status.success())?;
     String::from_utf8_lossy(&output.stdout).lines().next().map(str::to_owned)
 }
