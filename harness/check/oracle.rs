@@ -64,6 +64,15 @@ impl Oracle {
         self.kit.settle(instance, &start, &outputs, &stage).map(|()| outputs)
     }
 
+    /// Where a kernel will differ from a PyTorch reference. One that no kernel can stand for is a fault.
+    pub(super) fn review(&self, recipe: &Recipe) -> Outcome<Vec<String>> {
+        let Reference::Torch(torch) = &self.reference else { return Ok(Vec::new()) };
+        let start = recipe.generate(&self.kit)?;
+        self.rig.watched(recipe.reference_stage(), |_| {
+            torch.review(&recipe.instance, &buffers(&start), self.precision)
+        })
+    }
+
     /// `listed_rms` is the largest scale that each tensor has in the listed cases, and is empty for those.
     pub(super) fn answer(&self, recipe: &Recipe, listed_rms: &[f64]) -> Outcome<Fixture> {
         let start = recipe.generate(&self.kit)?;

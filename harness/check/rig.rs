@@ -102,7 +102,7 @@ pub(crate) trait Host {
     }
 
     /// The times, if the order asks for any.
-    fn torch(&self, _: TorchOrder) -> Outcome<Vec<f64>> {
+    fn torch(&self, _: TorchOrder) -> Outcome<serde_json::Value> {
         Err(anyhow!(NO_TORCH).into())
     }
 

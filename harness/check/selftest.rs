@@ -52,6 +52,14 @@ impl Bench {
     pub(crate) fn self_test(&self) -> Outcome<Vec<Concern>> {
         let mut concerns = Vec::new();
         for case in &self.cases {
+            for text in self.oracle.review(&case.recipe)? {
+                let concern = Concern { severity: Severity::Note, blame: Blame::Reference, text };
+                if !concerns.contains(&concern) {
+                    concerns.push(concern);
+                }
+            }
+        }
+        for case in &self.cases {
             if self.try_fixture(&case.recipe)?.non_finite_share == 1.0 {
                 let text = format!(
                     "{}: every output of the reference is NaN or infinite\nhelp: check the fills, and that it writes an output before adding to it",

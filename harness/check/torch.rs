@@ -5,7 +5,9 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::rc::Rc;
 
 use anyhow::Context;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::fixture::{Fixture, buffers};
 use super::memory::{Allocation, chunks};
@@ -36,6 +38,10 @@ enum Command {
     Answer {
         precision: Option<Precision>,
     },
+    /// Watches a call for what no kernel will do, and answers with warnings.
+    Review {
+        precision: Precision,
+    },
     Time {
         precision: Precision,
         compiled: bool,
@@ -50,6 +56,7 @@ struct Passed {
     dtype: DType,
     shape: Vec<usize>,
     output: bool,
+    from_file: bool,
     place: Place,
 }
 
@@ -89,8 +96,19 @@ impl Torch {
             .zip(start)
             .map(|(output, input)| output.as_ref().map(|held| held.buffer).or(*input))
             .collect();
-        self.order(instance, &all, Command::Answer { precision })?;
+        self.order::<()>(instance, &all, Command::Answer { precision })?;
         Ok(outputs)
+    }
+
+    /// Fails if the code writes an input, keeps state or draws random numbers. Otherwise it says where a
+    /// kernel will differ from the code.
+    pub(super) fn review(
+        &self,
+        instance: &Instance,
+        start: &[Option<Buffer>],
+        precision: Precision,
+    ) -> Outcome<Vec<String>> {
+        self.order(instance, start, Command::Review { precision })
     }
 
     /// Each call's milliseconds.
@@ -110,23 +128,24 @@ impl Torch {
         self.rig.watched(stage, |_| self.order(&fixture.recipe.instance, &buffers(&fixture.start), command))
     }
 
-    fn order(&self, instance: &Instance, buffers: &[Option<Buffer>], command: Command) -> Outcome<Vec<f64>> {
-        match self.exchange(instance, buffers, command) {
+    fn order<T: DeserializeOwned>(
+        &self,
+        instance: &Instance,
+        buffers: &[Option<Buffer>],
+        command: Command,
+    ) -> Outcome<T> {
+        let answer = match self.exchange(instance, buffers, command) {
             Err(Fault::Kernel(rejection))
                 if rejection.reason.contains(NO_SHARING) && self.may_share.replace(false) =>
             {
                 self.exchange(instance, buffers, command)
             }
             result => result,
-        }
+        };
+        Ok(serde_json::from_value(answer?).context("cannot read PyTorch's answer")?)
     }
 
-    fn exchange(
-        &self,
-        instance: &Instance,
-        buffers: &[Option<Buffer>],
-        command: Command,
-    ) -> Outcome<Vec<f64>> {
+    fn exchange(&self, instance: &Instance, buffers: &[Option<Buffer>], command: Command) -> Outcome<Value> {
         let (device, mut file) = (&*self.rig.device, self.rig.host.exchange()?);
         let (mut tensors, mut to_fetch, mut end, mut bytes) = (Vec::new(), Vec::new(), 0, Vec::new());
         for (tensor, buffer) in
@@ -146,9 +165,16 @@ impl Torch {
                 }
             }
             let (name, shape) = (tensor.name.clone(), tensor.shape.clone());
-            tensors.push(Passed { name, dtype: tensor.dtype, shape, output: tensor.output, place });
+            tensors.push(Passed {
+                name,
+                dtype: tensor.dtype,
+                shape,
+                output: tensor.output,
+                from_file: tensor.is_file(),
+                place,
+            });
         }
-        let times = self.rig.host.torch(TorchOrder { source: self.source.clone(), tensors, command })?;
+        let answer = self.rig.host.torch(TorchOrder { source: self.source.clone(), tensors, command })?;
         for (offset, buffer, dtype) in to_fetch {
             file.seek(SeekFrom::Start(offset)).context(NO_ROOM)?;
             for (_, chunk) in chunks(buffer, dtype) {
@@ -157,6 +183,6 @@ impl Torch {
                 device.write(chunk, &bytes)?;
             }
         }
-        Ok(times)
+        Ok(answer)
     }
 }

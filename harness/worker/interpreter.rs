@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::orders::Trouble;
 use super::protocol::Options;
@@ -41,15 +41,15 @@ impl Interpreter {
         }
     }
 
-    pub(super) fn carry_out(&mut self, order: &TorchOrder) -> Result<Vec<f64>, Trouble> {
+    pub(super) fn carry_out(&mut self, order: &TorchOrder) -> Result<Value, Trouble> {
         match self.ask(order) {
-            Ok(Ok(times)) => Ok(times),
+            Ok(Ok(answer)) => Ok(answer),
             Ok(Err(reason)) => Err(Trouble::Kernel(Rejection::new(Verdict::Wrong, reason))),
             Err(error) => Err(Trouble::Harness(format!("{error:#}"))),
         }
     }
 
-    fn ask(&mut self, order: &TorchOrder) -> Result<Result<Vec<f64>, String>> {
+    fn ask(&mut self, order: &TorchOrder) -> Result<Result<Value, String>> {
         let mut request = serde_json::to_value(order)?;
         (request["file"], request["gpu"]) = (serde_json::to_value(&self.file)?, json!(self.gpu));
         let mut bridge = self.bridge.take().map_or_else(|| Bridge::start(&self.python), Ok)?;
@@ -57,9 +57,6 @@ impl Interpreter {
         // A failed assertion on the card leaves its context unusable.
         let poisoned = answer.as_ref().is_err_and(|reason| reason.contains("CUDA error"));
         self.bridge = (!poisoned).then_some(bridge);
-        Ok(match answer {
-            Ok(times) => Ok(serde_json::from_value(times)?),
-            Err(reason) => Err(reason),
-        })
+        Ok(answer)
     }
 }

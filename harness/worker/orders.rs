@@ -30,7 +30,7 @@ pub(super) enum ToRunner {
     Claimed,
     Compiled(Result<Vec<Image>, Trouble>),
     Sanitized(Result<Vec<CheckRecord>, Trouble>),
-    Torched(Result<Vec<f64>, Trouble>),
+    Torched(Result<serde_json::Value, Trouble>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -78,12 +78,12 @@ impl Host for Supervisor {
         Ok(records?)
     }
 
-    fn torch(&self, order: TorchOrder) -> Outcome<Vec<f64>> {
+    fn torch(&self, order: TorchOrder) -> Outcome<serde_json::Value> {
         self.tell(&FromRunner::Torch(Box::new(order)));
-        let ToRunner::Torched(times) = receive()? else {
+        let ToRunner::Torched(answer) = receive()? else {
             return Err(anyhow!("expected PyTorch's answer").into());
         };
-        Ok(times?)
+        Ok(answer?)
     }
 
     fn exchange(&self) -> Result<&File> {

@@ -30,6 +30,9 @@ pub(crate) struct Profile {
     pub total_ms: f64,
     /// The costliest first.
     pub parts: Vec<Part>,
+    /// Where what was profiled differs from the file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// An operation or a fusable chain, with all of its repeats.

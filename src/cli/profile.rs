@@ -46,6 +46,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
     let out = args.out.clone().unwrap_or_else(default);
     let (source, profile) = measure(args, &python, &out, context).map_err(bad_input)?;
     profile.write(&out, &source)?;
+    profile.warnings.iter().for_each(|warning| console.warn(warning));
     if profile.device == "CPU" {
         console.warn("these times are the CPU's, and a GPU may rank the parts differently");
     }

@@ -106,7 +106,6 @@ pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
                 .or(config.settings.python.clone().filter(|_| !is_foreign))
                 .unwrap_or_else(default_python);
             let (derived, cases) = script::derive(file, source, &python, folder.path(), &blobs)?;
-            notices.extend(derived.notices);
             (brief.cases, derived_description) = (Some(cases), Some(derived.description));
         }
     }

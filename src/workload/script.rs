@@ -20,7 +20,6 @@ const LIMIT: Duration = Duration::from_secs(600);
 pub(super) struct Derived {
     pub description: String,
     cases: Value,
-    pub notices: Vec<String>,
 }
 
 /// `spare` is a folder for the tensors that no fill describes, which are then copied to `blobs`.

@@ -142,3 +142,68 @@ def test_a_model_that_cannot_be_traced_says_so(kopt, write):
         "import torch\ndef op(x): return x if x.sum() > 0 else -x\ndef get_inputs(): return [torch.rand(4)]",
     )
     assert "cannot trace it" in kopt("profile m.py --python PY", 2)
+
+
+NORMED = """import torch
+class Model(torch.nn.Module):
+    def __init__(self, scale=2.0):
+        super().__init__()
+        self.norm, self.offset, self.scale = torch.nn.BatchNorm1d(4), torch.randn(4), scale
+    def forward(self, named, power):
+        return ((self.norm(named["a"]) - named["b"]) ** power * self.scale + self.offset + torch.tensor([1.0])).t()
+def get_inputs():
+    return [{"a": torch.randn(8, 4), "b": torch.randn(8, 4)}, 2]
+"""
+
+
+@pytest.fixture
+def normed(tmp_path):
+    assert "put in evaluation mode" in patch(NORMED, {}, tmp_path)["done"]["warnings"][0]
+    exec(NORMED, script := {})
+    return script["Model"], script["get_inputs"]()[0], runpy.run_path(tmp_path / "patched.py")["patched"]
+
+
+def test_a_backward_pass_through_a_patched_model_raises(normed):
+    build, named, patched = normed
+    model = build().eval()
+    with pytest.raises(RuntimeError, match="has no gradient"):
+        (model.norm.weight.sum() + patched(model)(named, 2).add_(1).sum()).backward()
+    model.requires_grad_(False)
+    with pytest.raises(RuntimeError, match="has no gradient"):
+        (named["a"].requires_grad_().sum() + patched(model)(named, 2).sum()).backward()
+
+
+def test_a_patched_model_follows_the_models_tensors_and_refuses_what_was_not_profiled(normed):
+    build, named, patched = normed
+    fast = patched(model := build().eval())
+    model.norm.running_mean = torch.randn(4)
+    torch.testing.assert_close(fast(dict(reversed(named.items())), 2), model(named, 2))
+    for call, hint in [
+        (lambda: fast(named | {"b": named["b"][:1]}, 2), "(8, 4)"),
+        (lambda: fast(named | {"b": named["b"].double()}, 2), "float64"),
+        (lambda: fast(named, 3), "inputs[1] = 2, not 3"),
+        (lambda: fast(named), "its inputs"),
+        (lambda: torch.autocast("cpu")(fast)(named, 2), "autocast"),
+        (lambda: patched(build(3.0).eval())(named, 2), "model.scale"),
+        (lambda: patched(build().eval().double())(named, 2), "model.norm.weight"),
+        (lambda: (model.train(), fast(named, 2)), "model.eval()"),
+    ]:
+        with pytest.raises(ValueError, match=re.escape(hint)):
+            call()
+
+
+def test_a_patched_model_never_takes_another_ones_kernels(tmp_path):
+    part = parts_of(CHAIN)[0]
+    for folder in ("first", "second"):
+        (tmp_path / folder).mkdir()
+        answer = patch(CHAIN, {"twin": (part["key"], part["reference"])}, tmp_path / folder)
+    assert "another model's kernel" in answer["failed"]
+
+
+def test_profiling_says_that_it_changes_the_mode_and_refuses_a_write(kopt, write):
+    write("m.py", NORMED)
+    assert "put in evaluation mode, which `norm`" in kopt("profile m.py --python PY --device cpu")
+    request = {"command": "profile", "gpu": None, "top": 1, "precision": "full"}
+    assert respond(request | {"source": CHAIN})["done"]["warnings"] == []
+    cached = CHAIN.replace("return x", "self.offset = self.offset + 1; return x")
+    assert "line 10: it writes its input `self.offset`" in respond(request | {"source": cached})["failed"]

@@ -82,8 +82,19 @@ def test_a_function_is_the_oracle_for_hidden_shapes_and_values(judge):
 
 
 def test_a_modules_parameters_are_inputs_that_vary(judge):
-    judge(MODULE, MODULE_KERNEL, "correct")
+    warnings = " ".join(judge(MODULE, MODULE_KERNEL, "correct")["warnings"])
+    assert "training mode" in warnings and "dropout is turned off" in warnings
     judge(MODULE, MODULE_KERNEL.replace("weight[c]", "weight[0]"), "wrong")
+
+
+def test_training_mode_is_in_a_runs_summary_and_report(kopt, write, tmp_path):
+    write("op.py", MODULE)
+    assert "training mode" in kopt(
+        "--reference op.py --python PY --device cpu --provider manual --max-iterations 0", 75
+    )
+    write("results/run-001/pending/001-initial-kernel.reply.md", MODULE_KERNEL)
+    assert "training mode" in " ".join(kopt("resume results/run-001 --json")["warnings"])
+    assert "does not update the running ones" in (tmp_path / "results/run-001/report.html").read_text()
 
 
 def test_a_copy_does_not_pass_for_relu_on_positive_examples(judge):

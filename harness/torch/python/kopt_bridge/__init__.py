@@ -1,5 +1,8 @@
 """What kopt needs of PyTorch. kopt unpacks this package and has the user's interpreter run it."""
 
+# What the user's file is called in a traceback.
+USER_FILES = ("reference.py", "model.py")
+
 
 class Refusal(Exception):
     """The user's file cannot be used. The message gives the cause, and a `help:` line the fix."""

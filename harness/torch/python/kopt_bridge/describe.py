@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils import _pytree as pytree
 from torch.utils.flop_counter import FlopCounterMode
 
 from . import Refusal
+from .effects import NoChance, Writes
 from .exchange import CUDA_NAMES, memory_of
 from .fills import Fill, Fills
 from .operation import Operation, Script, everything_on, outputs_of, without_memory
@@ -22,16 +23,26 @@ TIMED_BYTES = 4 << 20
 Tensors = dict[str, Tensor]
 
 
-class NoChance(TorchDispatchMode):
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # Attention and recurrent layers carry the tag for a dropout that is usually off.
-        if torch.Tag.nondeterministic_seeded in func.tags and not any(
-            word in str(func) for word in ("attention", "rnn", "lstm", "gru")
-        ):
-            raise Refusal(
-                f"it draws random numbers ({func})\nhelp: draw them in `get_inputs`, and pass them in"
-            )
-        return func(*args, **(kwargs or {}))
+class Examples:
+    """The file's model and example inputs, with no memory for their tensors, and how each was drawn."""
+
+    def __init__(self, script: Script) -> None:
+        with Fills() as self.fills:
+            model, self.arguments = without_memory(script.model), without_memory(script.examples)
+        self.script, self.operation = script, Operation(model, self.arguments[0])
+        self.first = self.operation.tensors(self.arguments[0])
+
+    def needs_file(self, name: str) -> bool:
+        fill = self.fills.of(self.first[name])
+        return fill is None or not fill.exact
+
+    def beyond_files(self) -> list[str]:
+        """The tensors that no fill describes, and that are too large to keep."""
+        held = self.operation.held
+        given = sum(each.nbytes for each in pytree.tree_leaves(self.arguments) if isinstance(each, Tensor))
+        weights = size_of(held) * len(self.arguments)
+        large = (name for name in self.first if (weights if name in held else given) > REAL_BYTES)
+        return [name for name in large if self.needs_file(name)]
 
 
 def size_of(tensors: Tensors) -> int:
@@ -60,11 +71,14 @@ class Real:
         return without_memory(self.script.inputs)
 
 
-def run(operation: Operation, tensors: Tensors, device: str) -> tuple[list[Tensor], int]:
+def run(file: Examples, tensors: Tensors, device: str) -> tuple[list[Tensor], int]:
     """The outputs, and the arithmetic of any products and convolutions."""
-    arguments = operation.bind({name: tensor.detach().to(device) for name, tensor in tensors.items()})
+    model = file.operation.model
+    arguments = file.operation.bind({name: tensor.detach().to(device) for name, tensor in tensors.items()})
     with torch.no_grad(), everything_on(device), NoChance(), FlopCounterMode(display=False) as counter:
-        return outputs_of(operation.model(*arguments)), counter.get_total_flops()
+        with Writes(model, arguments, file.script.tensors()).watching():
+            result = model(*arguments)
+        return outputs_of(result), counter.get_total_flops()
 
 
 def shapes(cases: list[Tensors], inputs: int, operation: Operation) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -86,22 +100,20 @@ def shapes(cases: list[Tensors], inputs: int, operation: Operation) -> tuple[dic
 
 def describe(source: str, folder: str) -> dict[str, Any]:
     script = Script(source, "reference.py")
-    with Fills() as fills:
-        model, examples = without_memory(script.model), without_memory(script.examples)
-    operation = Operation(model, examples[0])
-    inputs, real = [operation.tensors(example) for example in examples], Real(script, operation)
+    file = Examples(script)
+    operation, model, beyond_files = file.operation, file.operation.model, file.beyond_files()
+    inputs, real = [operation.tensors(example) for example in file.arguments], Real(script, operation)
     if not inputs[0]:
         raise Refusal("it takes no tensor\nhelp: return at least one from `get_inputs`")
-    notices = ["dropout is turned off, since random results cannot be checked"] if operation.dropouts else []
 
     cases, flops = [], []
     for number, tensors in enumerate(inputs):
         try:
-            outputs, count = run(operation, tensors, "meta")
+            outputs, count = run(file, tensors, "meta")
         except (RuntimeError, NotImplementedError):
             if size_of(tensors) > REAL_BYTES:
                 raise
-            outputs, count = run(operation, {name: real.tensor(name, number) for name in tensors}, "cpu")
+            outputs, count = run(file, {name: real.tensor(name, number) for name in tensors}, "cpu")
         names = ["out"] if len(outputs) == 1 else [f"out{place}" for place in range(len(outputs))]
         cases.append(tensors | dict(zip(names, outputs, strict=True)))
         flops.append(count)
@@ -115,9 +127,8 @@ def describe(source: str, folder: str) -> dict[str, Any]:
     specs: dict[str, Any] = {name: {"shape": shape} for name, shape in shape_of.items()}
     files: list[dict[str, str]] = [{} for _ in cases]
     for name, tensor in inputs[0].items():
-        is_held, fill = name in operation.held, fills.of(tensor)
-        group = [{key: each[key] for key in each if (key in operation.held) == is_held} for each in inputs]
-        if (fill is None or not fill.exact) and sum(map(size_of, group)) <= REAL_BYTES:
+        is_held, fill = name in operation.held, file.fills.of(tensor)
+        if file.needs_file(name) and name not in beyond_files:
             for number, named in enumerate(files):
                 named[name], values = f"{name}-{number}.bin", real.tensor(name, number)
                 Path(folder, named[name]).write_bytes(memory_of(values))
@@ -129,10 +140,6 @@ def describe(source: str, folder: str) -> dict[str, Any]:
             )
             fill = fill or guess
             specs[name]["fill"] = str(fill.varied() if is_held and tensor.is_floating_point() else fill)
-            if not fill.exact:
-                notices.append(
-                    f"`{name}` is filled with {specs[name]['fill']}, which only resembles the file's values"
-                )
         # A buffer, such as a variance or a mask, often has a domain.
         if is_held and not isinstance(tensor, torch.nn.Parameter):
             specs[name]["probe"] = False
@@ -177,7 +184,7 @@ def describe(source: str, folder: str) -> dict[str, Any]:
     if any(slot.is_statistic for slot, _ in operation.slots) and model.training:
         description += " The model is in training mode, so normalization uses the batch's own statistics."
     description += " Dropout is off." * bool(operation.dropouts)
-    return {"description": description, "cases": problem, "notices": notices}
+    return {"description": description, "cases": problem}
 
 
 def by_case(values: list[int], cases: list[dict[str, Any]]) -> str:

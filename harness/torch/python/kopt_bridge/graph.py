@@ -1,6 +1,8 @@
 """A model as a list of ATen operations, cut into regions that one kernel file could replace."""
 
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +12,7 @@ from torch.fx import Node
 from torch.utils import _pytree as pytree
 
 from . import Refusal
+from .effects import Writes
 from .operation import Script, everything_on
 
 # Vendor libraries are good at these, so each stands alone and ends a chain.
@@ -56,6 +59,22 @@ class Region:
         return [node for node in self.nodes if kind_of(node) != "view"]
 
 
+@contextmanager
+def mode_readers() -> Iterator[set[nn.Module]]:
+    """Collects the modules that are asked whether they are training."""
+    found: set[nn.Module] = set()
+
+    def read(module: nn.Module) -> bool:
+        found.add(module)
+        return bool(vars(module)["training"])
+
+    nn.Module.training = property(read, lambda module, mode: vars(module).update(training=mode))
+    try:
+        yield found
+    finally:
+        del nn.Module.training
+
+
 class Traced:
     """The file's model in evaluation mode, on the device, with its example inputs and its graph."""
 
@@ -63,8 +82,23 @@ class Traced:
         script = Script(source, "model.py")
         torch.manual_seed(0)
         with everything_on(device):
-            self.model: nn.Module = script.model().eval()
+            self.model: nn.Module = script.model()
             self.arguments = script.inputs()
+        training = {module for module in self.model.modules() if module.training}
+        writes = Writes(self.model.eval(), self.arguments, script.tensors())
+        with torch.no_grad(), mode_readers() as readers, writes.watching():
+            self.model(*self.arguments)
+        # The modules whose mode matters, by their paths.
+        self.moded = {path: module for path, module in self.model.named_modules() if module in readers}
+        switched = [
+            path or "Model" for path, each in self.moded.items() if each in training and not each.training
+        ]
+        self.warnings = [
+            f"the model is in training mode, and was put in evaluation mode, which `{path}` depends on:"
+            " dropout is off, and a BatchNorm uses its running statistics\n"
+            "help: end `__init__` with `self.eval()` if that is what you mean; training cannot be profiled"
+            for path in switched[:1]
+        ]
         with torch.no_grad():
             try:
                 program = torch.export.export(self.model, tuple(self.arguments), strict=False)

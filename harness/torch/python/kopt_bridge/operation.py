@@ -96,6 +96,10 @@ class Script:
             )
         return Function(names["op"] if "op" in names else own[0])
 
+    def tensors(self) -> dict[str, Tensor]:
+        """Those that it keeps in global variables."""
+        return {name: value for name, value in vars(self.module).items() if isinstance(value, Tensor)}
+
     def inputs(self) -> list[Any]:
         return as_arguments(self.module.get_inputs())
 

@@ -17,8 +17,13 @@ Specs = list[dict[str, Any]]
 
 
 @functools.lru_cache(maxsize=1)
+def script_of(source: str) -> Script:
+    return Script(source, "reference.py")
+
+
+@functools.lru_cache(maxsize=1)
 def load(source: str) -> Operation:
-    script = Script(source, "reference.py")
+    script = script_of(source)
     return Operation(without_memory(script.model), without_memory(script.inputs))
 
 
@@ -61,7 +66,7 @@ def inputs_of(tensors: Specs, file: str, device: str, wider: torch.dtype | None 
     return {spec["name"]: fetch(spec) for spec in tensors if not spec["output"]}
 
 
-def answer(source: str, tensors: Specs, file: str, gpu: int | None, precision: str | None) -> list[float]:
+def answer(source: str, tensors: Specs, file: str, gpu: int | None, precision: str | None) -> None:
     """Writes the outputs: at `precision`, or else in the widest type that the code and the memory allow."""
     operation, wanted = load(source), [spec for spec in tensors if spec["output"]]
 
@@ -83,7 +88,6 @@ def answer(source: str, tensors: Specs, file: str, gpu: int | None, precision: s
         attempt(None)
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
-    return []
 
 
 def time(

@@ -1,7 +1,10 @@
 """Puts exported kernels into a model, keeps those that help, and measures the whole."""
 
+import contextlib
 import copy
 import functools
+import inspect
+import pprint
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +15,7 @@ from torch import Tensor
 from torch.fx import Node
 from torch.utils import _pytree as pytree
 
-from . import Refusal, code, timing
+from . import Refusal, code, serving, timing
 from .graph import Region, Traced
 from .operation import outputs_of
 
@@ -24,31 +27,26 @@ EAGER_ERRORS, LEAST_ERROR = 2.0, 1e-4
 
 TEMPLATE = '''"""The model with kopt's kernels, for the profiled shapes: `patched(model)(*inputs)`."""
 
-import sys
-from pathlib import Path
+{serving}
 
-{preamble}
+aten = torch.ops.aten
 HERE = Path(__file__).resolve().parent
 sys.path += [str(HERE / name) for name in {names}]
-{imports}
+{imports}_check_origin({modules}, HERE)
+
 
 def _forward(device, {parameters}):
 {body}
 
 
 def patched(model):
-    """It shares the model's weights, and returns its output tensors in order."""
-    held = dict(model.named_parameters(remove_duplicate=False))
-    held |= dict(model.named_buffers(remove_duplicate=False))
-    held |= torch.load(HERE / "constants.pt")
-    weights = [held[name] for name in {held}]
+    """It shares the model's weights, and returns its output tensors in order. A backward pass raises."""
+    return _serve(model, _forward, torch.load(HERE / "constants.pt"), _HELD, _ATTRIBUTES, _ARGUMENTS)
 
-    @torch.no_grad()
-    def forward(*inputs):
-        values = [*weights, *torch.utils._pytree.tree_leaves(inputs)]
-        return _forward(next(each.device for each in values if torch.is_tensor(each)), *values)
 
-    return forward
+_HELD = {held}
+_ATTRIBUTES = {attributes}
+_ARGUMENTS = {arguments}
 '''
 
 Step = tuple[list[Node], list[Node], str]
@@ -78,6 +76,21 @@ def steps(traced: Traced, calls: dict[Node, tuple[Region, str]]) -> list[Step]:
     return found
 
 
+def attributes(traced: Traced, held: list[str]) -> dict[str, object]:
+    """What the graph assumes of the model: its tensors' shapes, its settings, and the modes that matter."""
+    paths = [*held, *(f"{path}.training" for path in traced.moded)]
+    for prefix, module in traced.model.named_modules():
+        numbers = (key for key, value in vars(module).items() if isinstance(value, (int, float)))
+        paths += [f"{prefix}.{key}" for key in numbers if key != "training" and not key.startswith("_")]
+    found = {}
+    for path in paths:
+        # A tensor that `forward` makes has no place in the model.
+        with contextlib.suppress(AttributeError, KeyError):
+            holder, key = serving._place(traced.model, path)
+            found[path.lstrip(".")] = serving._form(holder[key])
+    return found
+
+
 def program(traced: Traced, patches: list[dict[str, str]]) -> str:
     functions = {patch["key"]: patch["name"] for patch in patches}
     regions = ((region, functions.get(code.key(region) or "")) for region in traced.regions())
@@ -93,13 +106,19 @@ def program(traced: Traced, patches: list[dict[str, str]]) -> str:
         ]:
             lines.append(f"    del {', '.join(names[node] for node in spent)}")
     results = (code.literal(each, names, "device") for each in traced.nodes[-1].args[0])
+    held = [spec.target for spec in traced.signature.input_specs if spec.target]
     return TEMPLATE.format(
-        preamble=code.PREAMBLE,
+        serving=inspect.getsource(serving).split("\n\n", 1)[1],
+        modules=[f"kopt_{name}" for name in functions.values()],
         names=list(functions.values()),
         imports="".join(f"from kopt_{name} import {name}\n" for name in functions.values()),
         parameters=", ".join(names[node] for node in traced.nodes if node.op == "placeholder"),
         body="\n".join([*lines, f"    return {', '.join(results)}"]),
-        held=[spec.target for spec in traced.signature.input_specs if spec.target],
+        held=held,
+        attributes=pprint.pformat(attributes(traced, held), sort_dicts=False),
+        arguments={
+            name: serving._form(leaf) for name, leaf in serving._inputs(tuple(traced.arguments)).items()
+        },
     )
 
 
@@ -177,7 +196,7 @@ def patch(
                 current, kept = trial, [*kept, each]
         file.write_text(program(traced, kept), encoding="utf-8")
 
-        models, warnings = [traced.model, current], []
+        models, warnings = [traced.model, current], list(traced.warnings)
         try:
             compiled = torch.compile(traced.model, dynamic=False)
             compiled(*traced.arguments)

@@ -111,4 +111,5 @@ def profile(source: str, gpu: int | None, top: int, precision: str) -> dict[str,
                 "reference": reference,
             }
         )
-    return {"device": torch.cuda.get_device_name() if on_gpu else "CPU", "total_ms": total, "parts": parts}
+    device = torch.cuda.get_device_name() if on_gpu else "CPU"
+    return {"device": device, "total_ms": total, "parts": parts, "warnings": traced.warnings}

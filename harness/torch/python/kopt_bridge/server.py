@@ -7,17 +7,17 @@ import sys
 import traceback
 from typing import Any
 
-from . import Refusal
+from . import USER_FILES, Refusal
 
 # Each is a function of the module of that name, or of the one given.
 COMMANDS = {
     "describe": "describe",
+    "review": "review",
     "answer": "oracle",
     "time": "oracle",
     "profile": "profile",
     "patch": "patch",
 }
-USER_FILES = ("reference.py", "model.py")
 
 
 def explain(error: BaseException) -> str:

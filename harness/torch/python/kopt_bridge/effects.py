@@ -1,0 +1,165 @@
+"""Watches a call for what it does besides returning tensors, which a kernel would leave undone."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from . import USER_FILES, Refusal
+from .operation import parameter_names, slots
+
+HELP = (
+    "help: leave it as it is and return the new value as well: work on a `clone()`, or drop `inplace=True`"
+    " and `out=`. If only training does this, call `eval()`"
+)
+
+
+def user_line() -> int | None:
+    """Where the user's file has got to, in the call that is under way."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename not in USER_FILES:
+        frame = frame.f_back
+    return frame.f_lineno if frame else None
+
+
+def at(line: int | None) -> str:
+    return f"line {line}: " if line else ""
+
+
+def written(name: str, line: int | None) -> Refusal:
+    return Refusal(f"{at(line)}it writes its input `{name}`, which a kernel would not\n{HELP}")
+
+
+def by_name(func: Any, args: Any, kwargs: Any) -> list[tuple[Any, Any]]:
+    """Each parameter of an operator, with its value. One that takes a function, as `cond` does, has none."""
+    parameters = func._schema.arguments if isinstance(func, torch._ops.OpOverload) else []
+    return [
+        (each, args[place] if place < len(args) else kwargs.get(each.name, each.default_value))
+        for place, each in enumerate(parameters)
+    ]
+
+
+def memories(value: object) -> list[int]:
+    """Views of a tensor, and its `data`, have the same."""
+    tensors = (each for each in pytree.tree_leaves(value) if isinstance(each, Tensor))
+    return [each.untyped_storage()._cdata for each in tensors if each.layout == torch.strided]
+
+
+class NoChance(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.Tag.nondeterministic_seeded in getattr(func, "tags", ()):
+            given = {each.name: value for each, value in by_name(func, args, kwargs or {})}
+            # Attention and recurrent layers carry the tag for a dropout that is usually off.
+            is_layer = any(word in str(func) for word in ("attention", "rnn", "lstm", "gru"))
+            rate = given.get("dropout_p", given.get("dropout", not is_layer))
+            if rate and given.get("train", given.get("training")) is not False:
+                raise Refusal(
+                    f"{at(user_line())}it draws random numbers ({func})\n"
+                    "help: draw them in `get_inputs` and pass them in, or turn a dropout off"
+                )
+        return func(*args, **(kwargs or {}))
+
+
+class Writes(TorchDispatchMode):
+    """Refuses a write to an argument, or to the model's or the file's tensors, but for running statistics."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, model: nn.Module, arguments: list[Any], of_file: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.model, self.of_file, self.slots = model, of_file, [slot for slot, _ in slots(model)]
+        labels = parameter_names(model.forward)
+        self.arguments = {
+            labels[place] if place < len(labels) else f"argument {place + 1}": argument
+            for place, argument in enumerate(arguments)
+        }
+        self.before = self.places()
+        self.layouts = {name: layout(tensor) for name, tensor in self.before.items()}
+        self.names = {key: name for name, tensor in self.before.items() for key in memories(tensor)}
+        self.statistics = set(memories([slot.holder[slot.key] for slot in self.slots if slot.is_statistic]))
+        self.read: set[int] = set()
+        self.repeated: dict[int, list[int]] = {}
+        # Where running statistics were updated, and where each tensor gave way to another.
+        self.updates: list[int | None] = []
+        self.replaced: dict[str, int | None] = {}
+        self.line: int | None = None
+
+    def places(self) -> dict[str, Any]:
+        found = {
+            name + pytree.keystr(path): leaf
+            for name, argument in self.arguments.items()
+            for path, leaf in pytree.tree_flatten_with_path(argument)[0]
+            if isinstance(leaf, Tensor)
+        }
+        return self.of_file | found | {f"self.{slot.path}": slot.holder.get(slot.key) for slot in self.slots}
+
+    def changed(self) -> list[str]:
+        with torch._C.DisableTorchFunction():
+            now = {name: layout(tensor) for name, tensor in self.places().items()}
+        return [name for name in self.layouts | now if now.get(name) != self.layouts.get(name)]
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        parameters, name = by_name(func, args, kwargs or {}), str(func)
+        given = {each.name: value for each, value in parameters}
+        self.read.update(memories(list(given.values())))
+        if "batch_norm" in name and given.get("training", "with_update" in name):
+            for key in memories([given.get("running_mean"), given.get("running_var")]):
+                self.statistics.update([key, *self.repeated.get(key, [])])
+                self.updates.append(user_line())
+        # Such as `unsqueeze_`, which is harmless on a view, and otherwise shows as a new layout.
+        if torch.Tag.inplace_view not in getattr(func, "tags", ()):
+            targets = [value for each, value in parameters if each.alias_info and each.alias_info.is_write]
+            for key in memories(targets):
+                self.note_write(key, user_line())
+        result = func(*args, **(kwargs or {}))
+        # `instance_norm` passes copies of its running statistics to `batch_norm`, and then stores them.
+        if func is torch.ops.aten.repeat.default:
+            self.repeated |= dict.fromkeys(memories(result), memories(args[0]))
+        return result
+
+    def note_write(self, key: int, line: int | None) -> None:
+        if key in self.statistics:
+            self.updates.append(line)
+        elif key in self.names:
+            raise written(self.names[key], line)
+
+    def trace(self, frame: FrameType, event: str, _: object) -> Any:
+        """An assignment such as `self.cache = longer` is no operator, so it is looked for after each line."""
+        if frame.f_code.co_filename not in USER_FILES:
+            return None
+        for name in self.changed():
+            self.replaced.setdefault(name, self.line)
+        self.line = frame.f_lineno
+        return self.trace
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        previous = sys.gettrace()
+        sys.settrace(self.trace)
+        try:
+            with self:
+                yield
+        finally:
+            sys.settrace(previous)
+        # `weight_norm` and its like keep a result in a plain attribute, and never read the last one.
+        plain = {f"self.{slot.path}" for slot in self.slots if "_parameters" in slot.holder}
+        for name in self.changed():
+            keys, line = self.layouts.get(name, ([],))[0], self.replaced.get(name, self.line)
+            if self.statistics.intersection(keys):
+                self.updates.append(line)
+            elif name not in plain or self.read.intersection(keys):
+                raise written(name, line)
+
+
+def layout(tensor: object) -> tuple[Any, ...]:
+    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided:
+        return ([],)
+    return [tensor.untyped_storage()._cdata], tensor.shape, tensor.stride(), tensor.storage_offset()

@@ -1,0 +1,145 @@
+"""What a reference does besides returning tensors is refused or said, with derived cases and with given ones."""
+
+import json
+
+import pytest
+import torch
+from kopt_bridge.server import respond
+
+FILE = """import torch
+from torch import nn
+import torch.nn.functional as F
+TOTAL = torch.zeros(4, 4)
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.w, self.plain, self.past, self.step = nn.Parameter(torch.ones(4)), torch.ones(4), None, 0
+        self.register_buffer("cache", torch.ones(4))
+        self.layer = LAYER
+    def forward(self, x, pair):
+        BODY
+        return x * self.w + self.cache + self.plain + pair[0] + pair[1]
+def get_inputs():
+    return [torch.randn(4, 4), [torch.rand(4), torch.rand(4)]]
+"""
+
+
+def file(body, layer="None"):
+    return FILE.replace("BODY", body).replace("LAYER", layer)
+
+
+def describe(source, folder):
+    return respond({"command": "describe", "source": source, "folder": str(folder)})
+
+
+def review(source, folder, from_file=False):
+    """As the self-test asks, with every tensor read from the start of one file."""
+    from kopt_bridge.review import load
+
+    (folder / "exchange").write_bytes((torch.arange(1.0, 65.0) % 7 + 1).numpy().tobytes())
+    common = {"dtype": "float32", "output": False, "from_file": from_file, "place": {"file": 0}}
+    tensors = [
+        common | {"name": name, "shape": list(each.shape)} for name, each in load(source).first.items()
+    ]
+    request = {"source": source, "tensors": tensors, "file": str(folder / "exchange")}
+    return respond(request | {"command": "review", "gpu": None, "precision": "full"})
+
+
+@pytest.mark.parametrize("ask", [describe, review])
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("x.add_(0)", "x"),
+        ("x += 1", "x"),
+        ("x.view(-1)[3:].t().zero_()", "x"),
+        ("x.float().contiguous().detach().mul_(2)", "x"),
+        ("torch.add(x, 1, out=x)", "x"),
+        ("x.data.copy_(x * 2)", "x"),
+        ("x.data = x * 2", "x"),
+        ("x[x > 0] = 1", "x"),
+        ("x.unsqueeze_(0)", "x"),
+        ("x = nn.ReLU(inplace=True)(x)", "x"),
+        ("torch._foreach_mul_(pair[1:], 2)", "pair[1]"),
+        ("pair[0] = pair[0] * 2", "pair[0]"),
+        ("pair.append(x)", "pair[2]"),
+        ("with torch.no_grad(): self.w.clamp_(0, 1)", "self.w"),
+        ("with torch.inference_mode(): self.cache[1] = 3", "self.cache"),
+        ("self.cache = self.cache + x[0]", "self.cache"),
+        ("self.plain = self.plain * 2", "self.plain"),
+        ("TOTAL.add_(1)", "TOTAL"),
+    ],
+)
+def test_a_write_to_an_input_is_refused_with_its_line(body, name, ask, tmp_path):
+    reason = ask(file(body), tmp_path)["failed"]
+    assert reason.startswith(f"line 12: it writes its input `{name}`") and "help:" in reason
+
+
+@pytest.mark.parametrize(
+    ("body", "layer", "hint"),
+    [
+        ("x.numpy()[0] = 0", "None", "writes its input `x`"),
+        ("self.step += 1; x = x * self.step", "None", "keeps `self.step`"),
+        ("x = self.past = x if self.past is None else self.past + x", "None", "keeps `self.past`"),
+        ("x = F.dropout(x)", "None", "line 12: it draws random numbers"),
+        ("x = self.layer(x, x, x)[0]", "nn.MultiheadAttention(4, 1, 0.5)", "draws random numbers"),
+        ("x = self.layer(x)", "nn.utils.spectral_norm(nn.Linear(4, 4))", "`self.layer.weight_v`"),
+    ],
+)
+def test_other_effects_are_refused_when_the_cases_run(body, layer, hint, tmp_path):
+    assert hint in review(file(body, layer), tmp_path)["failed"]
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize(
+    ("body", "layer"),
+    [
+        ("x = (x * 2).add_(1).relu_(); x[0] = 1", "None"),
+        ("x = x.clone(); x += 1; torch.mul(x, 2, out=x)", "None"),
+        ("x = x.view(16).unsqueeze_(0).view(4, 4)", "None"),
+        ("self.plain = self.plain.to(x.device); self.past = x; self.step += 1", "None"),
+        ("x = self.layer(x)", "nn.Sequential(nn.Linear(4, 4), nn.ReLU(inplace=True), nn.Dropout(0.0))"),
+        ("x = self.layer(x)", "nn.utils.weight_norm(nn.Linear(4, 4))"),
+        ("x = self.layer(x)", "nn.BatchNorm1d(4).eval()"),
+        ("x = self.layer(x)", "nn.InstanceNorm1d(4)"),
+        ("x = self.layer(x)[0]", "nn.LSTM(4, 4)"),
+        ("x = self.layer(x, x, x, need_weights=False)[0]", "nn.MultiheadAttention(4, 1)"),
+    ],
+)
+def test_work_on_temporaries_is_neither_refused_nor_warned_of(body, layer, tmp_path):
+    assert "cases" in describe(file(body, layer), tmp_path)["done"]
+    assert review(file(body, layer), tmp_path) == {"done": []}
+
+
+@pytest.mark.parametrize(
+    ("body", "layer", "hint"),
+    [
+        ("x = self.layer(x)", "nn.BatchNorm1d(4)", "line 12: a BatchNorm"),
+        ("x = self.layer(x)", "nn.SyncBatchNorm(4)", "training mode"),
+        ("x = self.layer(x)", "nn.InstanceNorm1d(4, track_running_stats=True)", "training mode"),
+        ("x = F.batch_norm(x, *pair, training=True)", "None", "training mode"),
+        ("return F.instance_norm(x[None], self.cache, self.plain)", "None", "training mode"),
+        ("x = self.layer(x)", "nn.Dropout()", "dropout is turned off"),
+        ("return None, x * 2", "None", "`result[0]` is None"),
+    ],
+)
+def test_a_change_of_meaning_is_a_warning(body, layer, hint, tmp_path):
+    assert "cases" in describe(file(body, layer), tmp_path)["done"]
+    [warning] = review(file(body, layer), tmp_path)["done"]
+    assert hint in warning and "help:" in warning
+
+
+def test_a_fill_in_place_of_the_files_values_is_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr("kopt_bridge.describe.REAL_BYTES", 8)
+    source = file("pass").replace("randn(4, 4)", "randn(4, 4).triu()")
+    assert "values of `x` are too large" in review(source, tmp_path)["done"][0]
+    assert review(source, tmp_path, from_file=True) == {"done": []}
+
+
+def test_a_workload_with_its_own_cases_is_refused_too(kopt, write, tmp_path):
+    source = "import torch\ndef op(x):\n    return x.mul(2)\ndef get_inputs(): return [torch.randn(64)]"
+    write("w/input_cases.json", json.dumps(describe(source, tmp_path)["done"]["cases"]))
+    write("w/config.json", json.dumps({"workload": {"description": "Double.", "reference": "reference.py"}}))
+    write("w/reference.py", source.replace("mul", "mul_"))
+    write("k.cu", "// kopt: launch op<<<1, 64>>>(x, out)\n__global__ void op(const float* x, float* y) {}")
+    for line in ["eval --workload w k.cu", "--workload w --provider manual"]:
+        assert "line 3: it writes its input `x`" in kopt(f"{line} --python PY --device cpu", 2)
