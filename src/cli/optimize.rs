@@ -60,7 +60,9 @@ pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, Lab), Fa
         .get_or_insert(if device.emulated { Device::Cpu } else { Device::Gpu(device.device) }.into());
     session::check_device(&settings).map_err(bad_input)?;
     if let Ok((problem, reference)) = loaded.brief.complete() {
-        lab.open(&problem, reference, &loaded.blobs)?;
+        lab.open(&problem, reference, &loaded.blobs)?
+            .iter()
+            .for_each(|warning| context.console.warn(warning));
     }
 
     let mut run = Run::create(&settings, loaded.brief.clone(), &loaded.blobs, context.env.secrets())
