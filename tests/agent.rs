@@ -317,12 +317,12 @@ fn a_spent_budget_repeats_no_failed_call_and_can_be_removed() {
 #[test]
 fn the_search_stops_only_when_every_proposer_ends_on_a_stop() {
     for (other, termination) in [("Nonsense", "iteration_limit"), ("Stop: me too", "agent_stop")] {
-        let server = Server::start(move |_, request| {
+        let server = Server::start(move |number, request| {
             let prompt = request.prompt();
             Scripted::Text(match () {
                 () if prompt.contains("## Repair") => "Stop: no".into(),
                 () if suggestion(&prompt) == "coalesce" => fenced("A typo", &scale_kernel("z;")),
-                () => other.into(),
+                () => format!("{other} {number}"),
             })
         });
         let summary =

@@ -82,9 +82,9 @@ fn run(sandbox: &Sandbox, line: &str, server: &Server) -> Ran {
     start(sandbox, line, server).finish()
 }
 
-/// How long things took is all that may differ between two runs from one seed.
+/// How long things took, and what lost requests cost, is all that may differ between two runs from one seed.
 fn timeless(text: &str) -> String {
-    const TIMES: &str = r#"(?s)_seconds": ?\{[^}]*\}|<time>.*?</time>|<figure id="by-time".*?</figure>"#;
+    const TIMES: &str = r#"(?s)_seconds": ?\{[^}]*\}|<time>.*?</time>|<figure id="by-time".*?</figure>|"input_tokens": [^}]*\}|<h2>Cost</h2>.*?</p>"#;
     static SECONDS: LazyLock<Regex> = LazyLock::new(|| Regex::new(TIMES).unwrap());
     SECONDS.replace_all(text, "").into()
 }
@@ -119,7 +119,12 @@ impl Control {
     fn assert_same(&self, sandbox: &Sandbox) {
         // Drafts that are asked for together may be read in either order.
         let lines = |journal: &[Value]| {
-            let mut lines: Vec<String> = journal.iter().map(|event| timeless(&event.to_string())).collect();
+            let is_request = |event: &&Value| event.get("sent").or(event.get("unanswered")).is_some();
+            let mut lines: Vec<String> = journal
+                .iter()
+                .filter(|event| !is_request(event))
+                .map(|event| timeless(&event.to_string()))
+                .collect();
             lines.sort();
             lines
         };
@@ -249,7 +254,8 @@ fn a_signal_during_a_model_call_saves_everything_and_a_second_process_is_refused
     let before = journal(&sandbox);
     run(&sandbox, RESUME, &server).exits(2).says("another kopt is working on").says("help:");
     assert_interrupts(kopt, libc::SIGINT, &sandbox);
-    assert_eq!(journal(&sandbox), before);
+    assert_eq!(journal(&sandbox).split_last().unwrap().1, before);
+    assert_eq!(events(&sandbox, "unanswered")[0]["billed"], true);
 
     let kopt = start(&sandbox, &format!("{RESUME} --model-command 'sleep 30 & sleep 30'"), &server);
     process(&sandbox, "sleep");
@@ -458,7 +464,11 @@ fn a_finished_run_asks_nothing_and_gets_its_files_back() {
     // What a kill leaves of a file that was being replaced, and of a prompt that was just answered.
     sandbox.write(&format!("{RUN}/.partial-abc"), "half");
     sandbox.write(&format!("{RUN}/pending/.partial-abc"), "half");
-    sandbox.write(&format!("{RUN}/pending/001-iteration-1.prompt.md"), "answered");
+    let prompt = events(&sandbox, "asked")[0]["prompt"].as_str().unwrap().to_owned();
+    sandbox.write(
+        &format!("{RUN}/pending/001-iteration-1.prompt.md"),
+        sandbox.read(&format!("{RUN}/blobs/{prompt}")),
+    );
     run(&sandbox, RESUME, &server).exits(0).says("Best candidate: 1");
     SEARCHED.assert_same(&sandbox);
     assert!(server.prompts().is_empty());

@@ -10,6 +10,9 @@ pub(super) fn narrate(console: &Console, state: &State, event: &Event) {
         Event::Replied { call, usage, .. } if usage.output_tokens.is_some() => {
             console.progress(&format!("{}: replied; so far {}", state.call_id(*call), state.spending()))
         }
+        Event::Unanswered { call, billed: true, .. } => {
+            console.progress(&format!("{}: no reply; so far {}", state.call_id(*call), state.spending()))
+        }
         Event::Refused { call, reason } if state.calls[*call].topic == Topic::Research => {
             console.note(&format!(
                 "no research brief, so the run falls back on kopt's own guide: {}",

@@ -8,10 +8,9 @@ use kopt_harness::worker::LinkLost;
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, Exit, Failure, bad_input, optimize, provider, session, stored};
-use crate::model::{Manual, Provider};
 use crate::report::check_unedited;
 use crate::run::{Event, Lab, Run};
-use crate::search::spool_of;
+use crate::search::tidy;
 use crate::settings::Settings;
 use crate::workload::{Origin, Sources};
 
@@ -83,11 +82,7 @@ pub(super) fn open(args: &Args, context: &Context) -> Result<(Run, Lab), Failure
 
 /// A kill just after a reply was recorded leaves its prompt looking as if it still wanted one.
 fn tidy_pending(run: &Run) {
-    let (manual, state) = (Manual::new(&run.dir), run.state());
-    for (number, _) in state.calls.iter().enumerate().filter(|(_, call)| call.reply.is_some()) {
-        manual.settle(&state.call_id(number));
-        let _ = std::fs::remove_file(spool_of(run, number));
-    }
+    (0..run.state().calls.len()).for_each(|call| tidy(run, call));
 }
 
 fn settings(run: &Run, args: &Args, context: &Context) -> Result<Settings> {

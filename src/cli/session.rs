@@ -101,6 +101,10 @@ pub(super) fn advance(
         Experience::of(run, &context.env, search.all_lessons).filter(|_| !lab.settings.no_memory);
     let mut observer = |run: &Run, event: &Event| {
         narrate(console, run.state(), event);
+        // A kill from here on must not leave a summary whose cost lacks this request.
+        if matches!(event, Event::Sent { .. }) {
+            files.hurry();
+        }
         files.refresh(run).map(|notices| notices.iter().for_each(|notice| console.warn(notice)))
     };
     let ending =

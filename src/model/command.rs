@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
+use super::notice::is_notice;
 use super::shell::Shell;
 use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply, block_on, too_long};
 use crate::input;
 use crate::report::plain::printable;
 
-const STDERR_TAIL_BYTES: usize = 2000;
+const TAIL_BYTES: usize = 2000;
 /// How long to keep reading after the command exits. A process that it left in the background
 /// can hold the pipes open for ever.
 const DRAIN_TIME: Duration = Duration::from_secs(1);
@@ -43,17 +44,27 @@ impl Command {
                 "the model command did not finish within {} s{}\n\
                  help: check that it answers without asking questions, or raise the time limit",
                 self.timeout.as_secs_f64(),
-                output.stderr_note()
+                output.message()
             );
         };
         if let Some(status) = status.map_err(broken)?.filter(|status| !status.success()) {
             bail!(
                 "the model command failed ({status}){}\n\
                  help: --model-command must read the prompt on stdin, print the reply and exit with 0",
-                output.stderr_note()
+                output.message()
             );
         }
-        Ok(output.reply())
+        let reply = output.reply();
+        let what = match reply.text.trim() {
+            "" => "printed no reply",
+            text if is_notice(text) => "printed a notice in place of a reply",
+            _ => return Ok(reply),
+        };
+        bail!(
+            "the model command {what}{}\n\
+             help: check that it is logged in and has usage left, and that it prints its reply on stdout",
+            output.message()
+        )
     }
 }
 
@@ -75,13 +86,19 @@ impl Output {
         Reply { text, defect, ..Reply::default() }.checked()
     }
 
-    fn stderr_note(&self) -> String {
-        // The cut may have fallen within a key, and what is left of one would not be known for it.
-        let was_cut = self.stderr_tail.len() == STDERR_TAIL_BYTES;
-        let partial =
-            self.stderr_tail.iter().take_while(|byte| was_cut && !byte.is_ascii_whitespace()).count();
-        let tail = printable(&String::from_utf8_lossy(&self.stderr_tail[partial..]));
-        if tail.trim().is_empty() { String::new() } else { format!("; its stderr ends:\n{}", tail.trim()) }
+    /// The end of all that it printed.
+    fn message(&self) -> String {
+        let tail = |(name, bytes): (&str, &Vec<u8>)| {
+            let tail = &bytes[bytes.len().saturating_sub(TAIL_BYTES)..];
+            // The cut may have fallen within a key, and what is left of one would not be known for it.
+            let was_cut = tail.len() == TAIL_BYTES;
+            let partial = tail.iter().take_while(|byte| was_cut && !byte.is_ascii_whitespace()).count();
+            let text = printable(&String::from_utf8_lossy(&tail[partial..]));
+            let verb = if was_cut { "ends" } else { "says" };
+            (!text.trim().is_empty()).then(|| format!("its {name} {verb}: {}", text.trim()))
+        };
+        let tails = [("stdout", &self.stdout), ("stderr", &self.stderr_tail)].into_iter().filter_map(tail);
+        tails.zip(["; ", "\n"]).map(|(tail, joint)| format!("{joint}{tail}")).collect()
     }
 }
 
@@ -115,7 +132,7 @@ async fn exchange(
             }
             read = read_more(&mut stderr, &mut output.stderr_tail), if stderr.is_some() => {
                 read?;
-                output.stderr_tail.drain(..output.stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES));
+                output.stderr_tail.drain(..output.stderr_tail.len().saturating_sub(TAIL_BYTES));
             }
             exit = child.wait(), if status.is_none() => {
                 status = Some(exit);
@@ -160,8 +177,7 @@ mod tests {
 
     #[test]
     fn bad_output_is_a_defect() {
-        for (line, defect) in [("true", "empty"), ("yes", "limit of 1 MiB"), (r"printf 'a\351'", "not UTF-8")]
-        {
+        for (line, defect) in [("yes", "limit of 1 MiB"), (r"printf 'a\351'", "not UTF-8")] {
             let reply = reply(&command(line));
             assert!(
                 reply.defect.unwrap().contains(defect) && reply.text.len() <= REPLY_LIMIT_BYTES,
@@ -178,6 +194,20 @@ mod tests {
             error.contains("status: 3") && error.contains("not logged in") && error.len() < 3000,
             "{error}"
         );
+    }
+
+    #[test]
+    fn silence_and_notices_are_no_replies() {
+        let cases = [
+            ("true", "printed no reply\n"),
+            ("echo; echo try later >&2", "its stderr says: try later"),
+            ("echo Not logged in", "its stdout says: Not logged in"),
+            ("echo out; echo err >&2; exit 1", "its stdout says: out\nits stderr says: err"),
+        ];
+        for (line, shown) in cases {
+            let error = ask(&command(line), &PROMPT).unwrap_err().to_string();
+            assert!(error.contains(shown), "{error}");
+        }
     }
 
     #[test]

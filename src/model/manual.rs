@@ -31,6 +31,25 @@ impl Manual {
         fs::create_dir_all(&self.pending)?;
         write_atomically(path, text.as_bytes())
     }
+
+    /// Removes the files of an answered call that hold just what the journal does. Failures are ignored,
+    /// since the folder may hold other files.
+    pub(crate) fn settle(&self, id: &str, texts: impl Fn() -> Result<[String; 2]>) {
+        let files = ["prompt", "reply"].map(|kind| self.file(id, kind));
+        if files.iter().any(|file| file.exists()) {
+            for (file, text) in files.iter().zip(texts().into_iter().flatten()) {
+                if holds(file, &text) {
+                    let _ = fs::remove_file(file);
+                }
+            }
+        }
+        let _ = fs::remove_dir(&self.pending);
+    }
+}
+
+fn holds(file: &Path, text: &str) -> bool {
+    fs::read(file).is_ok_and(|bytes| bytes == text.as_bytes())
+        || input::read_text(file, FILE_LIMIT_BYTES).is_ok_and(|found| found == text)
 }
 
 impl Provider for Manual {
@@ -44,6 +63,16 @@ impl Provider for Manual {
             }
         }
         let path = self.file(prompt.id, "prompt");
+        // An empty file is what a power cut leaves, not an edit.
+        if path.metadata().is_ok_and(|found| found.len() > 0) {
+            if !holds(&path, &prompt.text()) {
+                let (path, reply) = (path.display(), reply.display());
+                (context.notice)(&format!(
+                    "{path} was edited, and is left as it is; a reply is read only from {reply}"
+                ));
+            }
+            return Ok(Answer::Pending(path));
+        }
         self.publish(&path, &prompt.text()).map_err(|error| {
             anyhow!(
                 "{}: cannot write the prompt: {}\nhelp: check that the run directory is writable and has room",
@@ -52,13 +81,6 @@ impl Provider for Manual {
             )
         })?;
         Ok(Answer::Pending(path))
-    }
-
-    /// Failures are ignored: the journal has the reply, and the folder may hold other prompts.
-    fn settle(&self, id: &str) {
-        let _ = fs::remove_file(self.file(id, "prompt"));
-        let _ = fs::remove_file(self.file(id, "reply"));
-        let _ = fs::remove_dir(&self.pending);
     }
 }
 
@@ -89,9 +111,10 @@ mod tests {
         ask(&manual, &PROMPT).unwrap();
         ask(&manual, &Prompt { id: "002", ..PROMPT }).unwrap();
         fs::write(manual.file("002", "reply"), "done").unwrap();
-        manual.settle("002");
+        let texts = || Ok([PROMPT.text(), "done".into()]);
+        manual.settle("002", texts);
         assert_eq!(fs::read_dir(&manual.pending).unwrap().count(), 1);
-        manual.settle(PROMPT.id);
+        manual.settle(PROMPT.id, texts);
         assert!(!manual.pending.exists());
     }
 }

@@ -1,12 +1,14 @@
 //! Ways to ask a model, behind one trait: text in, text and usage out.
 //!
 //! A bad reply is a [`Reply`] with a defect, since it was paid for and the model can try again.
-//! `Err` means that there is no reply.
+//! `Err` means that there is no reply. Each `ask` is one attempt, so that its caller can count what each costs.
 
 mod command;
 mod http;
 mod manual;
+mod notice;
 mod shell;
+mod usage;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,6 +20,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use command::Command;
 pub(crate) use http::{ANTHROPIC, Api, CHAT, OPENAI, Remote, Request};
 pub(crate) use manual::Manual;
+pub(crate) use notice::may_hold_source;
+pub(crate) use usage::{Terms, Usage};
 
 const REPLY_LIMIT_BYTES: usize = 1 << 20;
 const CANCEL_POLL: Duration = Duration::from_millis(50);
@@ -26,8 +30,10 @@ pub(crate) trait Provider: Send + Sync {
     /// Blocks until there is an answer. Fails with `Cancelled` soon after cancellation.
     fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer>;
 
-    /// Called once the reply to the prompt `id` is in the journal.
-    fn settle(&self, _id: &str) {}
+    /// `None` for a provider that counts no tokens.
+    fn terms(&self, _prompt: &Prompt) -> Option<Terms> {
+        None
+    }
 }
 
 pub(crate) struct Prompt<'a> {
@@ -44,19 +50,6 @@ impl Prompt<'_> {
     pub(crate) fn text(&self) -> String {
         [self.prefix, self.body].concat()
     }
-}
-
-/// Token counts. `None` means that the provider did not say.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Usage {
-    /// Includes the cached tokens.
-    pub input_tokens: Option<u64>,
-    pub cached_input_tokens: Option<u64>,
-    #[serde(default)]
-    pub cache_write_tokens: Option<u64>,
-    /// Includes the reasoning tokens.
-    pub output_tokens: Option<u64>,
-    pub reasoning_tokens: Option<u64>,
 }
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,17 +76,26 @@ impl Reply {
     }
 }
 
-/// The server is up and takes the key, but not this request.
+/// A request over HTTP that gave no reply.
 #[derive(Debug)]
-pub(crate) struct BadRequest(String);
+pub(crate) struct NoReply {
+    text: String,
+    /// False only where it surely was not.
+    pub billed: bool,
+    pub usage: Usage,
+    /// Absent if no further attempt is to be made.
+    pub retry_after: Option<Duration>,
+    /// The server is up and takes the key, but not this request.
+    pub is_rejection: bool,
+}
 
-impl std::fmt::Display for BadRequest {
+impl std::fmt::Display for NoReply {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }
 
-impl std::error::Error for BadRequest {}
+impl std::error::Error for NoReply {}
 
 fn too_long() -> String {
     format!("the reply is over the limit of {} MiB", REPLY_LIMIT_BYTES >> 20)
@@ -108,7 +110,9 @@ pub(crate) enum Answer {
 
 pub(crate) struct Context<'a> {
     pub cancel: &'a Cancel,
-    /// Takes one line about each retry.
+    /// How many attempts at this prompt have just failed.
+    pub failures: u32,
+    /// Takes a line for the user.
     pub notice: &'a dyn Fn(&str),
     /// Takes the bytes of the reply so far.
     pub progress: &'a dyn Fn(usize),
@@ -145,8 +149,18 @@ mod testing {
     pub(super) const PROMPT: Prompt =
         Prompt { id: "001-test", prefix: "rules\n", body: "task", search: false };
 
+    /// Retries at once, where the provider asks for that.
     pub(super) fn ask(provider: &dyn Provider, prompt: &Prompt) -> Result<Answer> {
-        provider.ask(prompt, &Context { cancel: &Cancel::default(), notice: &|_| {}, progress: &|_| {} })
+        let attempt = |failures| provider.ask(prompt, &Context { failures, ..context(&Cancel::default()) });
+        let is_final = |answer: &Result<Answer>| {
+            let failure = answer.as_ref().err().and_then(|error| error.downcast_ref::<NoReply>());
+            failure.is_none_or(|failure| failure.retry_after.is_none())
+        };
+        (0..9).map(attempt).find(is_final).unwrap()
+    }
+
+    pub(super) fn context(cancel: &Cancel) -> Context<'_> {
+        Context { cancel, failures: 0, notice: &|_| {}, progress: &|_| {} }
     }
 
     pub(super) fn reply(provider: &dyn Provider) -> Reply {
@@ -164,7 +178,7 @@ mod testing {
             std::thread::sleep(Duration::from_millis(200));
             later.request();
         });
-        let error = provider.ask(&PROMPT, &Context { cancel: &cancel, notice: &|_| {}, progress: &|_| {} });
+        let error = provider.ask(&PROMPT, &context(&cancel));
         assert!(error.unwrap_err().is::<Cancelled>());
         assert!(start.elapsed() < Duration::from_secs(10));
     }

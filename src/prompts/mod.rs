@@ -1,6 +1,5 @@
 //! What kopt says to a model, as templates, and how it reads the answers.
 
-pub(crate) mod edits;
 pub(crate) mod reply;
 
 use anyhow::{Context, Result};

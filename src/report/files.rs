@@ -29,6 +29,11 @@ pub(crate) struct Files {
 }
 
 impl Files {
+    /// The next refresh is not put off.
+    pub(crate) fn hurry(&mut self) {
+        self.not_before = None;
+    }
+
     /// While a run is under way. Returns what the user must be told of files that they changed.
     pub(crate) fn refresh(&mut self, run: &Run) -> Result<Vec<String>> {
         let start = Instant::now();

@@ -202,19 +202,18 @@ fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {
     listed.map(case).collect()
 }
 
-/// A count is null if no reply stated it.
+/// A total is null unless every request that may have been billed stated its part.
 fn usage(state: &State) -> Value {
-    let replies = || state.calls.iter().filter_map(|call| call.reply.as_ref());
-    let total = |of: fn(&crate::model::Usage) -> Option<u64>| {
-        replies().filter_map(|reply| of(&reply.usage)).reduce(u64::saturating_add)
-    };
+    let (replies, bill) = (|| state.calls.iter().filter_map(|call| call.reply.as_ref()), state.bill());
     json!({
         "calls": replies().count(),
         "authors": replies().map(|reply| &reply.author).collect::<IndexSet<_>>(),
-        "input_tokens": total(|usage| usage.input_tokens),
-        "cached_input_tokens": total(|usage| usage.cached_input_tokens),
-        "output_tokens": total(|usage| usage.output_tokens),
-        "cost_usd": state.bill().dollars,
+        "input_tokens": state.tokens(|usage| usage.input_tokens),
+        "cached_input_tokens": state.tokens(|usage| usage.cached_input_tokens),
+        "output_tokens": state.tokens(|usage| usage.output_tokens),
+        "cost_usd": bill.dollars,
+        "tokens_at_most": bill.most_tokens,
+        "cost_usd_at_most": bill.most_dollars,
     })
 }
 

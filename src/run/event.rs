@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::timeline::Stamp;
 use crate::advice::{Bottleneck, Move};
-use crate::model::Usage;
+use crate::model::{Terms, Usage};
 use crate::settings::Settings;
 use crate::workload::{Brief, Frozen, Origin};
 
@@ -57,6 +57,17 @@ pub(crate) enum Event {
         prompt: String,
         prefix_bytes: usize,
     },
+    /// A request that can be billed is about to leave. With no `Replied` or `Unanswered` after it, its cost is unknown.
+    Sent {
+        call: usize,
+        terms: Terms,
+    },
+    /// The call's last request gave no reply.
+    Unanswered {
+        call: usize,
+        billed: bool,
+        usage: Usage,
+    },
     Replied {
         call: usize,
         reply: String,
@@ -85,6 +96,10 @@ pub(crate) enum Event {
     Stopped {
         call: usize,
         reason: String,
+    },
+    /// No reply was usable from this iteration on, so those iterations are to be had again.
+    Stalled {
+        from_iteration: u32,
     },
     Evaluated {
         candidate: usize,

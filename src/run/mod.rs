@@ -1,5 +1,6 @@
 //! A run directory: its journal, and what is evaluated and promoted in it. It knows no model.
 
+mod attempts;
 mod blobs;
 mod device_change;
 mod event;

@@ -9,7 +9,7 @@ use kopt_harness::measure::Yardsticks;
 use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::Machine;
 
-use super::Price;
+use super::attempts::Attempts;
 use super::event::{Conclusion, Entry, Event, Judgement, Part, Proposal, Topic, Turn};
 use super::timeline::{Moment, Timeline};
 use crate::advice::Diagnosis;
@@ -44,6 +44,9 @@ pub(crate) struct Call {
     pub prefix_bytes: usize,
     pub reply: Option<Reply>,
     pub outcome: Option<Outcome>,
+    pub attempts: Attempts,
+    /// Its iteration was given back, so it is no longer a turn of the search.
+    is_void: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -52,8 +55,6 @@ pub(crate) struct Reply {
     pub author: String,
     pub usage: Usage,
     pub defect: Option<String>,
-    /// As it was set when the reply came.
-    pub price: Option<Price>,
     /// Whether it came from a provider that counts tokens.
     pub metered: bool,
 }
@@ -137,6 +138,7 @@ impl State {
                 .apply(event)
                 .with_context(|| format!("event {number} does not follow from those before it"))?;
         }
+        state.calls.iter_mut().for_each(|call| call.attempts.abandon());
         Ok(state)
     }
 
@@ -163,11 +165,40 @@ impl State {
             }
             Event::Asked { call, topic, prompt, prefix_bytes } => {
                 ensure!(call == self.calls.len(), "call {call} is out of order");
-                self.calls.push(Call { topic, prompt, prefix_bytes, reply: None, outcome: None });
+                let attempts = Attempts::default();
+                self.calls.push(Call {
+                    topic,
+                    prompt,
+                    prefix_bytes,
+                    reply: None,
+                    outcome: None,
+                    attempts,
+                    is_void: false,
+                });
             }
+            Event::Sent { call, terms } => {
+                let price = self.settings.price.clone();
+                self.call(call)?.attempts.send(Some(terms), price);
+            }
+            Event::Unanswered { call, billed, usage } => self.call(call)?.attempts.end(billed, usage),
             Event::Replied { call, reply, author, usage, defect } => {
-                let (price, metered) = (self.settings.price.clone(), self.settings.api().is_some());
-                self.call(call)?.reply = Some(Reply { text: reply, author, usage, defect, price, metered })
+                let (price, has_api) = (self.settings.price.clone(), self.settings.api().is_some());
+                let call = self.call(call)?;
+                // A reply can wait in its spool while the provider is changed.
+                let metered = has_api || (call.attempts.is_open() && usage != Usage::default());
+                if metered {
+                    if !call.attempts.is_open() {
+                        call.attempts.send(None, price);
+                    }
+                    call.attempts.end(true, usage);
+                }
+                call.reply = Some(Reply { text: reply, author, usage, defect, metered });
+            }
+            Event::Stalled { from_iteration } => {
+                for call in &mut self.calls {
+                    call.is_void |=
+                        matches!(call.topic, Topic::Kernel(turn) if turn.iteration >= from_iteration);
+                }
             }
             Event::Refused { call, reason } => self.call(call)?.outcome = Some(Outcome::Refused(reason)),
             Event::Drafted { call, text } => self.call(call)?.outcome = Some(Outcome::Drafted(text)),
@@ -240,7 +271,7 @@ impl State {
     /// The calls that asked for a kernel, with their numbers.
     pub(crate) fn turns(&self) -> impl DoubleEndedIterator<Item = (usize, Turn)> {
         self.calls.iter().enumerate().filter_map(|(number, call)| match call.topic {
-            Topic::Kernel(turn) => Some((number, turn)),
+            Topic::Kernel(turn) if !call.is_void => Some((number, turn)),
             _ => None,
         })
     }

@@ -1,10 +1,14 @@
 //! The loop's side of a call: the question, the wait, and the journal's record of the reply.
 
-use anyhow::{Context, Result};
+use std::time::Duration;
 
-use super::calls::{self, Errand, Flights};
-use super::{Model, Progress, Search, digest};
-use crate::model::{Answer, BadRequest, Reply};
+use anyhow::{Context, Error, Result, bail};
+use kopt_harness::worker::News;
+
+use super::calls::{self, Errand};
+use super::flights::Flights;
+use super::{Model, Progress, Search, digest, exhausted, stall};
+use crate::model::{Answer, NoReply, Reply};
 use crate::run::{Event, Topic};
 use crate::settings::ProviderKind;
 use crate::workload::draft;
@@ -36,27 +40,83 @@ impl Search<'_> {
         if let Some((author, reply)) = calls::spooled(self.run, call) {
             return self.keep(call, author, reply);
         }
-        let (errand, settings) = (Errand::new(self.run, call, self.model()?)?, &self.run.state().settings);
-        if settings.parallel > 1 && settings.provider != Some(ProviderKind::Manual) {
+        let Some(failures) = flights.due(call) else { return Ok(Progress::UnderWay) };
+        let (state, mut errand) = (self.run.state(), Errand::new(self.run, call, self.model()?, failures)?);
+        let is_parallel =
+            state.settings.parallel > 1 && state.settings.provider != Some(ProviderKind::Manual);
+        if let Some(terms) = errand.terms() {
+            // A call that fell due together with this one may have used up the budget since.
+            if exhausted(&state.settings, state.spending(), Duration::ZERO)
+                .or((self.shared_limit)(state))
+                .is_some()
+            {
+                return Ok(Progress::Made);
+            }
+            self.record(&Event::Sent { call, terms })?;
+        }
+        if is_parallel {
             return flights.start(call, errand, &self.lab.cancel).map(|()| Progress::UnderWay);
         }
         self.lab.rest();
         let answer = errand.run(&self.lab.cancel, &|news| self.lab.say(news));
-        self.receive(call, answer)
+        self.receive(call, answer, flights)
     }
 
-    pub(super) fn receive(&mut self, call: usize, answer: Result<Answer>) -> Result<Progress> {
-        match answer {
-            Ok(Answer::Reply(reply)) => self.keep(call, self.model()?.author.clone(), reply),
-            Ok(Answer::Pending(file)) => Ok(Progress::Pending(file)),
+    pub(super) fn receive(
+        &mut self,
+        call: usize,
+        answer: Result<Answer>,
+        flights: &mut Flights,
+    ) -> Result<Progress> {
+        let error = match answer {
+            Ok(Answer::Reply(reply)) => return self.keep(call, self.model()?.author.clone(), reply),
+            Ok(Answer::Pending(file)) => return Ok(Progress::Pending(file)),
+            Err(error) => error,
+        };
+        self.write_off(call, &error)?;
+        match error.downcast_ref() {
+            Some(NoReply { retry_after: Some(wait), .. }) => {
+                self.lab.say(News::Notice(error.to_string()));
+                flights.retry(call, *wait);
+                Ok(Progress::Made)
+            }
             // The search can do without research, if the server has no search to offer.
-            Err(error)
-                if self.run.state().calls[call].topic == Topic::Research && error.is::<BadRequest>() =>
+            Some(NoReply { is_rejection: true, .. })
+                if self.run.state().calls[call].topic == Topic::Research =>
             {
                 self.record(&Event::Refused { call, reason: format!("{error:#}") })
             }
-            Err(error) => Err(error),
+            _ => Err(error),
         }
+    }
+
+    /// Records a request that gave no reply. One that was interrupted may have been billed for anything.
+    fn write_off(&mut self, call: usize, error: &Error) -> Result<()> {
+        if self.run.state().settings.api().is_some() {
+            let (billed, usage) = error
+                .downcast_ref::<NoReply>()
+                .map_or((true, Default::default()), |failure| (failure.billed, failure.usage));
+            self.record(&Event::Unanswered { call, billed, usage })?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the calls that are under way. What cannot be recorded stays in its spool, or counts as lost.
+    pub(super) fn see_out(&mut self, flights: &mut Flights) {
+        while !flights.is_empty() {
+            if let Some((call, answer)) = flights.land(true, &|news| self.lab.say(news)) {
+                let _ = match answer {
+                    Err(error) => self.write_off(call, &error),
+                    answer => self.receive(call, answer, flights).map(drop),
+                };
+            }
+        }
+    }
+
+    pub(super) fn stall(&mut self, from_iteration: u32) -> Result<Progress> {
+        let why = stall::explain(self.run, from_iteration)?;
+        self.record(&Event::Stalled { from_iteration })?;
+        bail!(why)
     }
 
     /// Records a reply before anything is made of it.
@@ -69,8 +129,7 @@ impl Search<'_> {
             defect: reply.defect,
         };
         self.run.record(&event)?;
-        self.model()?.provider.settle(&self.run.state().call_id(call));
-        let _ = std::fs::remove_file(calls::spool_of(self.run, call));
+        calls::tidy(self.run, call);
         (self.observer)(self.run, &event).map(|()| Progress::Made)
     }
 }

@@ -40,14 +40,17 @@ pub(super) fn reached(state: &State, elapsed: Duration) -> Option<Termination> {
 }
 
 pub(crate) fn exhausted(settings: &Settings, spending: Spending, elapsed: Duration) -> Option<Termination> {
-    // A budget whose use is not known cannot be kept in any other way.
+    // A budget whose use has no known bound cannot be kept in any other way.
     let spent = |limit: Option<f64>, used: Option<f64>| {
         limit.is_some_and(|limit| used.is_none_or(|used| used >= limit))
     };
     let tests = [
-        (spent(settings.max_cost, spending.dollars), Termination::CostLimit),
+        (spent(settings.max_cost, spending.most_dollars), Termination::CostLimit),
         (
-            spent(settings.max_tokens.map(|limit| limit as f64), spending.tokens.map(|used| used as f64)),
+            spent(
+                settings.max_tokens.map(|limit| limit as f64),
+                spending.most_tokens.map(|used| used as f64),
+            ),
             Termination::TokenLimit,
         ),
         (spent(settings.max_minutes, Some(elapsed.as_secs_f64() / 60.0)), Termination::TimeLimit),

@@ -8,9 +8,11 @@ mod bandit;
 mod calls;
 mod digest;
 mod experience;
+mod flights;
 mod limits;
 mod plan;
 mod read;
+mod stall;
 mod step;
 
 use std::path::PathBuf;
@@ -20,7 +22,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use kopt_harness::worker::News;
 
-pub(crate) use calls::spool_of;
+pub(crate) use calls::tidy;
 pub(crate) use digest::briefing;
 pub(crate) use experience::Experience;
 pub(crate) use limits::exhausted;
@@ -31,7 +33,8 @@ use crate::report::{as_edit, new_edit};
 use crate::run::{Event, Lab, Proposal, Run, State, Termination, Topic};
 use crate::settings::ProviderKind;
 use crate::workload::draft;
-use calls::Flights;
+use calls::spool_of;
+use flights::Flights;
 use step::Action;
 
 /// Why a search returned.
@@ -88,8 +91,8 @@ impl Search<'_> {
         let mut flights = Flights::new();
         let ending = self.work(&mut flights);
         self.lab.rest();
-        // Whatever went wrong, the other calls are paid for. Their replies wait in their spools.
-        while flights.land(true, &|news| self.lab.say(news)).is_some() {}
+        // Whatever went wrong, the other calls are paid for.
+        self.see_out(&mut flights);
         ending
     }
 
@@ -99,7 +102,7 @@ impl Search<'_> {
             while let Some((call, answer)) =
                 flights.land(std::mem::take(&mut idle), &|news| self.lab.say(news))
             {
-                self.receive(call, answer)?;
+                self.receive(call, answer, flights)?;
             }
             if let Some(edit) = new_edit(self.run)? {
                 self.record(&Event::Proposed(as_edit(self.run.state(), self.run.proposal(&edit)?)))?;
@@ -167,6 +170,7 @@ impl Search<'_> {
                 self.run.gauge(self.lab)?
             }
             Action::Evaluate(candidate) => return self.evaluate(candidate),
+            Action::Stall { from_iteration } => return self.stall(from_iteration),
             Action::Conclude => {
                 self.step("measuring the best kernel afresh".into());
                 self.run.conclude(self.lab)?

@@ -5,7 +5,6 @@ use kopt_harness::measure::Report;
 use kopt_harness::spec::{Plan, fold_header};
 
 use crate::advice::{Finding, guide};
-use crate::prompts::edits;
 use crate::prompts::reply::{Intent, Reply};
 use crate::run::{Candidate, Event, Proposal, Run, Topic, Turn};
 use crate::workload::draft;
@@ -17,50 +16,48 @@ const MOST_COUNTERS: usize = 30;
 pub(super) fn read(run: &Run, call: usize) -> Result<Event> {
     let asked = &run.state().calls[call];
     let reply = asked.reply.as_ref().context("the call has no reply")?;
-    let text = run.blobs.text(&reply.text)?;
-    let made = match (&reply.defect, asked.topic) {
-        (Some(defect), _) => Err(anyhow!("{defect}")),
-        (None, Topic::Research) => Ok(Event::Drafted { call, text: reply.text.clone() }),
-        (None, Topic::Draft(part)) => match draft::read(run, part, &text)? {
+    let parsed = Reply::parse(&run.blobs.text(&reply.text)?, &run.blobs.text(&asked.prompt)?);
+    let made = match (&reply.defect, asked.topic, parsed) {
+        (Some(defect), ..) => Err(anyhow!("{defect}")),
+        (None, Topic::Research, _) => Ok(Event::Drafted { call, text: reply.text.clone() }),
+        (None, _, Err(fault)) => Err(fault),
+        (None, Topic::Draft(part), Ok(reply)) => match draft::read(run, part, &reply)? {
             Ok(draft) => Ok(Event::Drafted { call, text: run.store(&draft)? }),
             Err(fault) => Err(fault),
         },
-        (None, Topic::Kernel(turn)) => take_turn(run, call, turn, &text)?,
+        (None, Topic::Kernel(turn), Ok(reply)) => take_turn(run, call, turn, &reply)?,
     };
     Ok(made.unwrap_or_else(|fault| Event::Refused { call, reason: format!("{fault:#}") }))
 }
 
 /// The inner error is the reply's fault, and goes back to the model.
-fn take_turn(run: &Run, call: usize, turn: Turn, text: &str) -> Result<Result<Event>> {
+fn take_turn(run: &Run, call: usize, turn: Turn, reply: &Reply) -> Result<Result<Event>> {
     let (state, signature) = (run.state(), &run.frozen()?.problem.signature);
     let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
     let shown = fold_header(&parent.map(|parent| run.source(parent)).transpose()?.unwrap_or_default());
     // Edits may take away a value that the parent's picks name.
-    let edited = edits::apply(text, &shown).map(|source| {
-        source.map(|source| {
-            let unpicked = Plan::with_picks(&source, &[]);
-            if Plan::parse(&source, signature).is_err() && Plan::parse(&unpicked, signature).is_ok() {
-                unpicked
-            } else {
-                source
-            }
-        })
-    });
-    Ok(match Reply::parse(text).and_then(|reply| reply.intent(edited)) {
-        Ok(Intent::Kernel { source, change, idea, expectation, made }) => Ok(Event::Proposed(Proposal {
-            iteration: turn.iteration,
-            attempt: turn.attempt,
-            proposer: turn.proposer,
-            parent: turn.parent,
-            call: Some(call),
-            change,
-            idea,
-            expectation,
-            made: made
-                .or(parent.filter(|_| turn.attempt > 0).and_then(|parent| parent.proposal.made))
-                .or(turn.suggested),
-            ..run.proposal(&source)?
-        })),
+    let mended = |source: String| {
+        let unpicked = Plan::with_picks(&source, &[]);
+        let helps = Plan::parse(&source, signature).is_err() && Plan::parse(&unpicked, signature).is_ok();
+        if helps { unpicked } else { source }
+    };
+    Ok(match reply.intent(&shown) {
+        Ok(Intent::Kernel { source, is_edited, change, idea, expectation, made }) => {
+            Ok(Event::Proposed(Proposal {
+                iteration: turn.iteration,
+                attempt: turn.attempt,
+                proposer: turn.proposer,
+                parent: turn.parent,
+                call: Some(call),
+                change,
+                idea,
+                expectation,
+                made: made
+                    .or(parent.filter(|_| turn.attempt > 0).and_then(|parent| parent.proposal.made))
+                    .or(turn.suggested),
+                ..run.proposal(&if is_edited { mended(source) } else { source })?
+            }))
+        }
         Ok(Intent::Stop(_)) if state.best().is_none() => {
             Err(anyhow!("no kernel is correct yet, so it is too early to stop"))
         }
@@ -119,4 +116,43 @@ fn counters(run: &Run, parent: Option<&Candidate>, words: &str) -> Result<String
         diagnosis.case_index,
         shown.join("\n")
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+    use crate::run::Outcome;
+
+    #[test]
+    fn every_recorded_reply_reads_as_it_did() {
+        for recorded in
+            ["results/gemm-h200", "results/row-norm-h200", "tests/fixtures/run-format-1"].map(Path::new)
+        {
+            let copy = tempfile::tempdir().unwrap();
+            fs::create_dir(copy.path().join("blobs")).unwrap();
+            let blobs = fs::read_dir(recorded.join("blobs")).unwrap().map(|blob| blob.unwrap().path());
+            for file in blobs.chain([recorded.join("journal.jsonl")]) {
+                fs::copy(&file, copy.path().join(file.strip_prefix(recorded).unwrap())).unwrap();
+            }
+            let run = Run::read(copy.path(), Default::default()).unwrap();
+            assert!(!run.state().calls.is_empty());
+            for (number, call) in run.state().calls.iter().enumerate() {
+                let Some(outcome) = &call.outcome else { continue };
+                let is_same = match (outcome, read(&run, number).unwrap()) {
+                    (Outcome::Proposed(candidate), Event::Proposed(new)) => {
+                        let old = &run.state().candidates[*candidate].proposal;
+                        (&old.source, &old.change, &old.idea) == (&new.source, &new.change, &new.idea)
+                    }
+                    (Outcome::Drafted(old), Event::Drafted { text, .. }) => *old == text,
+                    (Outcome::Stopped, Event::Stopped { .. })
+                    | (Outcome::Refused(_), Event::Refused { .. }) => true,
+                    _ => false,
+                };
+                assert!(is_same, "call {number} of {recorded:?}");
+            }
+        }
+    }
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use kopt_harness::blob;
 use kopt_harness::verdict::Verdict;
 
+use super::stall;
 use crate::run::{Outcome, Proposal, State, Termination, Topic, Turn};
 use crate::workload::{Origin, draft, suits};
 
@@ -32,6 +33,10 @@ pub(super) enum Action {
     Gauge,
     Evaluate(usize),
     Conclude,
+    /// Give back the iterations that had no usable reply, and fail.
+    Stall {
+        from_iteration: u32,
+    },
 }
 
 /// No actions means that the run is over. Once a `limit` is reached, the only calls that go on are those
@@ -88,6 +93,16 @@ pub(super) fn next(
     }
     if actions.is_empty() && state.best().is_some() && state.conclusion().is_none() {
         actions.push(Action::Conclude);
+    }
+    let is_over = actions.is_empty();
+    let is_between = is_over
+        || matches!(actions[..], [Action::Propose { iteration, .. }] if iteration > state.latest_iteration());
+    if is_between && state.settings.has_model() && state.latest_iteration() <= state.settings.max_iterations {
+        match (limit, stall::wasted_from(state, is_over)) {
+            (Some(limit), _) => stall::check_spent(state, limit)?,
+            (None, Some(from_iteration)) => return Ok(vec![Action::Stall { from_iteration }]),
+            (None, None) => {}
+        }
     }
     Ok(actions)
 }

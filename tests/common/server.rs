@@ -11,6 +11,10 @@ pub enum Scripted {
     /// With the address of a page that it cites.
     Cited(String, &'static str),
     Status(u16, String),
+    /// With this usage, and not 100 tokens in and 10 out.
+    Counted(String, Value),
+    /// A stream that ends after its first words.
+    Cut,
 }
 
 #[derive(Clone)]
@@ -91,14 +95,23 @@ fn respond(scripted: Scripted) -> String {
     } else {
         json!([])
     };
+    let usage = match &scripted {
+        Scripted::Counted(_, usage) => usage.clone(),
+        _ => json!({"input_tokens": 100, "output_tokens": 10}),
+    };
     let (status, kind, body) = match scripted {
+        Scripted::Cut => (
+            200,
+            "text/event-stream",
+            format!("data: {}\n\n", json!({"type": "response.output_text.delta", "delta": "Ch"})),
+        ),
         Scripted::Status(status, message) => {
             (status, "application/json", json!({"error": {"message": message}}).to_string())
         }
-        Scripted::Text(text) | Scripted::Cited(text, _) => {
+        Scripted::Text(text) | Scripted::Cited(text, _) | Scripted::Counted(text, _) => {
             let part = json!({"type": "output_text", "text": text, "annotations": cited});
             let output = json!([{"type": "message", "role": "assistant", "content": [part]}]);
-            let response = json!({"status": "completed", "output": output, "usage": {"input_tokens": 100, "output_tokens": 10}});
+            let response = json!({"status": "completed", "output": output, "usage": usage});
             let events = [
                 json!({"type": "response.output_text.delta", "delta": text}),
                 json!({"type": "response.completed", "response": response}),

@@ -88,6 +88,6 @@ fn a_reply_past_the_limit_is_not_compiled() {
     let reply = format!("```cuda\n{}```\n{}", scale_kernel(RIGHT), "x".repeat(MIB));
     let (sandbox, server) = (Sandbox::with_workload(), Server::replying(vec![reply]));
     let line = format!("{RUN} --max-iterations 1 --max-retries 0 --json --base-url {}", server.url);
-    let ran = sandbox.kopt(&line).exits(0).says("over the limit of 1 MiB");
+    let ran = sandbox.kopt(&line).exits(1).says("over the limit of 1 MiB");
     assert_eq!(ran.json()["best_iteration"], 0);
 }

@@ -17,6 +17,7 @@ pub(crate) static ANTHROPIC: Api = Api {
     name: "the Messages API",
     path: "/v1/messages",
     headers: &[("anthropic-version", "2026-10-21")],
+    cache_write_factor: 2.0,
     dialect: &Messages,
 };
 
@@ -26,7 +27,7 @@ impl Dialect for Messages {
     fn body(&self, request: &Request, prompt: &Prompt) -> Value {
         let mut body = json!({
             "model": request.model,
-            "max_tokens": request.max_output_tokens.unwrap_or(MAX_TOKENS),
+            "max_tokens": self.output_limit(request),
             "messages": [{"role": "user", "content": prompt.body}],
             "stream": true,
         });
@@ -47,9 +48,17 @@ impl Dialect for Messages {
         body
     }
 
+    fn output_limit(&self, request: &Request) -> Option<u32> {
+        Some(request.max_output_tokens.unwrap_or(MAX_TOKENS))
+    }
+
     fn event<'a>(&self, event: &'a Value, reply: &mut Reply) -> Result<Flow, Unusable<'a>> {
         match event["type"].as_str().unwrap_or_default() {
-            "message_start" => count(&event["message"]["usage"], reply),
+            "message_start" => {
+                count(&event["message"]["usage"], reply);
+                // Nothing is written yet, so this is no count of the reply.
+                reply.usage.output_tokens = None;
+            }
             "content_block_start" => {
                 reply.text += event["content_block"]["text"].as_str().unwrap_or_default()
             }

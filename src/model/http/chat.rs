@@ -7,13 +7,14 @@ use crate::model::{Prompt, Reply, Usage};
 use crate::settings::Effort;
 
 pub(crate) static CHAT: Api = Api {
-    key_variables: &["CHAT_API_KEY", "OPENAI_API_KEY"],
+    key_variables: &["CHAT_API_KEY"],
     url_variable: "OPENAI_BASE_URL",
     default_url: None,
     default_model: None,
     name: "the Chat Completions API",
     path: "/chat/completions",
     headers: &[],
+    cache_write_factor: 1.25,
     dialect: &Completions,
 };
 
@@ -38,6 +39,11 @@ impl Dialect for Completions {
         body
     }
 
+    /// Ollama ignores the limit, and xAI does not count reasoning towards it.
+    fn output_limit(&self, _request: &Request) -> Option<u32> {
+        None
+    }
+
     fn event<'a>(&self, event: &'a Value, reply: &mut Reply) -> Result<Flow, Unusable<'a>> {
         read(event, "delta", reply)
     }
@@ -53,22 +59,33 @@ impl Dialect for Completions {
 /// Reasoning comes in fields of its own, which are ignored. A chunk may have no choices.
 fn read<'a>(chunk: &'a Value, field: &str, reply: &mut Reply) -> Result<Flow, Unusable<'a>> {
     let (choice, usage) = (&chunk["choices"][0], &chunk["usage"]);
-    if !choice["error"].is_null() || choice["finish_reason"] == "error" {
+    if !choice["error"].is_null()
+        || matches!(choice["finish_reason"].as_str(), Some("error" | "insufficient_system_resource"))
+    {
         return Err(Some(choice));
     }
-    reply.text += choice[field]["content"].as_str().unwrap_or_default();
+    let content = &choice[field]["content"];
+    reply.text += content.as_str().unwrap_or_default();
+    // Mistral sends a list of parts, with its reasoning among them.
+    reply.text.extend(
+        array(content).iter().filter(|part| part["type"] == "text").filter_map(|part| part["text"].as_str()),
+    );
     if let Some(refusal) = choice[field]["refusal"].as_str().filter(|refusal| !refusal.is_empty()) {
         reply.text += refusal;
         reply.defect = Some(REFUSED.into());
     }
-    if usage.is_object() {
+    if usage.as_object().is_some_and(|counts| counts.values().any(|count| count.as_u64() > Some(0))) {
         reply.usage = Usage {
             input_tokens: usage["prompt_tokens"].as_u64(),
             cached_input_tokens: usage["prompt_tokens_details"]["cached_tokens"].as_u64(),
-            cache_write_tokens: None,
+            cache_write_tokens: usage["prompt_tokens_details"]["cache_write_tokens"].as_u64(),
             output_tokens: usage["completion_tokens"].as_u64(),
             reasoning_tokens: usage["completion_tokens_details"]["reasoning_tokens"].as_u64(),
-        };
+        }
+        .with_reasoning(usage["total_tokens"].as_u64());
+    } else if content.as_str().is_some_and(|text| !text.is_empty()) {
+        // An earlier count does not cover this text.
+        reply.usage.output_tokens = None;
     }
     match choice["finish_reason"].as_str() {
         None | Some("") => return Ok(Flow::Going),

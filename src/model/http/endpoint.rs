@@ -8,10 +8,10 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Response, Url};
 use serde_json::Value;
 
-use super::retry::{self, Failure};
+use super::retry::Failure;
 use super::{Api, CHECK_BASE_URL, Flow, TRY_LATER, Unusable, errors, sse};
-use crate::input::Secrets;
-use crate::model::{Context, REPLY_LIMIT_BYTES, Reply, block_on, too_long};
+use crate::input::{Secrets, address};
+use crate::model::{REPLY_LIMIT_BYTES, Reply, too_long};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A model can reason for many minutes before it sends its first word.
@@ -29,27 +29,25 @@ pub(super) struct Endpoint {
     model: String,
     client: Client,
     url: Url,
-    secrets: Secrets,
-    retries: u32,
+    /// The key, and the parts of the URL that may be one.
+    pub secrets: Secrets,
     pub idle_timeout: Duration,
 }
 
 impl Endpoint {
-    /// `key` is the credential in `headers`; it is removed from all that the server says.
+    /// `key` is the credential in `headers`.
     pub(super) fn new(
         api: &'static Api,
         base_url: &str,
         model: &str,
         headers: HeaderMap,
         key: &str,
-        retries: u32,
     ) -> Result<Self> {
-        let secrets = Secrets::new([key]);
         let url = Url::parse(base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.with_context(|| {
             format!(
                 "the base URL {:?} is not an http or https URL\nhelp: write it like http://localhost:8080/v1",
-                secrets.redact(base_url)
+                Secrets::new([key]).redact(&address::public(base_url))
             )
         })?;
         ensure!(
@@ -64,24 +62,13 @@ impl Endpoint {
             api,
             model: model.into(),
             client: client(&url, headers)?,
+            secrets: secrets(key, base_url, &url),
             url,
-            secrets,
-            retries,
             idle_timeout: IDLE_TIMEOUT,
         })
     }
 
-    pub(super) fn post(&self, request: &Value, context: &Context) -> Result<Reply> {
-        let attempt = || self.attempt(request, context.progress);
-        let reply = block_on(
-            context.cancel,
-            retry::with_retries(attempt, self.retries, &self.secrets, context.notice),
-        )?;
-        let defect = reply.defect.map(|defect| self.secrets.redact(&defect));
-        Ok(Reply { text: self.secrets.redact(&reply.text), defect, ..reply }.checked())
-    }
-
-    async fn attempt(&self, request: &Value, progress: &dyn Fn(usize)) -> Result<Reply, Failure> {
+    pub(super) async fn post(&self, request: &Value, progress: &dyn Fn(usize)) -> Result<Reply, Failure> {
         let mut response = self.patiently(self.client.post(self.url.clone()).json(request).send()).await?;
         let status = response.status();
         if status.is_success() {
@@ -90,15 +77,21 @@ impl Endpoint {
         if status.is_redirection() {
             let target = response.headers().get("location").and_then(|value| value.to_str().ok());
             return Err(Failure::fatal(
-                format!("the server redirects to {} (HTTP {status})", target.unwrap_or("another address")),
+                format!(
+                    "the server redirects to {} (HTTP {status})",
+                    target.map_or("another address".into(), address::public)
+                ),
                 "kopt does not send the key across redirects; set --base-url to the final address",
-            ));
+            )
+            .unbilled());
         }
         // The status still means something when its body breaks off.
         let mut body = Vec::new();
         let _ = self.read_until(&mut response, &mut body, |body| body.len() > ERROR_LIMIT_BYTES).await;
         let body = serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
-        Err(errors::explain(Some(status), &body, self.api, &self.model).advised_by(response.headers()))
+        Err(errors::explain(Some(status), &body, self.api, &self.model)
+            .advised_by(response.headers())
+            .unbilled())
     }
 
     /// Goes by the body's first byte, because servers and proxies mislabel content types.
@@ -207,14 +200,27 @@ impl Endpoint {
             return Err(Failure::transient(format!("{} sent nothing for {seconds} s", server()), TRY_LATER));
         };
         result.map_err(|error| {
-            let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
+            let is_unsent = error.is_connect();
+            let what = if is_unsent { "cannot connect to" } else { "lost the connection to" };
             let error = anyhow::Error::new(error.without_url());
-            Failure::transient(
+            let failure = Failure::transient(
                 format!("{what} {}: {}", server(), error.root_cause()),
                 "check --base-url, the network, and any proxy set in HTTPS_PROXY",
-            )
+            );
+            if is_unsent { failure.unbilled() } else { failure }
         })
     }
+}
+
+/// A server may echo the URL as it was sent or decoded. A part that is too short to be redacted alone goes with
+/// the path or the query around it.
+fn secrets(key: &str, base_url: &str, url: &Url) -> Secrets {
+    let decoded: Vec<_> =
+        url.query_pairs().flat_map(|(name, value)| [format!("{name}={value}"), value.into()]).collect();
+    let path = Some(url.path()).filter(|path| !address::secret_parts(path).is_empty());
+    let query = url.query().map(|query| format!("{}?{query}", url.path()));
+    let parts = [base_url, url.as_str()].into_iter().flat_map(address::secret_parts);
+    Secrets::new(parts.chain(decoded.iter().chain(&query).map(String::as_str)).chain(path).chain([key]))
 }
 
 fn parse(json: &[u8]) -> Result<Value, Failure> {

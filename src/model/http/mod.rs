@@ -8,6 +8,7 @@ mod errors;
 mod mock;
 mod openai;
 mod retry;
+mod screen;
 mod sse;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,7 @@ pub(crate) use anthropic::ANTHROPIC;
 pub(crate) use chat::CHAT;
 pub(crate) use openai::OPENAI;
 
-use super::{Answer, Context, Prompt, Provider, Reply};
+use super::{Answer, Context, Prompt, Provider, Reply, Terms, block_on, may_hold_source};
 use crate::settings::Effort;
 use endpoint::Endpoint;
 
@@ -31,8 +32,10 @@ const SEARCHES: u32 = 6;
 const CUT_OFF: &str = "the reply was cut off at the model's output limit";
 const FILTERED: &str = "the reply was stopped by the provider's content filter";
 const REFUSED: &str = "the model refused to answer";
-/// Code takes 2 to 4 bytes a token, so a count far under this is of a prompt that was cut.
-const MOST_BYTES_PER_TOKEN: u64 = 7;
+/// More than a model writes in one reply, or reads from one search.
+const MOST_TOKENS: u64 = 1_000_000;
+/// For what a server's template puts around a prompt.
+const FRAMING_TOKENS: u64 = 4096;
 
 pub(crate) struct Api {
     /// The first that is set holds the key.
@@ -44,6 +47,8 @@ pub(crate) struct Api {
     /// What follows the base URL, less any part that the base URL already ends in.
     path: &'static str,
     headers: &'static [(&'static str, &'static str)],
+    /// The price of writing the cache in the way that kopt asks, as a multiple of the input's.
+    cache_write_factor: f64,
     dialect: &'static (dyn Dialect + Sync),
 }
 
@@ -69,6 +74,9 @@ trait Dialect {
     /// None sets a temperature, which reasoning models reject.
     fn body(&self, request: &Request, prompt: &Prompt) -> Value;
 
+    /// The request's limit on the reply and its reasoning, if servers keep to it.
+    fn output_limit(&self, request: &Request) -> Option<u32>;
+
     /// Adds a streamed event to `reply`.
     fn event<'a>(&self, event: &'a Value, reply: &mut Reply) -> Result<Flow, Unusable<'a>>;
 
@@ -80,6 +88,7 @@ trait Dialect {
 pub(crate) struct Remote {
     endpoint: Endpoint,
     request: Request,
+    retries: u32,
 }
 
 impl Remote {
@@ -106,25 +115,23 @@ impl Remote {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        Ok(Self { endpoint: Endpoint::new(api, base_url, &request.model, headers, key, retries)?, request })
+        Ok(Self { endpoint: Endpoint::new(api, base_url, &request.model, headers, key)?, request, retries })
     }
 }
 
 impl Provider for Remote {
     fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
+        let (body, secrets) = (self.endpoint.api.dialect.body(&self.request, prompt), &self.endpoint.secrets);
         let mut reply =
-            self.endpoint.post(&self.endpoint.api.dialect.body(&self.request, prompt), context)?;
-        let bytes = (prompt.prefix.len() + prompt.body.len()) as u64;
-        if let Some(read) =
-            reply.usage.input_tokens.filter(|read| (1..bytes / MOST_BYTES_PER_TOKEN).contains(read))
-        {
-            (context.notice)(&format!(
-                "the server counted {read} tokens in a prompt of {bytes} bytes, so it may have cut it; raise its context size (Ollama: OLLAMA_CONTEXT_LENGTH)"
-            ));
+            block_on(context.cancel, async { Ok(self.endpoint.post(&body, context.progress).await) })?
+                .and_then(|reply| screen::reply(reply, prompt, context.notice))
+                .map_err(|failure| failure.report(context.failures, self.retries, secrets))?;
+        if !may_hold_source(&reply.text) {
+            reply.text = secrets.redact(&reply.text);
         }
-        // llama.cpp's Responses API calls such a reply complete.
-        let limit = self.request.max_output_tokens.map(u64::from);
-        if reply.usage.output_tokens.zip(limit).is_some_and(|(written, limit)| written >= limit) {
+        // llama.cpp's Responses API calls such a reply complete. A longer one is from a server that ignores the limit.
+        if self.request.max_output_tokens.is_some_and(|limit| reply.usage.output_tokens == Some(limit.into()))
+        {
             reply.defect = Some(CUT_OFF.into());
         }
         // A server with no search may answer from memory all the same.
@@ -133,7 +140,19 @@ impl Provider for Remote {
         } else if prompt.search {
             reply.text += &format!("\n\nSources:\n- {}\n", reply.sources.join("\n- "));
         }
-        Ok(Answer::Reply(reply))
+        Ok(Answer::Reply(reply.checked()))
+    }
+
+    /// No token is shorter than a byte.
+    fn terms(&self, prompt: &Prompt) -> Option<Terms> {
+        let (api, most_searches) = (self.endpoint.api, if prompt.search { SEARCHES } else { 0 });
+        let bytes = (prompt.prefix.len() + prompt.body.len()) as u64;
+        Some(Terms {
+            most_input_tokens: bytes + FRAMING_TOKENS + u64::from(most_searches) * MOST_TOKENS,
+            most_output_tokens: api.dialect.output_limit(&self.request).map_or(MOST_TOKENS, u64::from),
+            most_searches,
+            cache_write_factor: api.cache_write_factor,
+        })
     }
 }
 

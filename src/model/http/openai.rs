@@ -15,6 +15,7 @@ pub(crate) static OPENAI: Api = Api {
     name: "the Responses API",
     path: "/responses",
     headers: &[],
+    cache_write_factor: 1.25,
     dialect: &Responses,
 };
 
@@ -38,6 +39,10 @@ impl Dialect for Responses {
             body["max_output_tokens"] = limit.into();
         }
         body
+    }
+
+    fn output_limit(&self, request: &Request) -> Option<u32> {
+        request.max_output_tokens
     }
 
     fn event<'a>(&self, event: &'a Value, reply: &mut Reply) -> Result<Flow, Unusable<'a>> {
@@ -70,7 +75,10 @@ fn finish<'a>(response: &'a Value, status: &str, reply: &mut Reply) -> Result<()
         return Err(Some(response));
     }
     let mut texts = Vec::new();
-    for message in array(&response["output"]).iter().filter(|item| item["type"] == "message") {
+    let messages = || array(&response["output"]).iter().filter(|item| item["type"] == "message");
+    // Commentary is what a model says on its way to the answer.
+    let has_answer = messages().any(|message| message["phase"] == "final_answer");
+    for message in messages().filter(|message| !has_answer || message["phase"] != "commentary") {
         let parts = array(&message["content"]);
         if parts.iter().any(|part| part["type"] == "refusal") {
             reply.defect = Some(REFUSED.into());
@@ -79,6 +87,7 @@ fn finish<'a>(response: &'a Value, status: &str, reply: &mut Reply) -> Result<()
         texts.push(
             parts
                 .iter()
+                .filter(|part| part["type"] != "reasoning_text")
                 .filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()))
                 .collect::<String>(),
         );
@@ -101,6 +110,7 @@ fn finish<'a>(response: &'a Value, status: &str, reply: &mut Reply) -> Result<()
         cache_write_tokens: usage["input_tokens_details"]["cache_write_tokens"].as_u64(),
         output_tokens: usage["output_tokens"].as_u64(),
         reasoning_tokens: usage["output_tokens_details"]["reasoning_tokens"].as_u64(),
-    };
+    }
+    .with_reasoning(usage["total_tokens"].as_u64());
     Ok(())
 }

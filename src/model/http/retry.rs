@@ -2,12 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, anyhow};
-use backon::{ExponentialBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::header::HeaderMap;
 
 use crate::input::Secrets;
-use crate::model::BadRequest;
+use crate::model::{NoReply, Usage};
 use crate::report::plain::{one_line, printable};
 
 /// A server that asks for a longer wait is out of quota rather than busy.
@@ -20,6 +19,8 @@ pub(super) struct Failure {
     help: String,
     retry: Retry,
     is_rejection: bool,
+    billed: bool,
+    usage: Box<Usage>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +34,8 @@ enum Retry {
 impl Failure {
     /// No further attempt can help, whatever the headers say.
     pub(super) fn fatal(cause: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { cause: cause.into(), help: help.into(), retry: Retry::Never, is_rejection: false }
+        let (cause, help) = (cause.into(), help.into());
+        Self { cause, help, retry: Retry::Never, is_rejection: false, billed: true, usage: Box::default() }
     }
 
     /// Tried again only if the server asks for it.
@@ -43,6 +45,15 @@ impl Failure {
 
     pub(super) fn transient(cause: impl Into<String>, help: impl Into<String>) -> Self {
         Self { retry: Retry::Soon, ..Self::fatal(cause, help) }
+    }
+
+    /// The request never reached a model.
+    pub(super) fn unbilled(self) -> Self {
+        Self { billed: false, ..self }
+    }
+
+    pub(super) fn having_used(self, usage: Usage) -> Self {
+        Self { usage: usage.into(), ..self }
     }
 
     /// Obeys `x-should-retry`, `retry-after-ms` and `retry-after`.
@@ -66,42 +77,32 @@ impl Failure {
         self
     }
 
-    /// Redacts before it shortens, or a cut could leave part of a key.
-    fn shown_cause(&self, secrets: &Secrets) -> String {
-        one_line(&secrets.redact(&printable(&self.cause)), CAUSE_CHARS)
+    /// After `failures` earlier ones. The waits between attempts grow exponentially, with jitter.
+    pub(super) fn report(self, failures: u32, retries: u32, secrets: &Secrets) -> NoReply {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .with_max_delay(Duration::from_secs(30))
+            .with_max_times(retries as usize)
+            .with_jitter();
+        let retry_after = backoff.build().nth(failures as usize).and_then(|planned| match self.retry {
+            Retry::Soon => Some(planned),
+            Retry::After(wait) => Some(wait),
+            Retry::Never | Retry::IfServerSays => None,
+        });
+        // Redacts before it shortens, or a cut could leave part of a key.
+        let cause = one_line(&secrets.redact(&printable(&self.cause)), CAUSE_CHARS);
+        let (attempts, help) = (failures + 1, secrets.redact(&self.help));
+        let text = match retry_after {
+            Some(wait) => format!("{cause}; retry {attempts} of {retries} in {:.1} s", wait.as_secs_f64()),
+            None if failures > 0 => format!("{cause} ({attempts} attempts)\nhelp: {help}"),
+            None => format!("{cause}\nhelp: {help}"),
+        };
+        NoReply {
+            text,
+            billed: self.billed,
+            usage: *self.usage,
+            retry_after,
+            is_rejection: self.is_rejection,
+        }
     }
-}
-
-/// Makes up to `1 + retries` attempts, with exponential backoff and jitter between them.
-pub(super) async fn with_retries<T, Attempt: Future<Output = Result<T, Failure>>>(
-    attempt: impl FnMut() -> Attempt,
-    retries: u32,
-    secrets: &Secrets,
-    notice: &dyn Fn(&str),
-) -> Result<T> {
-    let backoff = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(500))
-        .with_max_delay(Duration::from_secs(30))
-        .with_max_times(retries as usize)
-        .with_jitter();
-    let mut retried = 0;
-    let result = attempt
-        .retry(backoff)
-        .when(|failure| matches!(failure.retry, Retry::Soon | Retry::After(_)))
-        .adjust(|failure, planned| match failure.retry {
-            Retry::After(wait) => planned.and(Some(wait)),
-            _ => planned,
-        })
-        .notify(|failure, wait| {
-            retried += 1;
-            let cause = failure.shown_cause(secrets);
-            notice(&format!("{cause}; retry {retried} of {retries} in {:.1} s", wait.as_secs_f64()));
-        })
-        .await;
-    result.map_err(|failure| {
-        let attempts = if retried > 0 { format!(" ({} attempts)", retried + 1) } else { String::new() };
-        let text =
-            format!("{}{attempts}\nhelp: {}", failure.shown_cause(secrets), secrets.redact(&failure.help));
-        if failure.is_rejection { BadRequest(text).into() } else { anyhow!(text) }
-    })
 }

@@ -1,6 +1,6 @@
 //! The providers against a scripted server.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::time::Duration;
 
 use kopt_harness::cancel::Cancel;
@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::mock::{Script, Server, response, serve};
 use super::*;
-use crate::model::Usage;
-use crate::model::testing::{PROMPT, ask, assert_cancels, reply};
+use crate::model::testing::{PROMPT, ask, assert_cancels, context, reply};
+use crate::model::{NoReply, Usage};
 
 const KEY: &str = "sk-test-0123456789";
 const RECORDED_STREAM: &str = include_str!("../../../tests/fixtures/llama-cpp/responses.sse");
@@ -88,7 +88,6 @@ fn bad_replies_are_kept_with_a_defect() {
         (stream(&[delta("half"), incomplete("max_output_tokens")]), "half", "cut off"),
         (stream(&[incomplete("content_filter")]), "", "filter"),
         (stream(&[json!({"type": "response.refusal.delta", "delta": "no"}), completed()]), "no", "refused"),
-        (stream(&[completed()]), "", "empty"),
         (endless("", format!("data: {}\n\n", delta(&"€".repeat(999)))), "€", "limit"),
         (endless("data: ", "x".repeat(9999)), "", "limit"),
         (endless("{", "x".repeat(9999)), "", "limit"),
@@ -103,23 +102,21 @@ fn bad_replies_are_kept_with_a_defect() {
 #[test]
 fn transient_failures_are_retried_from_a_clean_start() {
     let failures = [
-        stream(&[delta("cut")]),
-        Script::Once(String::new()),
-        once("429 Busy\r\nretry-after-ms: 1\r\nretry-after: 999", KEY),
-        once("503 Down\r\nretry-after: 0", "<html>"),
-        once("400 Bad\r\nx-should-retry: true\r\nretry-after: 0", ""),
-        stream(&[delta("cut"), json!({"type": "error", "code": "server_error"})]),
+        (stream(&[delta("cut")]), true),
+        (Script::Once(String::new()), true),
+        (stream(&[completed()]), true),
+        (once("429 Busy\r\nretry-after-ms: 1\r\nretry-after: 999", KEY), false),
+        (once("503 Down\r\nretry-after: 0", "<html>"), false),
+        (once("400 Bad\r\nx-should-retry: true\r\nretry-after: 0", ""), false),
+        (stream(&[delta("cut"), json!({"type": "error", "code": "server_error"})]), true),
     ];
-    for failure in failures {
+    for (failure, billed) in failures {
         let (model, _server) = scripted(vec![failure, stream(&[delta("whole"), completed()])], 1);
-        let notices = RefCell::new(Vec::new());
-        let notice = |line: &str| notices.borrow_mut().push(line.to_owned());
-        let answer =
-            model.ask(&PROMPT, &Context { cancel: &Cancel::default(), notice: &notice, progress: &|_| {} });
-        assert_eq!(answer.unwrap(), Answer::Reply(Reply { text: "whole".into(), ..Reply::default() }));
-        assert!(
-            matches!(&notices.take()[..], [line] if line.contains("retry 1 of 1") && !line.contains(KEY))
-        );
+        let first: NoReply =
+            model.ask(&PROMPT, &context(&Cancel::default())).unwrap_err().downcast().unwrap();
+        assert!(first.text.contains("retry 1 of 1") && !first.text.contains(KEY));
+        assert!(first.retry_after.is_some() && first.billed == billed, "{first:?}");
+        assert_eq!(reply(&model), Reply { text: "whole".into(), ..Reply::default() });
     }
 }
 
@@ -139,6 +136,7 @@ fn final_failures_name_cause_and_fix_after_one_request() {
         (once("307 Moved\r\nlocation: /elsewhere", ""), "/elsewhere"),
         (once("200 OK", json!({"error": {"code": 402}})), "credit"),
         (once("200 OK", "<html>"), "web page"),
+        (stream(&[delta("You've hit your limit"), completed()]), "hit your limit"),
         (Script::Endless(response("404 No", ""), KEY.repeat(99)), "--base-url"),
     ];
     for (script, expected) in cases {
@@ -165,9 +163,8 @@ fn an_echoed_key_is_redacted_even_across_deltas() {
 fn progress_counts_the_reply_so_far() {
     let (model, _server) = scripted(vec![stream(&[delta("abc")])], 0);
     let bytes = Cell::new(0);
-    let context =
-        Context { cancel: &Cancel::default(), notice: &|_| {}, progress: &|count| bytes.set(count) };
-    assert!(model.ask(&PROMPT, &context).is_err());
+    let progress = |count| bytes.set(count);
+    assert!(model.ask(&PROMPT, &Context { progress: &progress, ..context(&Cancel::default()) }).is_err());
     assert_eq!(bytes.get(), 3);
 }
 
@@ -178,14 +175,22 @@ fn waits_end_on_timeout_or_cancellation() {
     assert!(ask(&model, &PROMPT).unwrap_err().to_string().contains("sent nothing"));
 
     let keep_alives = Script::Endless(response("200 OK", ""), ":\n".into());
-    for script in [Script::Silence, keep_alives, once("429 Busy\r\nretry-after: 100", "")] {
+    for script in [Script::Silence, keep_alives] {
         assert_cancels(&scripted(vec![script], 1).0);
     }
 }
 
 #[test]
 fn bad_urls_and_keys_are_refused_before_any_request() {
-    for url in ["", "localhost:8080", "ftp://localhost", "http://", "http://me:hidden@localhost", KEY] {
+    for url in [
+        "",
+        "localhost:8080",
+        "ftp://localhost",
+        "http://",
+        "http://me:hidden@localhost",
+        "localhost/v1?key=hidden",
+        KEY,
+    ] {
         let error = connect(url, 0).err().unwrap().to_string();
         assert!(error.contains("base URL") && !error.contains("hidden") && !error.contains(KEY), "{error}");
     }
@@ -258,7 +263,7 @@ fn the_other_apis_mark_bad_replies() {
         (&CHAT, once("200 OK", whole), "cut off"),
         (&CHAT, stream(&[json!({"choices": []}), chunk(json!({}), Some("content_filter"))]), "filter"),
         (&CHAT, stream(&[chunk(json!({"refusal": "no"}), Some("stop"))]), "refused"),
-        (&CHAT, stream(&[chunk(json!({"reasoning": "hm"}), Some("a new reason"))]), "empty"),
+        (&CHAT, stream(&[chunk(json!({"reasoning": "hm"}), Some("length"))]), "cut off"),
     ];
     for (api, script, defect) in cases {
         assert!(reply(&speaking(api, vec![script]).0).defect.unwrap().contains(defect), "{defect}");
@@ -310,17 +315,86 @@ fn the_other_apis_failures_are_retried_only_where_that_can_help() {
     }
 }
 
+fn counted(text: &str, usage: Value) -> Script {
+    stream(&[chunk(json!({"content": text}), Some("stop")), json!({"choices": [], "usage": usage})])
+}
+
 #[test]
-fn a_silent_cut_of_the_prompt_or_the_reply_is_noticed() {
-    let usage = json!({"choices": [], "usage": {"prompt_tokens": 4096, "completion_tokens": 8}});
-    let (mut model, _server) =
-        speaking(&CHAT, vec![stream(&[chunk(json!({"content": "a"}), Some("stop")), usage])]);
-    model.request.max_output_tokens = Some(8);
-    let (body, said) = ("word ".repeat(9000), RefCell::new(String::new()));
-    let context =
-        Context { cancel: &Cancel::default(), notice: &|line| *said.borrow_mut() += line, progress: &|_| {} };
-    let Answer::Reply(reply) = model.ask(&Prompt { body: &body, ..PROMPT }, &context).unwrap() else {
-        panic!()
+fn a_prompt_that_the_server_cut_fails_the_call() {
+    for (words, read, is_cut) in [(9000, 3000, true), (4000, 4096, true), (4000, 4200, false)] {
+        let script = counted("a", json!({"prompt_tokens": read, "completion_tokens": 8}));
+        let body = "word         ".repeat(words);
+        let answer = ask(&speaking(&CHAT, vec![script]).0, &Prompt { body: &body, ..PROMPT });
+        let failure = answer.err().map(|error| error.downcast::<NoReply>().unwrap());
+        assert_eq!(failure.is_some(), is_cut, "{read}");
+        assert!(
+            failure
+                .is_none_or(|it| it.text.contains("cut the prompt") && it.usage.input_tokens == Some(read))
+        );
+    }
+}
+
+#[test]
+fn only_a_reply_that_stops_at_the_output_limit_is_cut_off() {
+    for (written, is_cut) in [(8, true), (9, false)] {
+        let (mut model, _server) = speaking(&CHAT, vec![counted("a", json!({"completion_tokens": written}))]);
+        model.request.max_output_tokens = Some(8);
+        assert_eq!(reply(&model).defect.is_some(), is_cut);
+    }
+}
+
+#[test]
+fn output_counts_the_reasoning_once_and_zeros_count_nothing() {
+    let usage = |read: u64, written: u64, thought: u64, total: Option<u64>| {
+        let details = json!({"reasoning_tokens": thought});
+        json!({"prompt_tokens": read, "completion_tokens": written, "completion_tokens_details": details, "total_tokens": total})
     };
-    assert!(said.take().contains("may have cut it") && reply.defect.unwrap().contains("cut off"));
+    let cases = [
+        (usage(100, 50, 30, Some(150)), [Some(100), Some(50)]),
+        (usage(100, 50, 30, Some(180)), [Some(100), Some(80)]),
+        (usage(100, 50, 0, Some(3150)), [Some(100), Some(3050)]),
+        (usage(100, 50, 3000, None), [Some(100), Some(3050)]),
+        (usage(100, 0, 0, Some(100)), [Some(100), None]),
+        (usage(0, 0, 0, Some(0)), [None, None]),
+    ];
+    for (stated, counts) in cases {
+        let Usage { input_tokens, output_tokens, .. } =
+            reply(&speaking(&CHAT, vec![counted("a", stated)]).0).usage;
+        assert_eq!([input_tokens, output_tokens], counts);
+    }
+}
+
+#[test]
+fn reasoning_in_parts_and_commentary_are_left_out() {
+    let parts = json!([{"type": "thinking", "text": "draft"}, {"type": "text", "text": "answer"}]);
+    let message = |phase, text| json!({"type": "message", "phase": phase, "content": [{"text": text}]});
+    let cases = [
+        (&CHAT, stream(&[chunk(json!({"content": parts, "reasoning_content": "draft"}), Some("stop"))])),
+        (
+            &OPENAI,
+            once(
+                "200 OK",
+                json!({"output": [message("commentary", "draft"), message("final_answer", "answer")]}),
+            ),
+        ),
+    ];
+    for (api, script) in cases {
+        assert_eq!(reply(&speaking(api, vec![script]).0).text, "answer");
+    }
+}
+
+#[test]
+fn no_message_holds_a_secret_part_of_the_url() {
+    let echoes = [
+        once("404 No", "no route /v1/Hid1/responses?token=hidden%2Bvalue"),
+        once("404 No", "no route /v1/Hid1/responses"),
+        once("401 No", "bad token hidden+value"),
+        once("308 Moved\r\nlocation: https://localhost/v2/Hid1/responses?t=hidden", ""),
+    ];
+    for echo in echoes {
+        let server = serve(vec![echo]);
+        let model = connect(&format!("{}/Hid1?token=hidden%2Bvalue", server.base_url), 0).unwrap();
+        let error = ask(&model, &PROMPT).unwrap_err().to_string();
+        assert!(error.contains("[redacted]") && !error.to_lowercase().contains("hid"), "{error}");
+    }
 }

@@ -1,4 +1,4 @@
-//! What a run has used. A total is unknown unless every reply gave its part.
+//! What a run has used. A total is unknown unless every request gave its part.
 
 use indexmap::IndexSet;
 use serde_json::{Value, json};
@@ -8,10 +8,9 @@ use crate::run::State;
 
 pub(super) fn of(state: &State) -> Value {
     let replies = || state.calls.iter().filter_map(|call| call.reply.as_ref());
-    let tokens = |of: fn(&Usage) -> Option<u64>| {
-        replies().try_fold(0u64, |sum, reply| Some(sum.saturating_add(of(&reply.usage)?))).map(grouped)
-    };
-    let dollars = state.bill().dollars;
+    let tokens = |kind: fn(&Usage) -> Option<u64>| state.tokens(kind).map(grouped);
+    let money = |dollars: f64| format!("${dollars:.*}", if 0.0 < dollars && dollars < 1.0 { 4 } else { 2 });
+    let bill = state.bill();
     let timeline = &state.timeline;
     json!({
         "calls": replies().count(),
@@ -19,7 +18,9 @@ pub(super) fn of(state: &State) -> Value {
         "input": tokens(|usage| usage.input_tokens),
         "cached": tokens(|usage| usage.cached_input_tokens),
         "output": tokens(|usage| usage.output_tokens),
-        "dollars": dollars.map(|dollars| format!("${dollars:.*}", if 0.0 < dollars && dollars < 1.0 { 4 } else { 2 })),
+        "dollars": bill.dollars.map(money),
+        "most_dollars": bill.most_dollars.filter(|_| bill.dollars.is_none()).map(money),
+        "used": state.has_used_a_model(),
         "running": timeline.unix.filter(|_| !timeline.estimated).map(|_| duration(timeline.now.seconds)),
         "checking": (timeline.device_seconds > 0.0).then(|| duration(timeline.device_seconds)),
     })

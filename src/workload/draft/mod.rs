@@ -159,18 +159,19 @@ pub(crate) fn question(run: &Run, part: Part) -> Result<Question> {
 }
 
 /// The draft in a reply. The inner error is the reply's fault, and goes back to the model.
-pub(crate) fn read(run: &Run, part: Part, text: &str) -> Result<Result<String>> {
+pub(crate) fn read(run: &Run, part: Part, reply: &Reply) -> Result<Result<String>> {
     let state = run.state();
     let problem = matches!(part, Part::Reference | Part::Initial)
         .then(|| specification(run))
         .transpose()?
         .map(|(_, problem)| problem);
-    Ok(Reply::parse(text).and_then(|reply| match (&problem, &state.brief.cases) {
+    let draft = || match (&problem, &state.brief.cases) {
         (Some(problem), _) => {
             let source = match supplied(state, part) {
                 Some(own) => {
-                    let plan =
-                        reply.block(Plan::has_launch).context("the reply has no `// kopt: launch` line")?;
+                    let plan = reply
+                        .block("launch plan", Plan::has_launch)?
+                        .context("the reply has no `// kopt: launch` line")?;
                     format!("{}\n\n{}", own.trim_end(), Plan::lines_of(&plan))
                 }
                 None if part == Part::Reference => {
@@ -182,17 +183,19 @@ pub(crate) fn read(run: &Run, part: Part, text: &str) -> Result<Result<String>> 
         }
         (None, Some(cases)) => {
             let signature = reply
-                .block(|block| block.contains('('))
+                .block("declaration", |block| block.contains("void") && block.contains('('))?
                 .context("the reply has no declaration in a code block")?;
             cases.problem(&signature).map(|_| signature)
         }
         (None, None) => {
+            let is_object = |block: &str| block.trim_start().starts_with('{');
             let json = reply
-                .block(|block| block.trim_start().starts_with('{'))
-                .context("the reply has no ```json block")?;
+                .block("JSON object", |block| is_object(block) && block.contains("\"cases\""))?
+                .context("the reply has no ```json block with an object that has `cases`")?;
             let (_, problem) = drafted_cases(state, &json)?;
             drafted_vendor(&json, &problem)?;
             rules::check_cases(&problem).map(|()| json)
         }
-    }))
+    };
+    Ok(draft())
 }

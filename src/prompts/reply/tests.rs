@@ -1,0 +1,229 @@
+//! Scripted replies in the forms that models use, and the replies that are recorded in `results/`.
+
+use proptest::prelude::*;
+
+use super::*;
+
+const KERNEL: &str =
+    "// Two at once.\n// kopt: launch k<<<1, 1>>>()\n__global__ void k() {\n    fast();\n}\n";
+const PARENT: &str = "// kopt: launch k<<<1, 1>>>()\n__global__ void k() {\n    slow();\n}\n";
+
+fn edit(old: &str, new: &str) -> String {
+    format!("```\r\n<<<<<<< SEARCH\r\n{old}=======\n{new}>>>>>>> REPLACE\n```\n")
+}
+
+/// NEW, OLD and DRAFT stand for fenced kernels, and EDIT and TRY for edits that give NEW's code and DRAFT's.
+fn spelled(reply: &str) -> String {
+    let fenced = |source: &str| format!("\n```cuda\n{source}```\n");
+    reply
+        .replace("NEW", &fenced(KERNEL))
+        .replace("OLD", &fenced(PARENT))
+        .replace("NOTED", &fenced(&PARENT.replace("slow();", "slow(); // here")))
+        .replace("DRAFT", &fenced(&PARENT.replace("slow", "draft")))
+        .replace("EDIT", &format!("\n{}", edit("slow();\n", "    fast();\n")))
+        .replace("TRY", &format!("\n{}", edit("slow();\n", "    draft();\n")))
+        .replace("BARE", KERNEL)
+}
+
+fn read(reply: &str) -> Result<Intent> {
+    Reply::parse(&spelled(reply), &spelled("The best so far: OLD Propose a kernel."))?.intent(PARENT)
+}
+
+#[track_caller]
+fn assert_all_give_the_new_kernel(replies: &[&str]) {
+    let is_new = |reply: &str| match read(reply) {
+        Ok(Intent::Kernel { source, .. }) => code::Gist::of(&source) == code::Gist::of(KERNEL),
+        _ => false,
+    };
+    let misses: Vec<_> =
+        replies.iter().filter(|reply| !is_new(reply)).map(|reply| (reply, read(reply))).collect();
+    assert!(misses.is_empty(), "{misses:#?}");
+}
+
+#[test]
+fn kernels_are_found_however_they_are_dressed() {
+    let (plan, code) = KERNEL.split_at(KERNEL.find("__global__").unwrap());
+    assert_all_give_the_new_kernel(&[
+        "BARE",
+        "Move: unroll\nChange: twice\n\nBARE\nThat should help.",
+        "Here it is: ```cuda\nBARE```",
+        &format!("```cuda\n{}```", KERNEL.trim_end()),
+        "```cuda BARE``` Done.",
+        "NEW Done.\n```\n",
+        "```\nNEW",
+        "```markdown\nChange: twice NEW```",
+        "````c++\nBARE// ```\n````",
+        &format!("~~~cpp\r\n{}~~~\r\n", KERNEL.replace('\n', "\r\n")),
+        &format!("The plan:\n```\n{plan}```\nThe code:\n```cuda\n{code}```"),
+        "```cuda\nBAREvoid run(int n)\n{\n    k<<<1, 1>>>();\n}\n\nint main() { run(1); }\n```",
+        "The best so far: OLD Propose a kernel.\nBARE",
+        "I use no <think> tags, nor `</think>`. NEW You can ignore that warning.",
+        "```cuda\nBARE// </think>\n```",
+        "For example: NEW",
+        "NEW Once more: NEW",
+        "NEW\nStop: nothing is left after this",
+    ]);
+}
+
+#[test]
+fn reasoning_is_never_the_answer() {
+    assert_all_give_the_new_kernel(&[
+        "<think>DRAFT</think>NEW",
+        "```\nDRAFT</think>NEW",
+        "<Thinking>TRY</Thinking>EDIT",
+        "NEW<reasoning>DRAFT</reasoning>",
+        "NEW<think>Or else DRAFT",
+        "<think>a</think>NEW<think>DRAFT</think>Done.",
+        "<think>\nStop: no\n</think>BARE",
+        "<|channel|>analysis<|message|>DRAFT<|end|><|start|>assistant<|channel|>final<|message|>BARE<|return|>",
+        "analysisWe try DRAFTassistantfinalNEW",
+        "[THINK]DRAFT[/THINK]NEW",
+        "Thinking...\nDRAFT\n...done thinking.\nNEW",
+    ]);
+    for reply in
+        ["<think>DRAFT", "<thinking>DRAFT</thinking>", "<|channel|>analysis<|message|>TRY", "DRAFT</think>"]
+    {
+        assert!(read(reply).unwrap_err().to_string().contains("all reasoning"), "{reply}");
+    }
+}
+
+#[test]
+fn what_is_quoted_abandoned_or_only_shown_is_passed_over() {
+    assert_all_give_the_new_kernel(&[
+        "OLD becomes NEW",
+        "NEW replaces OLD",
+        "NEW replaces NOTED",
+        "OLD needs EDIT",
+        "EDIT changes OLD",
+        "NEW For comparison, a simpler way: DRAFT",
+        "NEW The old kernel was: DRAFT",
+        "**Before:** DRAFT **After:** NEW",
+        "The current kernel is slow, so: NEW It was: OLD",
+        "TRY Actually, ignore that; here is the whole file: NEW",
+        "DRAFT Actually, ignore that. This edit is enough: EDIT",
+        "TRY Scratch that edit. EDIT",
+        "NEW TRY Please disregard the edit above.",
+        "DRAFT EDIT Ignore the file above, and use the edit.",
+        "DRAFT Wait, that has a race. Here is the corrected version: NEW",
+        "```\n<<<<<<< SEARCH\nslow();\n```\nNo. NEW",
+        "```cuda\n__global__ void k() {\n    dra\nLet me see. NEW",
+        "Let me think. DRAFT That is slow.\nChange: twice\nIdea: faster NEW",
+        "EDIT which gives NEW",
+        "NEW which is EDIT",
+        &format!("DRAFT One slip:\n{}", edit("draft();\n", "fast();\n")),
+        "NEW The heart of it:\n```cuda\n__global__ void k() { other(); }\n```",
+        "NEW In short:\n```cuda\n// kopt: launch k<<<1, 1>>>()\n__global__ void k() {\n    // ... as before\n}\n```",
+        "NEW\n```diff\n // kopt: launch k<<<1, 1>>>()\n __global__ void k() {\n-    slow();\n+    fast();\n }\n```",
+    ]);
+    let Intent::Kernel { change, .. } =
+        read("Change: first DRAFT Ignore that.\n**Change:** second NEW").unwrap()
+    else {
+        panic!()
+    };
+    assert_eq!(change, "second");
+    assert!(matches!(read("OLD").unwrap(), Intent::Kernel { source, .. } if source == PARENT));
+}
+
+#[test]
+fn a_reply_in_doubt_is_told_what_the_doubt_is() {
+    let two_edits = edit("slow();\n", "a();\n") + &edit("a();\n", "b();\n");
+    let cases = [
+        ("DRAFT NEW", "2 different kernels"),
+        ("NEW Alternatively: DRAFT", "2 different kernels"),
+        ("TRY NEW", "both edits and a whole kernel"),
+        ("NEW TRY", "both edits and a whole kernel"),
+        ("TRY Wait, that is wrong. EDIT", "others in their place"),
+        (&format!("{two_edits} Ignore that. EDIT"), "without saying which"),
+        ("DRAFT NEW Ignore that.", "without saying which"),
+        ("DRAFT That fails. The final version: OLD", "only quoted"),
+        ("OLD DRAFT Ignore that.", "only quoted"),
+        ("DRAFT Actually, ignore that.", "no kernel"),
+        ("OLD Use\n```cuda\nfast();\n```", "a snippet or a diff"),
+        ("DRAFT Oops, the call should be:\n```cuda\nfast();\n```", "a snippet or a diff"),
+        ("OLD\n```diff\n-    slow();\n+    fast();\n```", "a snippet or a diff"),
+        ("```diff\nBARE```", "no kernel"),
+        ("```cuda\nBARE// ... rest unchanged\n```", "nothing left out"),
+        ("I would use a __global__ function.", "no kernel"),
+        ("```cuda\nBARE", "cut off"),
+        ("DRAFT Better:\n```cuda\n", "cut off"),
+        ("Stop: done\nAsk: device", "both stops and asks"),
+    ];
+    for (reply, hint) in cases {
+        let found = read(reply).map_err(|fault| format!("{fault:#}"));
+        assert!(found.as_ref().is_err_and(|fault| fault.contains(hint)), "{reply}: {found:?}");
+    }
+}
+
+#[test]
+fn only_a_replys_own_line_stops_or_asks() {
+    let stops = [
+        "Stop: done",
+        "**Stop:** done",
+        "```\nStop: done\n```",
+        "OLD is the best.\nStop: done",
+        "DRAFT Scratch that.\nStop: done",
+    ];
+    for reply in stops {
+        assert_eq!(read(reply).unwrap(), Intent::Stop("done".into()), "{reply}");
+    }
+    assert_eq!(read("OLD\nAsk: device").unwrap(), Intent::Ask("device".into()));
+    let quoted = [
+        "You said:\n> Stop: done",
+        "I could send\n```\nStop: done\n```",
+        "`Stop: done` is too early.\nI will tile it.",
+        "I might say:\nAsk: device\nBut I will not.",
+        "My options:\n- Stop: done\n- Tile it",
+        "Stop: your reason",
+        "__device__ void f() {\nstop: return;\n}",
+    ];
+    for reply in quoted {
+        assert!(read(reply).is_err(), "{reply}");
+    }
+}
+
+#[test]
+fn edits_apply_in_order_or_say_what_is_wrong() {
+    let apply = |reply: &str| Reply::parse(reply, "").unwrap().intent("a();\n    b();\nc();\nb();\n");
+    let both = edit("a();\nb();\n", "  d();\n") + "Use c instead of b:\n" + &edit("b();\n", "");
+    assert!(matches!(apply(&both).unwrap(), Intent::Kernel { source, .. } if source == "  d();\nc();\n"));
+    let faults = [
+        (edit("b();\n", ""), "edit 1: the lines from `b();` on are in 2 places"),
+        (edit("a();\n", "") + &edit("a();\n", ""), "edit 2: the file has no such lines"),
+        (edit("", "x\n"), "searches for nothing"),
+        ("<<<<<<< SEARCH\na();\n=======\n".into(), "not whole"),
+    ];
+    for (reply, hint) in faults {
+        assert!(format!("{:#}", apply(&reply).unwrap_err()).contains(hint), "{hint}");
+    }
+}
+
+#[test]
+fn no_kernel_of_the_examples_is_altered_or_refused() {
+    let folders = std::fs::read_dir("examples").unwrap().flatten();
+    let files: Vec<_> =
+        folders.flat_map(|each| std::fs::read_dir(each.path().join("kernels"))).flatten().flatten().collect();
+    assert!(files.len() > 10);
+    for file in files {
+        let source = std::fs::read_to_string(file.path()).unwrap();
+        for reply in [format!("```cuda\n{source}```"), source.clone()] {
+            assert!(Reply::parse(&reply, "").unwrap().kernel().unwrap() == source, "{file:?}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn prose_never_changes_the_kernel(before in "[^`~<◁]*", after in "[^`~<◁]*") {
+        let Intent::Kernel { source, .. } = read(&format!("{before}\n```cuda\n{KERNEL}```\n{after}")).unwrap() else { panic!() };
+        prop_assert_eq!(source, KERNEL);
+    }
+
+    #[test]
+    fn whatever_is_accepted_is_a_kernel_or_a_stop(text in "(```|~~~|\n|\r|cuda|Stop:|Change:|é|\u{1b}|</think>|<think>|<<<<<<< SEARCH|=======|>>>>>>> REPLACE|ignore that|\\{|__global__| ){0,30}") {
+        if let Ok(Intent::Kernel { source, change, .. }) = read(&text) {
+            prop_assert!(source.contains("__global__") && !change.contains(char::is_control));
+        }
+    }
+}
