@@ -22,6 +22,8 @@ use watch::{RUN, Running, events, finish, journal, processes, small_workload, wa
 const SEARCH: &str = "--workload w --device cpu --seed 1 --max-iterations 2";
 const DRAFT: &str =
     "--description 'y = a * x' --input-cases w/input_cases.json --device cpu --seed 1 --max-iterations 1";
+/// Stands in a copied journal for the address of the server that it is resumed with.
+const NEXT_SERVER: &str = "http://next-server/v1";
 const RESUME: &str = "resume results/run-001 --seed 1";
 
 fn search_replies() -> Vec<String> {
@@ -75,6 +77,10 @@ fn stalling_model() -> (Server, impl Fn(), mpsc::Sender<()>) {
 }
 
 fn start(sandbox: &Sandbox, line: &str, server: &Server) -> Running {
+    let journal = format!("{RUN}/journal.jsonl");
+    if fs::read_to_string(sandbox.path(&journal)).is_ok_and(|text| text.contains(NEXT_SERVER)) {
+        sandbox.edit(&journal, NEXT_SERVER, &server.url);
+    }
     Running::start(sandbox.command(line).env("OPENAI_BASE_URL", &server.url).process_group(0))
 }
 
@@ -82,21 +88,22 @@ fn run(sandbox: &Sandbox, line: &str, server: &Server) -> Ran {
     start(sandbox, line, server).finish()
 }
 
-/// How long things took, and what lost requests cost, is all that may differ between two runs from one seed.
+/// How long things took, the server's port and what lost requests cost, is all that may differ between two runs from one seed.
 fn timeless(text: &str) -> String {
-    const TIMES: &str = r#"(?s)_seconds": ?\{[^}]*\}|<time>.*?</time>|<figure id="by-time".*?</figure>|"input_tokens": [^}]*\}|<h2>Cost</h2>.*?</p>"#;
+    const TIMES: &str = r#"(?s)_seconds": ?\{[^}]*\}|<time>.*?</time>|<figure id="by-time".*?</figure>|"input_tokens": [^}]*\}|<h2>Cost</h2>.*?</p>|127.0.0.1:\d+"#;
     static SECONDS: LazyLock<Regex> = LazyLock::new(|| Regex::new(TIMES).unwrap());
     SECONDS.replace_all(text, "").into()
 }
 
-/// Every file of a run but its journal, with its own place left out.
+/// Every file of a run but its journal and its list of hashes, with its own place left out.
 fn contents(sandbox: &Sandbox, run: &str) -> BTreeMap<PathBuf, String> {
     let folder = sandbox.path(run).canonicalize().unwrap();
     let entry = |file: PathBuf| {
         let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).replace(folder.to_str().unwrap(), "");
         (file.strip_prefix(&folder).unwrap().to_owned(), timeless(&text))
     };
-    files_under(&folder).into_iter().filter(|file| !file.ends_with("journal.jsonl")).map(entry).collect()
+    let is_compared = |file: &PathBuf| !file.ends_with("journal.jsonl") && !file.ends_with(".kopt-written");
+    files_under(&folder).into_iter().filter(is_compared).map(entry).collect()
 }
 
 /// How a run ends when nothing disturbs it.
@@ -145,7 +152,8 @@ impl Control {
     fn cut(&self, lines: usize) -> Sandbox {
         let sandbox = Sandbox::new();
         let text: String = self.journal[..lines].iter().map(|event| format!("{event}\n")).collect();
-        sandbox.write(&format!("{RUN}/journal.jsonl"), text);
+        let address = self.journal[0]["started"]["settings"]["base_url"].as_str().unwrap();
+        sandbox.write(&format!("{RUN}/journal.jsonl"), text.replace(address, NEXT_SERVER));
         for (file, text) in self.contents.iter().filter(|(file, _)| file.starts_with("blobs")) {
             sandbox.write(&format!("{RUN}/{}", file.display()), text);
         }

@@ -39,7 +39,7 @@ fn a_format_1_workload_and_kernel_evaluate() {
 #[test]
 fn a_newer_format_is_refused_and_left_alone() {
     let sandbox = old_run();
-    sandbox.edit("old/journal.jsonl", r#"{"started":{"format":1"#, r#"{"started":{"format":2"#);
+    sandbox.edit("old/journal.jsonl", r#"{"started":{"format":1"#, r#"{"started":{"format":99"#);
     let journal = sandbox.read("old/journal.jsonl");
     sandbox.kopt("resume old").exits(2).says("upgrade kopt");
     assert_eq!(sandbox.read("old/journal.jsonl"), journal);

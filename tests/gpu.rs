@@ -191,6 +191,41 @@ fn a_run_moves_from_the_emulator_to_a_card() {
     );
 }
 
+#[test]
+#[ignore = "needs a Hopper GPU"]
+fn a_timed_winner_keeps_its_figures_on_another_card_or_the_run_stays_as_it_was() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("results/gemm-h200".as_ref(), "run");
+    let (journal, winner) = (sandbox.read("run/journal.jsonl"), sandbox.read("run/best.cu"));
+    sandbox.kopt("resume run --timeout 0.000001 --tune-seconds 0").exits(1);
+    assert_eq!([sandbox.read("run/journal.jsonl"), sandbox.read("run/best.cu")], [&*journal, &winner]);
+
+    let summary = sandbox.kopt("resume run --tune-seconds 0 --max-iterations 8 --json").exits(75).json();
+    assert!(summary["headline"]["speedup"].as_f64().unwrap() > 2.0, "{summary}");
+    let history = sandbox.json("run/history.json");
+    let best = &history[summary["best_candidate"].as_u64().unwrap() as usize];
+    let is_kept = sandbox.read("run/best.cu") == winner && sandbox.path("run/sweep.csv").exists();
+    assert!(is_kept || best["challenge"]["speedup"].as_f64().unwrap() > 1.0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_winner_that_fails_on_a_new_card_is_not_replaced() {
+    let sandbox = Sandbox::with_workload();
+    sandbox.kopt("--workload w --provider none --tune-seconds 0").exits(0);
+    // The run now seems to be from another card, where its winner was right.
+    let (file, id) =
+        ("results/run-001/journal.jsonl", sandbox.json("results/run-001/device.json")["id"].clone());
+    sandbox.edit(file, id.as_str().unwrap(), "another");
+    let wrong = scale_kernel("y[i] = x[i];");
+    let hash = |text: &str| kopt_harness::blob::hash(text.as_bytes());
+    sandbox.write(&format!("results/run-001/blobs/{}", hash(&wrong)), &wrong);
+    sandbox.edit(file, &hash(&sandbox.read("w/initial.cu")), &hash(&wrong));
+    let journal = sandbox.read(file);
+    sandbox.kopt("resume results/run-001").exits(1).says("fails on this card, so the run stays as it was");
+    assert_eq!(sandbox.read(file), journal);
+}
+
 /// One thread a row is far slower than one an element. 4096 threads cannot launch, `FAULT` 1 crashes,
 /// 2 hangs, and 3 is the fastest but is wrong where there is just one row.
 fn tunable() -> String {

@@ -170,7 +170,9 @@ fn a_moved_run_is_a_workload_and_is_left_as_it_was() {
         || files_under(&sandbox.path("w")).into_iter().map(|file| (std::fs::read(&file).unwrap(), file));
     let before: Vec<_> = contents().collect();
     for (index, start) in
-        ["resume w", "--workload w --draft-only", "--config w/config.json --draft-only"].iter().enumerate()
+        ["resume w", "--workload w --draft-only", "--config w/config.json --draft-only --provider none"]
+            .iter()
+            .enumerate()
     {
         sandbox.kopt(&format!("{start} --device cpu")).exits(0);
         let initial = sandbox.read(&format!("results/run-00{}/initial.cu", index + 1));

@@ -65,10 +65,10 @@ pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, Lab), Fa
             .for_each(|warning| context.console.warn(warning));
     }
 
-    let mut run = Run::create(&settings, loaded.brief.clone(), &loaded.blobs, context.env.secrets())
+    let record = |run: &Run| stored::record_start(run, context);
+    let mut run = Run::create(&settings, loaded.brief.clone(), &loaded.blobs, context.env.secrets(), record)
         .map_err(bad_input)?;
     drop(loaded);
-    stored::record_start(&run, context);
     context.console.progress(&format!("Run {} on {}", run.dir.display(), device.name));
     run.attach(&mut lab)?;
     lab.settings = settings;

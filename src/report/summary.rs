@@ -243,5 +243,5 @@ pub(crate) fn warnings(state: &State) -> Vec<String> {
             words::ratio(lead.inverse())
         ));
     }
-    all.into_iter().collect()
+    all.into_iter().chain(super::edit::lost_edit(state)).collect()
 }

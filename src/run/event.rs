@@ -14,7 +14,7 @@ use crate::model::{Terms, Usage};
 use crate::settings::Settings;
 use crate::workload::{Brief, Frozen, Origin};
 
-pub(super) const FORMAT: u64 = 1;
+pub(super) const FORMAT: u64 = 2;
 /// The stamp is among the event's own fields, where a kopt that knows no stamps passes over it.
 pub(super) const STAMP: &str = "clock_seconds";
 

@@ -64,6 +64,7 @@ impl Run {
         mut brief: Brief,
         files: &Blobs,
         secrets: Secrets,
+        before_it_appears: impl Fn(&Self),
     ) -> Result<Self> {
         let (results, settings) = (&settings.results_dir, storable(settings, &secrets));
         brief.description = secrets.redact_keys(&brief.description);
@@ -87,6 +88,7 @@ impl Run {
             };
             std::fs::File::create(staging.join(journal::NAME))?;
             Journal::open(staging)?.0.append(&line_of(&started, 0.0, &secrets)?.0)?;
+            before_it_appears(&Self::read(staging, secrets.clone())?);
             for number in 1.. {
                 let dir = results.join(format!("run-{number:03}"));
                 let taken = || dir.symlink_metadata().is_ok();
