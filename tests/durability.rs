@@ -460,6 +460,7 @@ fn another_card_measures_again_and_repeats_the_probes_unless_it_is_of_the_same_m
 fn a_moved_run_resumes_from_its_journal_and_blobs_alone() {
     let asked = SEARCHED.journal.iter().rposition(|event| event.get("asked").is_some()).unwrap();
     let (sandbox, server) = (SEARCHED.cut(asked), Server::replying(search_replies().split_off(2)));
+    sandbox.edit(&format!("{RUN}/journal.jsonl"), NEXT_SERVER, &server.url);
     fs::rename(sandbox.path("results"), sandbox.path("anderswo ü")).unwrap();
     run(&sandbox, "resume 'anderswo ü/run-001' --seed 1", &server).exits(0);
     SEARCHED.assert_same_files(&sandbox, "anderswo ü/run-001");
