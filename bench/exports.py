@@ -15,8 +15,15 @@ from pathlib import Path
 
 TARGETS = ["cpp", "rust", "torch"]
 REAL = Path(__file__).resolve().parent.parent / "examples" / "real"
-# Scratch and two launches; tuning and tensor maps; then a struct, strides and a `prepare` launch.
-KERNELS = {"project": "warp_per_row", "strided": "pairs", "gemv-4bit": "repacked"}
+# Scratch and two launches; tuning and tensor maps; then a struct, strides, a `prepare` launch, a set-up
+# kernel, and a canonical form with a valid length.
+KERNELS = {
+    "project": "warp_per_row",
+    "strided": "pairs",
+    "gemv-4bit": "repacked",
+    "spmv": "lanes_per_row",
+    "top-k": "unordered",
+}
 WORKLOADS = ["reduce", "gemm-bf16", *KERNELS]
 
 
@@ -36,8 +43,7 @@ def passes(folder: Path, target: str) -> bool:
     """Follows the export's README, but installs nothing."""
     script = f"{shlex.quote(sys.executable)} test/check.py"
     if target != "torch":
-        blocks = re.findall(r"```sh\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
-        script = blocks[0] if blocks else "echo 'it has no test'; false"
+        script = re.findall(r"```sh\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[0]
     return subprocess.run(["sh", "-ec", script], cwd=folder).returncode == 0
 
 

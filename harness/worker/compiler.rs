@@ -12,23 +12,36 @@ use super::cache::Cache;
 use super::compile_one::Order;
 use super::orders::Trouble;
 use super::process;
-use super::toolchain::{Toolchain, check_room, toolchain};
+use super::toolchain::{Toolchain, check_room, nvrtc};
 use crate::compile::{Image, Unit};
-use crate::device::DeviceInfo;
+use crate::device::ComputeCapability;
+use crate::device::cuda::driver_version;
 use crate::scratch::Scratch;
 use crate::verdict::{Fault, Outcome, Verdict};
 
 const REMEMBERED_IMAGES: usize = 256;
 
-/// Compiles for a card that need not be here.
-pub fn compile_for(device: &DeviceInfo, units: &[Unit], offline: bool) -> Result<Vec<Image>> {
-    let folder = Scratch::private()?;
-    let (toolchain, _) = toolchain(device, offline, folder.path(), &|_| {})?;
+/// What to download where there is no driver to go by. Every driver that kopt supports loads CUDA 12's cubins,
+/// and 12.9 knows every card but sm_110.
+fn release_for(capability: ComputeCapability) -> (u32, u32) {
+    if capability.major == 11 { (13, 0) } else { (12, 9) }
+}
+
+/// Compiles for a card that need not be here, on a machine that need not have a driver.
+pub fn compile_for(
+    capability: ComputeCapability,
+    units: &[Unit],
+    offline: bool,
+    notice: &dyn Fn(&str),
+) -> Result<Vec<Image>> {
+    let (folder, driver) = (Scratch::private()?, driver_version());
+    let release = (!offline).then(|| driver.unwrap_or(release_for(capability)));
+    let (toolchain, _) = nvrtc(capability, driver, release, notice)?;
     Compiler::new(toolchain, folder.path(), Duration::from_secs(600)).compile(units).map_err(|fault| {
         match fault {
             Fault::Kernel(rejection) => anyhow!(
                 "the kernel does not compile for {}:\n{}",
-                device.compute_capability.architecture(),
+                capability.architecture(),
                 rejection.reason
             ),
             Fault::Harness(error) => error,

@@ -34,11 +34,21 @@ pub(super) fn toolchain(
         return Ok((Toolchain::Host { compiler, prepared }, "the host's C++ compiler".into()));
     }
     let driver = driver_version();
-    let may_install = !offline && std::env::var_os("KOPT_CUDA_HOME").is_none();
-    let toolkit = match (Toolkit::find(driver), driver.filter(|_| may_install)) {
-        (Err(_), Some(driver)) => compile::install(driver, notice)?,
+    nvrtc(device.compute_capability, driver, driver.filter(|_| !offline), notice)
+}
+
+/// An NVRTC whose cubins `driver` loads. If there is none, it downloads the `release`, if it is given one.
+pub(super) fn nvrtc(
+    capability: ComputeCapability,
+    driver: Option<(u32, u32)>,
+    release: Option<(u32, u32)>,
+    notice: &dyn Fn(&str),
+) -> Result<(Toolchain, String)> {
+    let release = release.filter(|_| std::env::var_os("KOPT_CUDA_HOME").is_none());
+    let toolkit = match (Toolkit::find(driver), release) {
+        (Err(_), Some(release)) => compile::install(release, notice)?,
         // PyTorch's wheels, say, have NVRTC but not all of its headers. They beat having nothing.
-        (Ok(partial), Some(driver)) if !partial.missing().is_empty() => compile::install(driver, notice)
+        (Ok(partial), Some(release)) if !partial.missing().is_empty() => compile::install(release, notice)
             .unwrap_or_else(|error| {
                 notice(&format!(
                     "going on with an NVRTC that lacks {}: {error:#}",
@@ -49,7 +59,7 @@ pub(super) fn toolchain(
         (found, _) => found?,
     };
     let name = format!("NVRTC {}.{}", toolkit.version.0, toolkit.version.1);
-    Ok((Toolchain::Nvrtc { toolkit, capability: device.compute_capability }, name))
+    Ok((Toolchain::Nvrtc { toolkit, capability }, name))
 }
 
 /// A full disk must not be blamed on a kernel. The log cannot tell, since a kernel can write anything there.

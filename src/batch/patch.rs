@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use kopt_harness::cancel::Cancel;
+use kopt_harness::scratch::Scratch;
 use kopt_harness::spec::MAX_SOURCE_BYTES;
 use kopt_harness::torch::Bridge;
 use serde::{Deserialize, Serialize};
@@ -11,11 +12,13 @@ use serde_json::json;
 
 use super::Profile;
 use super::profile::{LIMIT, MODEL};
-use crate::export::{Export, Target};
+use crate::export::{Export, Request, Target};
 use crate::input::read_text;
-use crate::run::{Run, write_atomically};
+use crate::owned::refuse_links;
+use crate::run::Run;
 
 const KEPT: &str = "kept";
+const WRITTEN_BY_PYTHON: [&str; 2] = ["patched.py", "constants.pt"];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ModelLedger {
@@ -51,11 +54,12 @@ pub(crate) fn patch(
     folder: &Path,
     runs: &dyn Fn(&str) -> Option<Run>,
     out: &Path,
-    (python, gpu): (&str, u32),
+    (python, gpu, offline): (&str, u32, bool),
     cancel: &Cancel,
 ) -> Result<ModelLedger> {
-    let _ = std::fs::remove_dir_all(out);
-    std::fs::create_dir_all(out)?;
+    refuse_links(out.parent().unwrap_or(out), &out.file_name().unwrap_or_default().to_string_lossy())?;
+    // Python writes where it likes in the folder that it is given, so that one holds nothing of the user's.
+    let (scratch, mut made) = (Scratch::private()?, Export::default());
     let (mut kernels, mut patches) = (Vec::new(), Vec::new());
     for (number, (part, workload)) in
         profile.parts.iter().filter_map(|part| Some((part, part.workload.clone()?))).enumerate()
@@ -68,7 +72,16 @@ pub(crate) fn patch(
             Some((_, ..=1.0)) => "slower than PyTorch",
             Some((run, _)) => {
                 let name = format!("part{}", number + 1);
-                Export::of(&run, Target::Torch, &name, None)?.write(&out.join(&name))?;
+                let request = Request {
+                    target: Target::Torch,
+                    name: &name,
+                    capability: None,
+                    sm_count: None,
+                    offline,
+                    notice: &|_| {},
+                };
+                let files = Export::of(&run, &request)?.files.into_iter();
+                made.files.extend(files.map(|(path, bytes)| (format!("{name}/{path}"), bytes)));
                 patches.push(json!({"key": part.key, "name": name}));
                 ""
             }
@@ -76,12 +89,13 @@ pub(crate) fn patch(
         kernels.push(Entry { workload, share: part.share, speedup, verdict: verdict.into() });
     }
 
+    made.write(scratch.path())?;
     let source = read_text(&folder.join(MODEL), MAX_SOURCE_BYTES as u64)?;
     let request = json!({
         "command": "patch",
         "source": source,
         "patches": patches,
-        "folder": std::path::absolute(out)?.display().to_string(),
+        "folder": std::path::absolute(scratch.path())?.display().to_string(),
         "gpu": gpu,
         "precision": profile.precision,
     });
@@ -93,6 +107,44 @@ pub(crate) fn patch(
     let kept = kernels.iter().filter(|entry| entry.verdict == KEPT);
     let saved: f64 = kept.filter_map(|entry| Some(entry.share * (1.0 - 1.0 / entry.speedup?))).sum();
     (ledger.projected_speedup, ledger.kernels) = (1.0 / (1.0 - saved), kernels);
-    write_atomically(&out.join("ledger.json"), format!("{:#}\n", json!(ledger)).as_bytes())?;
+    for name in WRITTEN_BY_PYTHON {
+        let bytes =
+            std::fs::read(scratch.path().join(name)).with_context(|| format!("Python left no {name}"))?;
+        made.files.push((name.into(), bytes));
+    }
+    made.files.push(("ledger.json".into(), format!("{:#}\n", json!(ledger)).into_bytes()));
+    ledger.warnings.extend(made.write(out)?);
     Ok(ledger)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_patched_folder_keeps_the_users_files_and_is_no_link() {
+        let (home, profiled) = (tempfile::tempdir().unwrap(), Path::new("tests/fixtures/profile-format-1"));
+        let (out, python) = (home.path().join("patched"), home.path().join("python"));
+        // A scripted interpreter, which empties the folder that it is given and then writes its two files.
+        let script = r#"#!/bin/sh
+            cd "$(head -n 1 | sed 's/.*"folder":"\([^"]*\)".*/\1/')" || exit
+            rm -f ./*.py; echo made > patched.py; echo made > constants.pt
+            echo '{"done":{"device":"CPU","eager_ms":1,"patched_ms":1,"error":0,"allowed_error":1,"warnings":[]}}'"#;
+        fs::write(&python, script).unwrap();
+        fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+        let (profile, how) = (Profile::read(profiled).unwrap().unwrap(), (python.to_str().unwrap(), 0, true));
+        let patch = |out: &Path| patch(&profile, profiled, &|_| None, out, how, &Cancel::default());
+
+        assert!(patch(&out).unwrap().warnings.is_empty());
+        ["mine.py", "patched.py"].iter().for_each(|name| fs::write(out.join(name), "mine").unwrap());
+        assert!(patch(&out).unwrap().warnings[0].contains("patched.py has your changes"));
+        let read = ["mine.py", "kept/1-patched.py", "patched.py"]
+            .map(|name| fs::read_to_string(out.join(name)).unwrap());
+        assert_eq!(read, ["mine", "mine", "made\n"]);
+
+        std::os::unix::fs::symlink(&out, home.path().join("link")).unwrap();
+        assert!(patch(&home.path().join("link")).unwrap_err().to_string().contains("is a link"));
+    }
 }

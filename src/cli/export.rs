@@ -7,7 +7,8 @@ use kopt_harness::device::ComputeCapability;
 use serde_json::json;
 
 use super::{Context, Exit, Failure, bad_input, require_unused};
-use crate::export::{Export, Target};
+use crate::export::{Export, Request, Target};
+use crate::owned::refuse_links;
 use crate::run::Run;
 
 #[derive(Debug, clap::Args)]
@@ -17,7 +18,7 @@ pub(super) struct Args {
     /// What to make of its best kernel
     #[arg(long, value_enum, value_name = "TARGET")]
     to: Target,
-    /// A new or empty folder [default: RUN/export/TARGET, which is replaced]
+    /// A new or empty folder [default: RUN/export/TARGET]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The name of the function and its files [default: the signature's]
@@ -26,17 +27,21 @@ pub(super) struct Args {
     /// Compile for another card's architecture, such as 89 [default: the run's]
     #[arg(long, value_name = "SM", value_parser = clap::value_parser!(u32).range(50..1000))]
     arch: Option<u32>,
+    /// Plan for a card with this many SMs [default: the run's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..10_000))]
+    sm_count: Option<u32>,
+    /// Never download NVRTC
+    #[arg(long)]
+    offline: bool,
     /// Print one JSON object and nothing else
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
-    let (export, folder) = prepare(args, context).map_err(bad_input)?;
-    if args.out.is_none() {
-        let _ = std::fs::remove_dir_all(&folder);
-    }
-    export.write(&folder)?;
+    let (mut export, folder) = prepare(args, context).map_err(bad_input)?;
+    let notices = export.write(&folder)?;
+    export.warnings.extend(notices);
     export.warnings.iter().for_each(|warning| context.console.warn(warning));
     if args.json {
         let files: Vec<_> = export.files.iter().map(|(name, _)| name).collect();
@@ -55,12 +60,26 @@ fn prepare(args: &Args, context: &Context) -> Result<(Export, PathBuf)> {
     let run = Run::open(&args.run, context.env.secrets())?;
     let name = args.name.as_ref().unwrap_or(&run.frozen()?.problem.signature.name);
     ensure!(
-        name.starts_with(|c: char| c.is_ascii_alphabetic())
+        name.strip_prefix('_').unwrap_or(name).starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
         "`{name}` cannot name a function\nhelp: give --name a letter, and then letters, digits and underscores"
     );
-    args.out.as_deref().map_or(Ok(()), require_unused)?;
-    let capability = args.arch.map(|arch| ComputeCapability { major: arch / 10, minor: arch % 10 });
-    let default = || args.run.join("export").join(format!("{:?}", args.to).to_lowercase());
-    Ok((Export::of(&run, args.to, name, capability)?, args.out.clone().unwrap_or_else(default)))
+    let folder = match &args.out {
+        Some(out) => require_unused(out).map(|()| out.clone())?,
+        None => {
+            let within = format!("export/{:?}", args.to).to_lowercase();
+            refuse_links(&args.run, &within).map(|()| args.run.join(within))?
+        }
+    };
+    let request = Request {
+        target: args.to,
+        name,
+        capability: args.arch.map(|arch| ComputeCapability { major: arch / 10, minor: arch % 10 }),
+        sm_count: args.sm_count,
+        offline: args.offline,
+        notice: &|text| context.console.note(text),
+    };
+    let export = Export::of(&run, &request)?;
+    export.check_links(&folder)?;
+    Ok((export, folder))
 }

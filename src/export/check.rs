@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use kopt_harness::check::default_rtol;
 use kopt_harness::compile::Unit;
-use kopt_harness::spec::{Data, Language, Number, Purpose, Tensor};
+use kopt_harness::spec::{Data, Language, Number, Plan, Purpose, Tensor};
 use serde_json::{Value, json};
 
 use super::Exporter;
@@ -24,24 +24,20 @@ pub(super) fn sweep() -> Unit {
 pub(super) fn cases(exporter: &mut Exporter, test: &str) -> Result<Value> {
     let (state, language) = (exporter.run.state(), exporter.language());
     let timed = state.best().and_then(|best| best.evaluation());
-    let (mut cases, mut left_out) = (Vec::new(), Vec::new());
-    for (index, case) in exporter.problem.cases.iter().enumerate() {
-        let instance = exporter.problem.instance(case)?;
-        let problem = exporter.problem;
-        // A file is dense, and so is a permutation as it is drawn.
-        let is_spread = |tensor: &Tensor| {
-            tensor.strides.is_some() && matches!(tensor.data, Some(Data::Blob(_) | Data::Permutation(_)))
-        };
-        if problem.canonical.is_some()
-            || (problem.setup.is_some() && case.files.is_empty())
-            || instance.tensors.iter().any(|tensor| tensor.valid_length.is_some() || is_spread(tensor))
-        {
-            left_out.push(index);
-            continue;
-        }
+    let (problem, mut cases) = (exporter.problem, Vec::new());
+    let setup = problem.setup.as_ref().map(|source| Plan::parse(source, &problem.signature)).transpose()?;
+    for (index, case) in problem.cases.iter().enumerate() {
+        let instance = problem.instance(case)?;
+        // Files have their structure already, so the set-up kernel does not run where it would be given one.
+        let setup =
+            setup.as_ref().map(|plan| plan.resolve(&instance.scalars, &exporter.device)).transpose()?;
+        let sets_up = setup.is_some_and(|plan| {
+            !plan.all_launches().flat_map(|launch| launch.buffers()).any(|name| case.files.contains_key(name))
+        });
         let scalar = |value: &Number| match value {
             Number::Float(value) => float(*value, language),
-            _ => format!("{value}{}", ["LL", "", "i128"][language as usize]),
+            Number::Int(value) if language == Language::Cpp && *value >= 0 => format!("{value}ULL"),
+            Number::Int(value) => format!("{value}{}", ["LL", "", "i128"][language as usize]),
         };
         let scalars: serde_json::Map<_, _> =
             instance.scalars.iter().map(|(name, value)| (name.clone(), scalar(value).into())).collect();
@@ -52,18 +48,11 @@ pub(super) fn cases(exporter: &mut Exporter, test: &str) -> Result<Value> {
         let millis = timed.and_then(|evaluation| evaluation.cases.get(index)?.latency_ms);
         cases.push(json!({
             "title": case.summary().replace(|c: char| !c.is_alphanumeric() && !"=,.- ".contains(c), "x"),
+            "sets_up": sets_up,
             "scalars": scalars,
             "tensors": tensors.collect::<Result<serde_json::Map<_, _>>>()?,
             "reported_us": float(millis.filter(|_| case.purpose == Purpose::Performance && case.timing.is_usual()).unwrap_or(0.0) * 1e3, language),
         }));
-    }
-    if cases.is_empty() {
-        exporter.warn("the export has no test, since its inputs or its comparison need kopt");
-    }
-    for index in left_out.iter().filter(|_| !cases.is_empty()) {
-        exporter.warn(&format!(
-            "the export's test leaves out case {index}, whose inputs or comparison need kopt"
-        ));
     }
     Ok(cases.into())
 }
@@ -90,13 +79,13 @@ fn described(exporter: &mut Exporter, tensor: &Tensor, test: &str) -> Result<Val
         }
     };
     let rtol = tensor.rtol.unwrap_or(default_rtol(tensor.dtype, exporter.run.state().settings.precision));
-    // PyTorch steps over the gaps between strides. The other tests fill and compare them too.
-    let count = if language == Language::Python { tensor.elements() } else { tensor.span() };
-    let row = tensor.shape.last().copied().filter(|last| *last >= 32 && count == tensor.elements());
+    let (count, mut tensors) = (tensor.elements(), exporter.problem.signature.tensors());
+    let row = tensor.shape.last().copied().filter(|last| *last >= 32);
     Ok(json!({
         "shape": tensor.shape,
         "strides": tensor.strides,
         "count": count,
+        "counter": tensors.position(|other| Some(&other.name) == tensor.valid_length.as_ref()),
         "row": row.unwrap_or(count.max(1)),
         "fill": format!("\"{fill}\", {}, {}", float(a, language), float(b, language)),
         "tolerance": format!("{}, {}", float(SLACK * rtol, language), float(tensor.atol.unwrap_or(0.0), language)),

@@ -2,7 +2,11 @@
 
 mod check;
 mod cpp;
+mod judge;
+mod names;
+mod promise;
 mod values;
+mod variant;
 
 use std::path::Path;
 
@@ -10,13 +14,14 @@ use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 use kopt_harness::compile::{Image, Unit};
 use kopt_harness::device::{ComputeCapability, DeviceInfo};
-use kopt_harness::spec::{Dispatch, Language, Plan, Problem};
-use kopt_harness::torch::is_script;
+use kopt_harness::spec::{Language, Limits, Plan, Problem, blank_comments, fold_header, words};
 use kopt_harness::worker::compile_for;
 use serde_json::{Value, json};
 
+use crate::owned::{Owned, refuse_links};
 use crate::report::plain::one_line;
-use crate::run::{Run, write_atomically};
+use crate::run::Run;
+use values::quotable;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/export/templates");
 
@@ -30,6 +35,17 @@ pub(crate) enum Target {
     Rust,
 }
 
+pub(crate) struct Request<'a> {
+    pub target: Target,
+    pub name: &'a str,
+    /// The architecture to make it for, if that is not the run's own.
+    pub capability: Option<ComputeCapability>,
+    pub sm_count: Option<u32>,
+    pub offline: bool,
+    /// Is told of a download.
+    pub notice: &'a dyn Fn(&str),
+}
+
 /// Files by their relative paths.
 #[derive(Default)]
 pub(crate) struct Export {
@@ -40,68 +56,65 @@ pub(crate) struct Export {
 struct Exporter<'a> {
     run: &'a Run,
     problem: &'a Problem,
-    target: Target,
-    /// The run's, which the plan is fixed to.
-    device: &'a DeviceInfo,
-    capability: ComputeCapability,
+    request: &'a Request<'a>,
+    /// The card that the plan is fixed to: the run's, but for what the request changes.
+    device: DeviceInfo,
     export: Export,
 }
 
+/// A kernel file, and where the files that launch it go.
+struct Module<'a> {
+    name: &'a str,
+    folder: &'a str,
+    source: &'a str,
+    problem: &'a Problem,
+    limits: Limits,
+}
+
 impl Export {
-    /// `capability` is the architecture to compile for, if that is not the run's own.
-    pub(crate) fn of(
-        run: &Run,
-        target: Target,
-        name: &str,
-        capability: Option<ComputeCapability>,
-    ) -> Result<Self> {
+    pub(crate) fn of(run: &Run, request: &Request) -> Result<Self> {
         let (state, frozen) = (run.state(), run.frozen()?);
         let best = state.best().context("the run has no correct kernel yet\nhelp: resume it")?;
         let judged_on = best.result.as_ref().and_then(|result| state.machines.get(&result.device));
-        let device = &judged_on.context("the run has no device")?.device;
-        let capability = capability.unwrap_or(device.compute_capability);
-        let mut exporter =
-            Exporter { run, problem: &frozen.problem, target, device, capability, export: Self::default() };
-        if device.emulated {
-            exporter.warn(
-                "this kernel ran only on the emulator: it was never timed or tuned, nor checked on a GPU",
-            );
-        } else if capability != device.compute_capability {
-            exporter.warn(&format!("this kernel was checked and tuned on {} alone", device.name));
-        }
-
-        let source = run.source(best)?;
-        // PyTorch cannot be part of every export, so a kernel that agreed with it stands in.
-        let judge = match state.baseline().filter(|_| is_script(&frozen.reference)) {
-            Some(first) => run.source(first)?,
-            None => frozen.reference.clone(),
+        let own = &judged_on.context("the run has no device")?.device;
+        let device = DeviceInfo {
+            compute_capability: request.capability.unwrap_or(own.compute_capability),
+            multiprocessor_count: request.sm_count.unwrap_or(own.multiprocessor_count),
+            ..own.clone()
         };
-        let judge = Some(judge).filter(|judge| *judge != source && !is_script(judge));
-        if judge.is_none() {
-            exporter.warn("the run has no second kernel, so the export's test cannot compare results");
+        let mut export = Self { files: Vec::new(), warnings: crate::report::warnings(state) };
+        if own.emulated {
+            let text =
+                "this kernel ran only on the emulator: it was never timed or tuned, nor checked on a GPU";
+            export.warnings.push(text.into());
+        } else if device != *own {
+            export.warnings.push(format!("this kernel was checked and tuned on {} alone", own.name));
         }
-        exporter.project(name, &source, judge.as_deref())?;
+        let mut exporter = Exporter { run, problem: &frozen.problem, request, device, export };
+        exporter.project(&run.source(best)?)?;
         Ok(exporter.export)
     }
 
-    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
-        for (name, bytes) in &self.files {
-            let path = folder.join(name);
-            let parent = path.parent().unwrap_or(folder);
-            std::fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
-            write_atomically(&path, bytes)?;
-        }
-        Ok(())
+    /// Finds before the first write what would stop a later one.
+    pub(crate) fn check_links(&self, folder: &Path) -> Result<()> {
+        let mut parents = self.files.iter().filter_map(|(name, _)| name.rsplit_once('/'));
+        parents.try_for_each(|(parent, _)| refuse_links(folder, parent))
+    }
+
+    /// The folder ends with all of these files as they are here, since an old edit may not fit the others.
+    /// Returns what to say of the user's files that were in the way.
+    pub(crate) fn write(&self, folder: &Path) -> Result<Vec<String>> {
+        self.check_links(folder)?;
+        let mut owned = Owned::open(folder)?;
+        owned.keep_only(self.files.iter().map(|(name, _)| name.as_str()))?;
+        self.files.iter().try_for_each(|(name, bytes)| owned.replace(name, bytes))?;
+        Ok(owned.notices().to_vec())
     }
 }
 
 impl Exporter<'_> {
-    fn warn(&mut self, text: &str) {
-        self.export.warnings.push(text.into());
-    }
-
     fn language(&self) -> Language {
-        [Language::Cpp, Language::Python, Language::Rust][self.target as usize]
+        [Language::Cpp, Language::Python, Language::Rust][self.request.target as usize]
     }
 
     fn add(&mut self, path: &str, template: &str, values: &Value) -> Result<()> {
@@ -111,30 +124,24 @@ impl Exporter<'_> {
     }
 
     fn compile(&self, units: &[Unit]) -> Result<Vec<Image>> {
-        let device =
-            DeviceInfo { emulated: false, compute_capability: self.capability, ..self.device.clone() };
-        compile_for(&device, units, self.run.state().settings.offline)
+        compile_for(self.device.compute_capability, units, self.request.offline, self.request.notice)
     }
 
-    fn project(&mut self, name: &str, source: &str, judge: Option<&str>) -> Result<()> {
-        let (folder, judge_name) = (format!("kopt_{name}/"), format!("{name}_reference"));
-        let (own_folder, judge_folder, test, template) = match self.target {
-            Target::Cpp => ("", "test/".into(), "test/check.cu", "check.cu"),
-            Target::Torch => {
-                (folder.as_str(), format!("test/kopt_{judge_name}/"), "test/check.py", "check.py")
-            }
-            Target::Rust => ("src/", "tests/check/reference/".into(), "tests/check/main.rs", "check.rs"),
+    fn project(&mut self, source: &str) -> Result<()> {
+        let (&Request { name, target, .. }, problem) = (self.request, self.problem);
+        let (folder, test, template) = match target {
+            Target::Cpp => (String::new(), "test/check.cu", "check.cu"),
+            Target::Torch => (format!("kopt_{name}/"), "test/check.py", "check.py"),
+            Target::Rust => ("src/".into(), "tests/check/main.rs", "check.rs"),
         };
-        let mut values = self.module(name, source, own_folder, true)?;
-        (values["compares"], values["cases"]) = (json!(judge.is_some()), check::cases(self, test)?);
-        if values["cases"] != json!([]) {
-            judge
-                .iter()
-                .try_for_each(|judge| self.module(&judge_name, judge, &judge_folder, false).map(drop))?;
-            self.add(test, template, &values)?;
-        }
+        let limits = self.run.state().settings.limits();
+        let mut values = self.module(&Module { name, folder: &folder, source, problem, limits })?;
+        judge::add(self, source, &mut values)?;
+        values["cases"] = check::cases(self, test)?;
+        values["warnings"] = self.export.warnings.iter().map(|text| one_line(text, usize::MAX)).collect();
+        self.add(test, template, &values)?;
         self.add("README.md", "README.md", &values)?;
-        match self.target {
+        match target {
             Target::Cpp => Ok(()),
             Target::Torch => self.add("pyproject.toml", "pyproject.toml", &values),
             Target::Rust => {
@@ -145,30 +152,39 @@ impl Exporter<'_> {
         }
     }
 
-    /// The files that launch one kernel file. Returns the values that they were made from.
-    fn module(&mut self, name: &str, source: &str, folder: &str, is_main: bool) -> Result<Value> {
-        let (plan, state) = (Plan::parse(source, &self.problem.signature)?, self.run.state());
-        let limits = if is_main { state.settings.limits() } else { Default::default() };
-        let dispatch: Dispatch = plan.dispatch(self.problem, self.device, limits)?;
+    /// Adds the files that launch one kernel file. Returns the values that they were made from.
+    fn module(&mut self, &Module { name, folder, source, problem, limits }: &Module) -> Result<Value> {
+        let (plan, target) = (Plan::parse(source, &problem.signature)?, self.request.target);
+        let dispatch = plan.dispatch(problem, &self.device, limits)?;
         let units: Vec<Unit> = dispatch.variants.iter().map(|variant| variant.unit.clone()).collect();
-        let images = if self.target == Target::Cpp { Vec::new() } else { self.compile(&units)? };
+        let images = if target == Target::Cpp { Vec::new() } else { self.compile(&units)? };
 
-        let mut values = values::of(self.problem, &dispatch, &images, self.language())?;
-        let description = one_line(&self.run.frozen()?.description, 400);
+        let mut values = values::of(problem, &dispatch, &images, self.language())?;
+        let (device, file) = (&self.device, names::cpp_file(name));
+        let (lines, code) = (Plan::lines_of(source), blank_comments(&fold_header(source)));
+        let plan_uses = |constant| words(&lines).any(|word| word == constant);
         let fields = json!({
             "name": name,
-            "target": format!("{:?}", self.target).to_lowercase(),
-            "description": description.replace('\\', "/").replace('"', "'"),
-            "device": self.device.name,
-            "emulated": self.device.emulated,
-            "architecture": self.capability.architecture(),
+            "file": file,
+            "function": names::python_function(name),
+            "operator": names::operator(name),
+            "target": format!("{target:?}").to_lowercase(),
+            "description": quotable(&one_line(&self.run.frozen()?.description, 400)),
+            "device": quotable(&device.name),
+            "emulated": device.emulated,
+            "architecture": device.compute_capability.architecture(),
+            // Blocks that wait for each other need as many SMs as they were counted for.
+            "least_sms": plan_uses("SM_COUNT").then_some(device.multiprocessor_count),
+            // Compiled for another, it would run code that was never checked, or none at all.
+            "only_architecture": (plan_uses("ARCH") || code.contains("__CUDA_ARCH"))
+                .then(|| device.compute_capability.number()),
         });
         fields.as_object().into_iter().flatten().for_each(|(key, value)| values[key] = value.clone());
-        match self.target {
+        match target {
             Target::Cpp => {
-                cpp::add_sources(&mut values, &plan, &dispatch);
-                self.add(&format!("{folder}{name}.h"), "launch.h", &values)?;
-                self.add(&format!("{folder}{name}.cu"), "launch.cu", &values)?;
+                cpp::add_sources(&mut values, name, &dispatch);
+                self.add(&format!("{folder}{file}.h"), "launch.h", &values)?;
+                self.add(&format!("{folder}{file}.cu"), "launch.cu", &values)?;
                 return Ok(values);
             }
             Target::Torch => {
@@ -176,15 +192,14 @@ impl Exporter<'_> {
                     values["first_input"].is_string(),
                     "a PyTorch operator needs an input tensor\nhelp: export --to cpp"
                 );
-                self.add(&format!("{folder}__init__.py"), "operator.py", &values)?;
-                self.add(&format!("{folder}_driver.py"), "driver.py", &values)?;
+                self.add(&format!("{folder}__init__.py"), "package.py", &values)?;
+                for part in ["operator", "driver", "autograd"] {
+                    self.add(&format!("{folder}_{part}.py"), &format!("{part}.py"), &values)?;
+                }
             }
             Target::Rust => {
-                self.add(
-                    &format!("{folder}{}.rs", if is_main { "lib" } else { "mod" }),
-                    "module.rs",
-                    &values,
-                )?;
+                let root = if name == self.request.name { "lib" } else { "mod" };
+                self.add(&format!("{folder}{root}.rs"), "module.rs", &values)?;
                 self.add(&format!("{folder}driver.rs"), "driver.rs", &values)?;
             }
         }

@@ -1,30 +1,20 @@
 //! A workload and its dispatch as the values that the templates take, with expressions in the target's language.
 
-use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexSet;
-use kopt_harness::compile::{Image, Parameter};
-use kopt_harness::device::cuda::tensor_map_element;
-use kopt_harness::spec::{
-    DType, Dispatch, Expr, Language, Operand, Passed, Problem, Role, USUAL_ALIGN, Variant, describe_tuned,
-};
+use anyhow::{Result, bail, ensure};
+use kopt_harness::compile::Image;
+use kopt_harness::spec::{DType, Dispatch, Expr, Language, Operand, Problem, Role, USUAL_ALIGN};
 use serde_json::{Value, json};
 
-/// Legal in CUDA, but keywords of Python or Rust, or taken by the templates.
-const TAKEN: &str = "and as assert async await box crate def del dyn elif except finally fn from gen global impl import in is \
-                     lambda let loop macro match mod move mut nonlocal not or pass pub raise ref self super trait type unsafe use \
-                     where with yield None True False torch stream scratch scratch_bytes prepared bits ceil_div least modulo most \
-                     next_pow2 quotient span launch encode failure padded float Kernel Plan";
+use super::{names, promise, variant};
+use crate::report::plain::one_line;
 
-fn identifier(name: &str) -> String {
-    if TAKEN.split(' ').any(|word| word == name) || name.starts_with("s_") {
-        format!("arg_{name}")
-    } else {
-        name.into()
-    }
+/// Fit for a comment or a string in any of the languages.
+pub(super) fn quotable(text: &str) -> String {
+    one_line(text, usize::MAX).replace('\\', "/").replace('"', "'")
 }
 
 /// The type's name in the language. PyTorch's follow `torch.`.
-fn type_name(dtype: DType, language: Language) -> Result<String> {
+pub(super) fn type_name(dtype: DType, language: Language) -> Result<String> {
     let own = serde_json::to_value(dtype)?.as_str().unwrap_or_default().to_owned();
     Ok(match (language, dtype) {
         (Language::Cpp, _) => dtype.to_string(),
@@ -62,8 +52,10 @@ fn operand(problem: &Problem, Operand { name, dtype, role }: &Operand, language:
         problem.specs_of(name).find_map(|spec| spec.strides.as_ref()),
         problem.specs_of(name).filter_map(|spec| spec.align).max().unwrap_or(USUAL_ALIGN),
     );
+    let identifier = |name: &str| names::parameter(name, &problem.signature, language);
     let written = |list: &Vec<Expr>| list.iter().map(|each| each.written_in(language)).collect::<Vec<_>>();
-    let stated = |list: &Vec<Expr>| list.iter().map(Expr::to_string).collect::<Vec<_>>().join(", ");
+    let stated =
+        |list: &Vec<Expr>| quotable(&list.iter().map(Expr::to_string).collect::<Vec<_>>().join(", "));
     let given: Vec<String> = problem
         .instance(&problem.cases[0])?
         .tensors
@@ -74,13 +66,16 @@ fn operand(problem: &Problem, Operand { name, dtype, role }: &Operand, language:
     // A size that is some given tensor's extent need not be passed to PyTorch's operator.
     let found_in = given.iter().find_map(|tensor| {
         let axis = shape(tensor)?.iter().position(|extent| extent.to_string() == *name)?;
-        Some(format!("{}.shape[{axis}]", identifier(tensor)))
+        Some(format!("t_{tensor}.shape[{axis}]"))
     });
     let layout = strides.map(|strides| format!(", with strides ({})", stated(strides))).unwrap_or_default()
         + &if align == USUAL_ALIGN { String::new() } else { format!(", aligned to {align} bytes") };
     Ok(json!({
         "name": name,
         "id": identifier(name),
+        "variable": format!("{}_{name}", if *role == Role::Scalar { "s" } else { "t" }),
+        "is_constant": problem.specs_of(name).any(|spec| spec.constant == Some(true)),
+        "has_layout": shape(name).is_some() && !restated,
         "type": type_name(*dtype, language)?,
         "is_tensor": *role != Role::Scalar,
         "is_output": *role == Role::Output,
@@ -115,157 +110,21 @@ pub(super) fn of(
         .variants
         .iter()
         .enumerate()
-        .map(|(number, each)| variant(problem, each, images.get(number), language));
-    let promised = problem.signature.scalars().filter(|scalar| !scalar.dtype.is_float()).map(|scalar| {
-        let (name, listed) =
-            (&scalar.name, problem.cases.iter().filter_map(|case| case.scalars.get(&scalar.name)));
-        match problem.ranges.get(name) {
-            Some(range) if range.step() > 1 => {
-                format!("{name} from {} to {} in steps of {}", range.snap(i64::MIN), range.max, range.step())
-            }
-            Some(range) => format!("{name} from {} to {}", range.min, range.max),
-            None => format!(
-                "{name} = {}",
-                Vec::from_iter(listed.map(ToString::to_string).collect::<IndexSet<_>>()).join(" or ")
-            ),
-        }
-    });
-    let promised =
-        promised.chain(problem.constraints.iter().map(Expr::to_string)).collect::<Vec<_>>().join(", ");
-    let caveats = [
-        (
-            &problem.setup,
-            "Inputs must have the structure that the workload's `setup` kernel gives them. Nothing checks that.",
-        ),
-        (
-            &problem.canonical,
-            "The result is one of several right ones, which the workload's `canonical` kernel makes equal.",
-        ),
-    ];
+        .map(|(number, each)| variant::values(problem, each, images.get(number), language));
     Ok(json!({
-        "caveats": Vec::from_iter(caveats.iter().filter(|(kernel, _)| kernel.is_some()).map(|(_, text)| text)),
+        "caveats": promise::unchecked(problem, language),
         "operands": operands,
         "tensors": those(&|each| each["is_tensor"] == true),
         "scalars": those(&|each| each["is_tensor"] == false),
         "sizes": those(&|each| each["is_tensor"] == false && each["is_float"] == false),
-        "first_input": those(&|each| each["is_given"] == true).first().map(|each| &each["id"]),
+        "first_input": those(&|each| each["is_given"] == true).first().map(|each| &each["variable"]),
         "prepares": dispatch.variants.iter().flat_map(|variant| &variant.launches).any(|launch| launch.prepares),
         "is_empty": problem.emptiness().as_condition_in(language),
         "is_promised": problem.promise().as_condition_in(language),
-        "promised": if promised.is_empty() { "these shapes alone".into() } else { promised },
+        "floats": those(&|each| each["is_tensor"] == false && each["is_float"] == true),
+        "floats_are_promised": promise::float_test(problem, language),
+        "promised": promise::stated(problem),
         "routes": dispatch.routes.iter().map(|(test, to)| json!({"test": test.as_condition_in(language), "to": to})).collect::<Vec<_>>(),
         "variants": variants.collect::<Result<Vec<_>>>()?,
-    }))
-}
-
-/// The order in which an export holds a variant's addresses and tensor maps.
-struct Slots<'a> {
-    buffers: IndexSet<&'a String>,
-    maps: IndexSet<&'a String>,
-    language: Language,
-}
-
-impl Slots<'_> {
-    /// C++ converts arguments by itself, and so has no `parameter`.
-    fn argument(&self, passed: &Passed, parameter: Option<&Parameter>) -> Result<Value> {
-        let text = match passed {
-            Passed::Buffer(name) => {
-                return Ok(json!({"kind": "buffer", "value": self.buffers.get_index_of(name), "bytes": 8}));
-            }
-            Passed::TensorMap(name) => {
-                return Ok(json!({"kind": "map", "value": self.maps.get_index_of(name)}));
-            }
-            Passed::Struct(given) => {
-                let (bytes, laid_out) = match parameter {
-                    Some(Parameter::Struct { bytes, fields }) => (*bytes, fields.as_slice()),
-                    _ => (0, [].as_slice()),
-                };
-                let field = |(at, passed): (usize, &Passed)| {
-                    let mut field = self.argument(passed, laid_out.get(at).map(|(_, field)| field))?;
-                    field["offset"] = json!(laid_out.get(at).map(|(offset, _)| offset));
-                    Ok(field)
-                };
-                let fields = given.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
-                return Ok(json!({"kind": "struct", "bytes": bytes, "fields": fields}));
-            }
-            Passed::Null if self.language == Language::Cpp => "nullptr".into(),
-            Passed::Null => {
-                return self.argument(&Passed::Integer(0.into()), Some(&Parameter::Scalar(DType::Int64)));
-            }
-            Passed::FloatScalar(name) => identifier(name),
-            Passed::Float(value) => float(*value, self.language),
-            Passed::Integer(expr) => expr.written_in(self.language),
-        };
-        let dtype = if let Some(Parameter::Scalar(dtype)) = parameter { Some(*dtype) } else { None };
-        Ok(json!({
-            "kind": "scalar",
-            "value": text,
-            "type": dtype.map(|dtype| type_name(dtype, self.language)).transpose()?,
-            "bytes": dtype.map(DType::size),
-            "is_integer": matches!(passed, Passed::Integer(_)),
-        }))
-    }
-}
-
-fn variant(problem: &Problem, variant: &Variant, image: Option<&Image>, language: Language) -> Result<Value> {
-    let write = |expr: &Expr| expr.written_in(language);
-    let each = |list: &[Expr]| list.iter().map(write).collect::<Vec<_>>();
-    let tensors = problem.signature.tensors().map(|tensor| &tensor.name);
-    let buffers: IndexSet<&String> = tensors.chain(variant.scratch.iter().map(|(name, ..)| name)).collect();
-    let passed = variant.launches.iter().flat_map(|launch| &launch.arguments);
-    let map_names: IndexSet<&String> = passed
-        .filter_map(|argument| if let Passed::TensorMap(name) = argument { Some(name) } else { None })
-        .collect();
-
-    let slots = Slots { buffers, maps: map_names, language };
-    let is_prepared =
-        |name: &String| {
-            let given =
-                variant.launches.iter().filter(|launch| launch.prepares).flat_map(|launch| &launch.arguments);
-            given
-                .flat_map(|passed| {
-                    if let Passed::Struct(fields) = passed { fields } else { std::slice::from_ref(passed) }
-                })
-                .any(|passed| matches!(passed, Passed::Buffer(given) if given == name))
-        };
-    let mut launches = Vec::new();
-    for launch in &variant.launches {
-        let compiled = image
-            .zip(launch.kernel)
-            .map(|(image, kernel)| image.kernels.get(kernel).context("a kernel was not compiled"))
-            .transpose()?;
-        let arguments = launch.arguments.iter().enumerate().map(|(at, passed)| {
-            slots.argument(passed, compiled.and_then(|kernel| kernel.parameters.get(at)))
-        });
-        launches.push(json!({
-            "test": launch.condition.as_condition_in(language),
-            "kernel": launch.kernel,
-            "symbol": compiled.map(|kernel| &kernel.symbol),
-            "geometry": each(&launch.geometry),
-            "cooperative": launch.cooperative,
-            "prepares": launch.prepares,
-            "arguments": arguments.collect::<Result<Vec<_>>>()?,
-        }));
-    }
-    // The first line of a name that holds is the one that counts, so the templates let it come last.
-    let maps = variant.maps.iter().rev().filter(|map| slots.maps.contains(&map.name)).map(|map| {
-        json!({
-            "test": map.condition.as_condition_in(language),
-            "slot": slots.maps.get_index_of(&map.name),
-            "buffer": slots.buffers.get_index_of(&map.tensor),
-            "element": tensor_map_element(map.dtype) as u32,
-            "dims": each(&map.dims),
-            "strides": each(&map.strides),
-            "box": each(&map.tile),
-            "swizzle": write(&map.swizzle),
-        })
-    });
-    Ok(json!({
-        "title": Some(describe_tuned(&variant.configuration.tuned)).filter(|title| !title.is_empty()).unwrap_or("Untuned".into()),
-        "carveout": variant.carveout.map_or(-1, i64::from),
-        "scratch": variant.scratch.iter().map(|(name, bytes, zeroed)| json!({"bytes": write(bytes), "zeroed": zeroed, "prepared": is_prepared(name)})).collect::<Vec<_>>(),
-        "map_count": slots.maps.len(),
-        "maps": maps.collect::<Vec<_>>(),
-        "launches": launches,
     }))
 }

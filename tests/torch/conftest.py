@@ -1,14 +1,21 @@
 """Tests of the PyTorch bridge and of exports. `.ci/torch` installs what they need and runs them."""
 
+import ctypes
+import importlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 ROOT = Path(__file__).resolve().parents[2]
+HOST_DRIVER = ROOT / "tests" / "torch" / "host_driver"
 sys.path.append(str(ROOT / "harness" / "torch" / "python"))
 
 
@@ -50,3 +57,75 @@ def shell(line, folder, **variables):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+class Host:
+    """Exports the workload in `w`, and runs its exports with the kernels on the host."""
+
+    def __init__(self, kopt, folder, monkeypatch):
+        self.kopt, self.folder, self.monkeypatch, self.drivers = kopt, folder, monkeypatch, 0
+        self.cuda = Path(os.environ["KOPT_CUDA_HOME"], "nvidia", "cu13")
+
+    def optimize(self, workload=None):
+        if workload:
+            shutil.copytree(workload, self.folder / "w")
+        self.kopt("--workload w --device cpu --provider none --seed 1")
+        self.build_driver()
+
+    def build_driver(self, old="", new=""):
+        """With this change to the kernels' text."""
+        text = "".join(file.read_text() for file in sorted((self.folder / "w").glob("*.cu")))
+        assert old in text
+        names = " ".join(f"KERNEL({name})" for name in re.findall(r"__global__ void (\w+)", text))
+        self.drivers += 1
+        self.driver = self.folder / f"driver{self.drivers}"
+        self.driver.mkdir()
+        (self.driver / "kernels.h").write_text(f"{text.replace(old, new)}\n#define EACH_KERNEL {names}\n")
+        flags = f"-std=c++20 -shared -fPIC -I {self.cuda}/include -I . -DKERNELS='<kernels.h>'"
+        shell(f"g++ {flags} {HOST_DRIVER}/driver.cpp -o libcuda.so", self.driver)
+
+    def export(self, target, name="op", flags=""):
+        return (
+            self.folder
+            / self.kopt(f"export results/run-001 --to {target} --name {name} {flags} --json")["folder"]
+        )
+
+    def load(self, folder, module):
+        """Imports from a `torch` export, whose operators then take CPU tensors."""
+        self.monkeypatch.syspath_prepend(folder)
+        self.monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True))
+        self.monkeypatch.setattr(torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=0))
+        loaded = importlib.import_module(module)
+        for name, each in list(sys.modules.items()):
+            if re.fullmatch(r"kopt_\w+\._driver", name):
+                self.monkeypatch.setattr(each, "library", lambda: ctypes.CDLL(self.driver / "libcuda.so"))
+        return loaded
+
+    def compare_in_torch(self, folder):
+        """The part of the export's test that needs no card. Returns how many cases it compared."""
+        check = self.load(folder / "test", "check")
+        check.DEVICE = "cpu"
+        return len([case.compare("here", case.outputs(check.operator)) for case in check.cases()])
+
+    def cpp(self, folder, sources):
+        """What the program prints, and then `exit` and its status."""
+        flags = f"-std=c++17 -w -I {self.cuda}/include -I {self.cuda}/include/cccl -include {HOST_DRIVER}/runtime.h"
+        shell(f"g++ {flags} -x c++ {sources} -o program", folder)
+        return shell("./program 2>&1; echo exit $?", folder)
+
+    def cargo(self, folder, command):
+        """What it prints, and then `exit` and its status."""
+        variables = {"CARGO_TARGET_DIR": str(ROOT / "target/ci/export"), "RUSTFLAGS": "-D warnings"}
+        return shell(
+            f"cargo {command} 2>&1; echo exit $?", folder, LD_LIBRARY_PATH=str(self.driver), **variables
+        )
+
+
+@pytest.fixture
+def host(kopt, tmp_path, monkeypatch):
+    yield Host(kopt, tmp_path, monkeypatch)
+    for name, module in list(sys.modules.items()):
+        if str(tmp_path) in str(vars(module).get("__file__")):
+            del sys.modules[name]
+            if name.endswith("._autograd"):
+                module.library._destroy()

@@ -61,7 +61,9 @@ def test_the_package_installs_plans_as_kopt_does_and_traces(export, tmp_path, mo
 
     for number, case in enumerate(json.loads((tmp_path / "run" / "input_cases.json").read_text())["cases"]):
         wanted = json.loads((tmp_path / "run" / f"best-case-{number}.json").read_text())
-        plan = package._plan(0, *(case["scalars"][name] for name in ("M", "N", "K", "alpha", "beta")))
+        plan = package._operator.plan(
+            0, *(case["scalars"][name] for name in ("M", "N", "K", "alpha", "beta"))
+        )
         assert [size for size, *_ in plan.scratch] == [each["bytes"] for each in wanted["scratch"]]
         for (_, symbol, geometry, cooperative, arguments), launch in zip(
             plan.steps, wanted["launches"], strict=True
@@ -180,7 +182,7 @@ def test_the_real_workloads_compile_for_a_card(kopt, root, tmp_path, name, kerne
     kopt(f"--workload w --initial-kernel w/accept/{kernel}.cu --device cpu --provider none")
     folder = tmp_path / kopt("export results/run-001 --to cpp --name op --json")["folder"]
     header = (folder / "op.h").read_text()
-    assert declared in header
+    assert declared in header and ".compare(" in (folder / "test/check.cu").read_text()
     assert ("undefined past the length in `count`" in header) == (name == "top-k")
     assert ("the workload's `setup` kernel" in header) == (
         '"setup"' in (tmp_path / "w/input_cases.json").read_text()
@@ -190,4 +192,7 @@ def test_the_real_workloads_compile_for_a_card(kopt, root, tmp_path, name, kerne
     shell(f"{home}/bin/nvcc -std=c++17 -arch=sm_80 --expt-relaxed-constexpr -c {sources}", folder)
     check_crate(tmp_path / kopt("export results/run-001 --to rust --name op --json")["folder"], root)
     folder = tmp_path / kopt("export results/run-001 --to torch --name op --json")["folder"]
-    shell(f"{sys.executable} -m compileall -q . && {sys.executable} -c 'import kopt_op'", folder)
+    shell(
+        f"{sys.executable} -m compileall -q . && {sys.executable} -c 'import kopt_op' && cd test && {sys.executable} -c 'import check'",
+        folder,
+    )

@@ -16,6 +16,7 @@ use super::{Image, Kernel, Resources, Toolkit, Unit, decode_parameters, screen, 
 use crate::device::ComputeCapability;
 use crate::verdict::{Fault, Outcome, Verdict};
 use api::{Api, Built};
+pub use prelude::implied_headers;
 
 /// A loaded NVRTC. Threads may share it.
 pub struct Nvrtc {

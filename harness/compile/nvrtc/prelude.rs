@@ -17,18 +17,24 @@ const IMPLIED: [(&str, &str, &str); 5] = [
     ("cuda.h", r"\bCUtensorMap(_st)?\b", r"\bCUtensorMap(_st)?\s*\{|\}\s*CUtensorMap\s*;"),
 ];
 
+/// The CUDA headers whose names a source uses without including or declaring them.
+pub fn implied_headers(source: &str) -> Vec<&'static str> {
+    let code = blank_comments(source);
+    let matches = |pattern: &str| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&code));
+    let included = |header: &str| code.lines().any(|line| line.contains("include") && line.contains(header));
+    let implied = IMPLIED
+        .iter()
+        .filter(|(header, used, declared)| matches(used) && !included(header) && !matches(declared));
+    implied.map(|(header, ..)| *header).collect()
+}
+
 /// The text to compile. Lines keep their numbers.
 pub(super) fn prepare(source: &str) -> String {
     let source = source.replace(['\0', '\u{feff}'], " ");
-    let code = blank_comments(&source);
-    let matches = |pattern: &str| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&code));
     let mut text = String::from("#line 1 \"kopt_implied.h\"\n#include <kopt_prelude.h>\n");
     text += &crate::compile::describer_for(&source);
-    for (header, used, declared) in IMPLIED {
-        let included = || code.lines().any(|line| line.contains("include") && line.contains(header));
-        if matches(used) && !included() && !matches(declared) {
-            text += &format!("#include <{header}>\n");
-        }
+    for header in implied_headers(&source) {
+        text += &format!("#include <{header}>\n");
     }
     // The blank line keeps a final backslash from swallowing what NVRTC appends.
     format!("{text}#line 1 \"kernel.cu\"\n{}\n\n", align_typedefs(source))

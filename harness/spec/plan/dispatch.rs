@@ -86,9 +86,12 @@ impl Problem {
             });
         let listed = self.cases.iter().map(|case| {
             let fixed = integers().filter(|name| !self.ranges.contains_key(*name));
-            Expr::all(
-                fixed.filter_map(|name| Some(compare(name, "==", case.scalars.get(name)?.as_f64() as i64))),
-            )
+            // An export holds a scalar in 64 signed bits, so the largest unsigned ones wrap there too.
+            let exact = |value: &Number| match value {
+                Number::Int(value) => *value as i64,
+                Number::Float(value) => *value as i64,
+            };
+            Expr::all(fixed.filter_map(|name| Some(compare(name, "==", exact(case.scalars.get(name)?)))))
         });
         Expr::all(
             ranged

@@ -39,7 +39,7 @@ impl ResolvedLaunch {
     }
 
     /// The tensors and scratch that it is given.
-    pub(crate) fn buffers(&self) -> impl Iterator<Item = &String> {
+    pub fn buffers(&self) -> impl Iterator<Item = &String> {
         self.values().filter_map(|value| if let Value::Buffer(name) = value { Some(name) } else { None })
     }
 }

@@ -141,7 +141,7 @@ impl<'a> Batch<'a> {
             &self.args.inputs[0],
             &runs,
             &self.home.join("patched"),
-            (python, gpu),
+            (python, gpu, self.settings.offline),
             &self.context.cancel,
         )
     }

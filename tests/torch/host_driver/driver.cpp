@@ -1,4 +1,4 @@
-// A stand-in for libcuda that runs this folder's three kernels on the host, one thread after another.
+// A stand-in for libcuda that runs kernels on the host. The file `KERNELS` defines them, and lists them in `EACH_KERNEL`.
 // It lets a test see what an export passes to the driver. Device memory is host memory.
 #include <cuda.h>
 
@@ -10,9 +10,9 @@
 #include <utility>
 
 #define __global__
-static struct { unsigned x; } blockIdx, threadIdx, blockDim, gridDim;
-#include "initial.cu"
-#include "reference.cu"
+#define __device__
+#include "grid.h"
+#include KERNELS
 
 template <class P> static P load(const void* from) {
     P value;
@@ -22,9 +22,7 @@ template <class P> static P load(const void* from) {
 
 template <class... P> static void run(void (*kernel)(P...), void** arguments) {
     [&]<size_t... I>(std::index_sequence<I...>) {
-        for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
-            for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) kernel(load<P>(arguments[I])...);
-        }
+        each_thread([&] { kernel(load<P>(arguments[I])...); });
     }(std::index_sequence_for<P...>());
 }
 
@@ -34,10 +32,8 @@ template <class... P> static void run(void (*kernel)(P...), void** arguments) {
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void**) {
     const std::string name = reinterpret_cast<const char*>(function);
     gridDim.x = config->gridDimX, blockDim.x = config->blockDimX;
-    if (name == "plain") run(plain, arguments);
-    else if (name == "twice") run(twice, arguments);
-    else if (name == "gather") run(gather, arguments);
-    else return CUDA_ERROR_NOT_FOUND;
+#define KERNEL(kernel) if (name == #kernel) run(kernel, arguments); else
+    EACH_KERNEL return CUDA_ERROR_NOT_FOUND;
     std::fprintf(stderr, "launched %s\n", name.c_str());
     return CUDA_SUCCESS;
 }
