@@ -73,6 +73,7 @@ struct Module<'a> {
 
 impl Export {
     pub(crate) fn of(run: &Run, request: &Request) -> Result<Self> {
+        crate::report::require_no_edit(run)?;
         let (state, frozen) = (run.state(), run.frozen()?);
         let best = state.best().context("the run has no correct kernel yet\nhelp: resume it")?;
         let judged_on = best.result.as_ref().and_then(|result| state.machines.get(&result.device));
