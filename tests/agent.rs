@@ -97,14 +97,30 @@ fn experience_steers_a_new_run_unless_it_is_turned_off() {
     sandbox.write("w/initial.cu", scale_kernel(RIGHT));
     sandbox.copy("tests/fixtures/experience-format-1".as_ref(), "data");
     let server = Server::start(|_, _| Scripted::Text("Stop: done".into()));
-    for flags in ["", "--no-memory"] {
+    for flags in ["--all-lessons", "", "--no-memory"] {
         search(&sandbox, &server, flags).exits(0);
     }
     let told = |prompt: &String| (suggestion(prompt).to_owned(), prompt.matches("A scripted lesson").count());
     assert_eq!(
         server.prompts().iter().map(told).collect::<Vec<_>>(),
-        [("pipeline".into(), 1), ("vectorize".into(), 0)]
+        [("pipeline".into(), 1), ("pipeline".into(), 0), ("vectorize".into(), 0)]
     );
+}
+
+#[test]
+fn a_lesson_is_shown_only_within_its_own_project() {
+    let (sandbox, server) =
+        (Sandbox::with_workload(), Server::start(|_, _| Scripted::Text("Stop: done".into())));
+    sandbox.write("w/initial.cu", scale_kernel(RIGHT));
+    sandbox.copy("tests/fixtures/experience-format-2".as_ref(), "data");
+    ["ours", "theirs"].iter().for_each(|project| sandbox.write(&format!("{project}/.git"), ""));
+    let project = sandbox.path("ours").canonicalize().unwrap().display().to_string();
+    sandbox.edit("data/experience.jsonl", &"f".repeat(64), &kopt_harness::blob::hash(project.as_bytes()));
+    for results in ["ours/deep/results", "theirs", "results"] {
+        search(&sandbox, &server, &format!("--results-dir {results}")).exits(0);
+    }
+    let told: Vec<_> = server.prompts().iter().map(|prompt| prompt.contains("A scripted lesson")).collect();
+    assert_eq!(told, [true, false, false]);
 }
 
 #[test]

@@ -29,6 +29,18 @@ fn a_format_1_run_resumes_whole() {
 }
 
 #[test]
+fn a_format_2_run_resumes_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/fixtures/run-format-2".as_ref(), "old");
+    let best = sandbox.read("old/best.cu");
+    let summary = sandbox.kopt("resume old --provider none --json").exits(0).json();
+    let usage = &summary["usage"];
+    let told = json!([summary["best_origin"], summary["attempt_count"], usage["calls"], usage["cost_usd"]]);
+    assert_eq!(told, json!(["user", 3, 3, null]));
+    assert!(usage["cost_usd_at_most"].is_f64() && sandbox.read("old/best.cu") == best);
+}
+
+#[test]
 fn a_format_1_workload_and_kernel_evaluate() {
     assert_eq!(
         old_run().kopt("eval --workload old old/best.cu --json").exits(0).json()["verdict"],
