@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::client::unexpected;
-use super::protocol::{Answer, Job};
-use super::{NoCounters, Worker};
+use super::Worker;
+use super::unexpected;
 use crate::evaluation::Evaluation;
 use crate::measure::Report;
+use crate::worker::NoCounters;
+use crate::worker::protocol::{Answer, Job};
 
 /// Each launch is replayed some 30 times, which takes about a second.
 const MOST_CASES: usize = 4;

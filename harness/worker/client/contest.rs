@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
+use super::SUSPECT;
 use super::Worker;
-use super::client::SUSPECT;
 use crate::check::Entrant;
 use crate::evaluation::Evaluation;
 use crate::measure::Ratio;

@@ -3,12 +3,12 @@
 use anyhow::{Result, bail};
 
 use super::Worker;
-use super::client::unexpected;
-use super::protocol::{Answer, Job};
+use super::unexpected;
 use crate::check::Entrant;
 use crate::evaluation::Failure;
 use crate::measure::{TorchTimes, Yardsticks};
 use crate::spec::Precision;
+use crate::worker::protocol::{Answer, Job};
 
 impl Worker {
     /// Measures the card's ceilings, each case's transfers and the vendor baseline. The emulator has none.

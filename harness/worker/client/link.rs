@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::process::this_program;
-use super::protocol::{Done, Envelope, Listener, Request, Response};
-use super::wire::{lines, send};
 use crate::cancel::Cancel;
 use crate::child::{Child, Kind, keyless};
+use crate::worker::process::this_program;
+use crate::worker::protocol::{Done, Envelope, Listener, Request, Response};
+use crate::worker::wire::{lines, send};
 
 const POLL: Duration = Duration::from_millis(50);
 const EXIT_LIMIT: Duration = Duration::from_secs(4);

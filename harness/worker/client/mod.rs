@@ -1,5 +1,10 @@
 //! The caller's end of a worker.
 
+mod contest;
+mod gauge;
+mod link;
+mod profile;
+
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
@@ -8,17 +13,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::link::Link;
-use super::protocol::{Answer, DeviceChoice, Done, HEARTBEAT, Job, Listener, Machine, Options, Request};
+pub use contest::{Contest, Holder};
+use link::Link;
+pub use link::LinkLost;
+
 use crate::cancel::Cancel;
 use crate::check::{Blame, Concern, Entrant, Severity, Task};
 use crate::evaluation::{Evaluation, Failure};
 use crate::measure::{Comparison, Yardsticks};
+use crate::worker::protocol::{
+    Answer, DeviceChoice, Done, HEARTBEAT, Job, Listener, Machine, Options, Request,
+};
 
 use crate::tune::Sweep;
 
 const PART_BYTES: u64 = 4 << 20;
-pub(super) const SUSPECT: &str = "a time is under half of what the card needs for the workload's bytes or `flops`, yet the kernel passed the \
+const SUSPECT: &str = "a time is under half of what the card needs for the workload's bytes or `flops`, yet the kernel passed the \
                        hidden probes; check that the operation really needs all of its inputs, and that `flops` is right";
 
 pub struct Worker {
@@ -32,7 +42,7 @@ pub struct Worker {
     yardsticks: Option<Yardsticks>,
 }
 
-pub(super) fn unexpected() -> anyhow::Error {
+fn unexpected() -> anyhow::Error {
     anyhow!("the worker answered another question")
 }
 
@@ -145,11 +155,11 @@ impl Worker {
         }
     }
 
-    pub(super) fn run(&mut self, job: Job) -> Result<Done> {
+    fn run(&mut self, job: Job) -> Result<Done> {
         self.link.request(Request::Run(job))
     }
 
-    pub(super) fn open_task(&self) -> Result<&Task> {
+    fn open_task(&self) -> Result<&Task> {
         self.task.as_ref().context("no workload is open")
     }
 
@@ -163,7 +173,7 @@ impl Worker {
         Ok(self.check_with_failure(source)?.0)
     }
 
-    pub(super) fn check_with_failure(&mut self, source: &str) -> Result<(Evaluation, Option<Failure>)> {
+    fn check_with_failure(&mut self, source: &str) -> Result<(Evaluation, Option<Failure>)> {
         let Done { result, warnings, spent } = self.run(Job::Check(source.into()))?;
         let result = match result {
             Ok(Answer::Measured(measured)) => Ok(measured),
