@@ -1,0 +1,51 @@
+//! Where `kopt export` writes. `tests/torch` builds and runs what it writes.
+
+use crate::common::{Sandbox, files_under};
+
+const EXPORT: &str = "export run --to cpp --json";
+
+fn with_run() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/fixtures/run-format-1".as_ref(), "run");
+    sandbox
+}
+
+#[test]
+fn a_second_export_keeps_the_users_files_and_says_where_an_edit_went() {
+    let sandbox = with_run();
+    sandbox.kopt(&format!("{EXPORT} --name old")).exits(0);
+    let pristine = sandbox.read("run/export/cpp/test/old_reference.cu");
+    for name in ["main.cu", ".git/HEAD", "old.cu", "test/old_reference.cu"] {
+        sandbox.write(&format!("run/export/cpp/{name}"), name);
+    }
+
+    let said = sandbox.kopt(&format!("{EXPORT} --name old")).exits(0).json()["warnings"].to_string();
+    assert!(said.contains("old.cu has your changes, so it is kept as"), "{said}");
+    assert_eq!(sandbox.read("run/export/cpp/test/old_reference.cu"), pristine);
+
+    sandbox.kopt(&format!("{EXPORT} --name new")).exits(0);
+    assert!(!sandbox.path("run/export/cpp/old.h").exists(), "kopt's own stale files go");
+    for (name, text) in [
+        ("main.cu", "main.cu"),
+        (".git/HEAD", ".git/HEAD"),
+        ("kept/1-old.cu", "old.cu"),
+        ("kept/1-test-old_reference.cu", "test/old_reference.cu"),
+    ] {
+        assert_eq!(sandbox.read(&format!("run/export/cpp/{name}")), text);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn nothing_is_written_through_a_link_in_the_run() {
+    for link in ["run/export", "run/export/cpp", "run/export/cpp/test"] {
+        let sandbox = with_run();
+        sandbox.write("elsewhere/README.md", "mine");
+        std::fs::create_dir_all(sandbox.path(link).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(sandbox.path("elsewhere"), sandbox.path(link)).unwrap();
+        sandbox.kopt("export run --to cpp").exits(2).says("does not write through links");
+        assert_eq!(files_under(&sandbox.path("elsewhere")).len(), 1);
+        assert_eq!(sandbox.read("elsewhere/README.md"), "mine");
+        assert!(!sandbox.path("run/export/cpp/scale.h").exists(), "no part of it is written");
+    }
+}

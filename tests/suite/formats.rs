@@ -1,0 +1,67 @@
+//! What a user stored with any release opens whole in this one.
+
+use crate::common::Sandbox;
+use serde_json::json;
+
+fn old_run() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/fixtures/run-format-1".as_ref(), "old");
+    sandbox
+}
+
+#[test]
+fn a_format_1_run_resumes_whole() {
+    let sandbox = old_run();
+    let best = sandbox.read("old/best.cu");
+    let summary = sandbox.kopt("resume old --json").exits(0).json();
+    let told = json!([
+        summary["termination"],
+        summary["best_iteration"],
+        summary["attempt_count"],
+        summary["usage"]["calls"]
+    ]);
+    assert_eq!(told, json!(["agent_stop", 1, 3, 5]));
+    assert_eq!(sandbox.read("old/best.cu"), best);
+    assert_eq!(sandbox.read("old/calls/005-iteration-2.reply.md"), "Stop: a scripted stop.");
+    sandbox.kopt("resume old --max-iterations 3").exits(75).says("006-iteration-3.prompt.md");
+}
+
+#[test]
+fn a_format_2_run_resumes_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/fixtures/run-format-2".as_ref(), "old");
+    let best = sandbox.read("old/best.cu");
+    let summary = sandbox.kopt("resume old --provider none --json").exits(0).json();
+    let usage = &summary["usage"];
+    let told = json!([summary["best_origin"], summary["attempt_count"], usage["calls"], usage["cost_usd"]]);
+    assert_eq!(told, json!(["user", 3, 3, null]));
+    assert!(usage["cost_usd_at_most"].is_f64() && sandbox.read("old/best.cu") == best);
+}
+
+#[test]
+fn a_format_1_workload_and_kernel_evaluate() {
+    assert_eq!(
+        old_run().kopt("eval --workload old old/best.cu --json").exits(0).json()["verdict"],
+        "correct"
+    );
+}
+
+#[test]
+fn a_newer_format_is_refused_and_left_alone() {
+    let sandbox = old_run();
+    sandbox.edit("old/journal.jsonl", r#"{"started":{"format":1"#, r#"{"started":{"format":99"#);
+    let journal = sandbox.read("old/journal.jsonl");
+    sandbox.kopt("resume old").exits(2).says("upgrade kopt");
+    assert_eq!(sandbox.read("old/journal.jsonl"), journal);
+}
+
+#[test]
+fn the_recorded_gpu_run_opens_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("results/gemm-h200".as_ref(), "old");
+    let lines = sandbox.kopt("report --trajectories old").exits(0).stdout;
+    let steps: Vec<serde_json::Value> =
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let gained: Vec<bool> = steps.iter().filter_map(|step| Some(step["gain"].as_f64()? > 1.0)).collect();
+    assert_eq!((steps.len(), gained), (10, vec![true, true, true, false, true, false]));
+}

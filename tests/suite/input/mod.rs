@@ -1,0 +1,7 @@
+//! Input as people have it: untidy files mean what clean ones do, and wrong ones are refused for free.
+
+mod files;
+mod limits;
+mod mistakes;
+mod refusal;
+mod untidy;

@@ -1,0 +1,149 @@
+//! The built-in workloads' kernels and `kopt.cuh`, as far as they can be tested with no GPU.
+
+use std::fs::read_to_string;
+
+use kopt_harness::compile::{Nvrtc, Toolkit, Unit};
+use kopt_harness::device::{ComputeCapability, DeviceInfo};
+use kopt_harness::spec::{Plan, Problem, fold_header};
+use rayon::prelude::*;
+use serde_json::Value;
+
+use crate::common::{self, Sandbox, assert_verdict, built_in_kernels};
+
+/// Each architecture, with the KiB of shared memory that a block may have.
+const CARDS: [(u32, u32); 6] = [(80, 163), (86, 99), (89, 99), (90, 227), (100, 227), (120, 99)];
+
+fn problem(folder: &str) -> Problem {
+    let json =
+        |file| serde_json::from_str::<Value>(&read_to_string(format!("{folder}/{file}")).unwrap()).unwrap();
+    let mut problem = json("input_cases.json");
+    problem["signature"] = json("config.json")["workload"]["signature"].clone();
+    serde_json::from_value(problem).unwrap()
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn every_kernel_compiles_cleanly_for_each_card_that_it_claims() {
+    let toolkit = Toolkit::find(None).unwrap();
+    let mut kernels: Vec<_> =
+        built_in_kernels().into_iter().map(|(name, file)| (format!("examples/{name}"), file)).collect();
+    kernels.extend(
+        ["blocks", "hopper_blocks"]
+            .map(|name| ("tests/fixtures/scale".into(), format!("tests/fixtures/gpu/{name}.cu").into())),
+    );
+    kernels.par_iter().for_each(|(folder, file)| {
+        let (problem, source, nvrtc) =
+            (problem(folder), read_to_string(file).unwrap(), Nvrtc::open(&toolkit).unwrap());
+        let plan = Plan::parse(&source, &problem.signature).unwrap();
+        let claims =
+            |arch| (arch == 90 || !source.contains("wgmma")) && (arch < 100 || toolkit.version >= (12, 8));
+        for (arch, kib) in CARDS.into_iter().filter(|(arch, _)| claims(*arch)) {
+            let card = ComputeCapability { major: arch / 10, minor: arch % 10 };
+            let device = DeviceInfo {
+                compute_capability: card,
+                emulated: false,
+                max_shared_memory_per_block_optin_bytes: kib << 10,
+                ..DeviceInfo::emulator()
+            };
+            let mut units = indexmap::IndexSet::new();
+            for case in &problem.cases {
+                let resolved = plan.resolve(&problem.instance(case).unwrap().scalars, &device).unwrap();
+                let kernels = resolved.launches.into_iter().map(|launch| launch.kernel).collect();
+                // As best.cu has it for one card, and as a run has it for the others.
+                let standalone = plan.standalone(&resolved.configuration);
+                let source = if arch == 89 { standalone } else { fold_header(&standalone) };
+                units.insert(Unit { source, kernels, max_registers: None });
+            }
+            for unit in units {
+                let place = format!("{} for sm_{arch}", file.display());
+                let image = nvrtc.compile(&unit, card).unwrap_or_else(|fault| panic!("{place}: {fault:?}"));
+                assert!(folder.starts_with("tests") || image.log.is_empty(), "{place}: {}", image.log);
+            }
+        }
+    });
+}
+
+fn compile(source: String, kernels: &[&str], arch: u32) -> kopt_harness::compile::Image {
+    let unit =
+        Unit { source, kernels: kernels.iter().map(|name| name.to_string()).collect(), max_registers: None };
+    let card = ComputeCapability { major: arch / 10, minor: arch % 10 };
+    Nvrtc::open(&Toolkit::find(None).unwrap()).unwrap().compile(&unit, card).unwrap()
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_guides_snippets_compile() {
+    let mut count = 0;
+    for file in common::files_under("src/advice/guide".as_ref()) {
+        for part in read_to_string(&file).unwrap().split("```cuda\n").skip(1) {
+            let snippet = part.split("```").next().unwrap();
+            let source = format!("#include <kopt.cuh>\n{snippet}__global__ void k() {{}}");
+            assert_eq!(
+                compile(source, &["k"], if file.ends_with("hopper.md") { 90 } else { 80 }).log,
+                "",
+                "{}",
+                file.display()
+            );
+            count += 1;
+        }
+    }
+    assert_eq!(count, 10);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_compiled_code_shows_what_the_findings_rest_on() {
+    let source = "#include <kopt.cuh>
+        __global__ void narrow(const __half* x, float* y) { *y = float(*x) * 0.3; }
+        __global__ void wide(const float4* x, float4* y) { *y = __ldg(x); }
+        __global__ void staged(const float* x, float* y) {
+            __shared__ __align__(16) unsigned a[4];
+            float d[4] = {};
+            kopt::cp_async(a, x), kopt::cp_async_commit(), kopt::cp_async_wait<0>();
+            kopt::mma<__half>(d, a, 1, 2);
+            *y = d[0];
+        }";
+    let found = compile(source.into(), &["narrow", "wide", "staged"], 80).kernels.into_iter().map(|kernel| {
+        let code = kernel.resources.unwrap().code.unwrap();
+        [code.widest_load_bytes, code.async_copies, code.tensor_instructions, code.float64_instructions]
+    });
+    assert_eq!(found.collect::<Vec<_>>(), [[2, 0, 0, 1], [16, 0, 0, 0], [0, 1, 1, 0]]);
+}
+
+fn optimize_on_the_emulator(name: &str) {
+    let sandbox = Sandbox::new();
+    let summary =
+        sandbox.kopt(&format!("--workload {name} --provider none --device cpu --json")).exits(0).json();
+    let history = sandbox.json("results/run-001/history.json");
+    let found: Vec<_> =
+        history.as_array().unwrap().iter().map(|entry| [&entry["origin"], &entry["verdict"]]).collect();
+    assert_eq!(found, [["library", "correct"]; 2], "{summary}");
+    // Where the emulator's cost shows no gain, the run has not probed the kernel.
+    if summary["best_iteration"] == 0 {
+        sandbox.kopt(&format!("eval --workload {name} results/run-001/candidate-1.cu --device cpu")).exits(0);
+    }
+}
+
+macro_rules! on_the_emulator {
+    ($($name:ident)*) => { $(#[test] fn $name() { optimize_on_the_emulator(&stringify!($name).replace('_', "-")) })* };
+}
+
+on_the_emulator!(attention cross_entropy gemm_bf16 layernorm preprocess reduce rmsnorm rope sgemm softmax swiglu);
+
+#[test]
+fn the_building_blocks_hold_on_the_emulator_and_best_cu_carries_them() {
+    let (sandbox, source) =
+        (Sandbox::with_workload(), read_to_string("tests/fixtures/gpu/blocks.cu").unwrap());
+    let broken = source.replace("== 496", "== 497");
+    assert_verdict(&sandbox.eval(&broken, "--device cpu"), "crashed", "497");
+
+    sandbox.write("w/initial.cu", source);
+    sandbox.kopt("--workload w --provider none --device cpu").exits(0);
+    let best = sandbox.read("results/run-001/best.cu");
+    assert!(best.contains("namespace kopt {") && !best.contains("#include <kopt.cuh>"));
+
+    sandbox.kopt("--workload results/run-001 --provider manual").exits(75);
+    let prompt = sandbox.read("results/run-002/pending/001-iteration-1.prompt.md");
+    assert!(prompt.contains("void collectives") && !prompt.contains("namespace kopt {"), "{prompt}");
+    assert!(prompt.contains("## Building blocks") && prompt.contains("## An example"), "{prompt}");
+}

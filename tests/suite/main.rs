@@ -1,0 +1,32 @@
+//! Every integration test that needs no GPU. They share one binary, since each binary is a link of its own.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod agent;
+mod batch;
+mod confine;
+mod costs;
+mod drafting;
+mod durability;
+mod emulator;
+mod export;
+mod formats;
+mod gauntlet;
+mod input;
+mod library;
+mod nothing_lost;
+mod nothing_unasked;
+mod nvrtc;
+mod original;
+mod processes;
+mod properties;
+mod real;
+mod remote;
+mod replies;
+mod report;
+mod search;
+mod terminal;
+mod untrusted;
+mod verdicts;
+mod watch;
