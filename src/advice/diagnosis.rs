@@ -6,7 +6,7 @@ use kopt_harness::spec::{Precision, Signature};
 use serde::Serialize;
 
 use super::rules::Subject;
-use super::{Bottleneck, Move};
+use crate::journal::{Bottleneck, Candidate, Move, State};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub(crate) struct Finding {
@@ -43,6 +43,19 @@ impl Diagnosis {
             bottleneck: subject.bottleneck(),
             findings: subject.findings(),
         })
+    }
+}
+
+impl State {
+    pub(crate) fn diagnosis(&self, candidate: &Candidate, case: Option<usize>) -> Option<Diagnosis> {
+        let (result, signature) = (candidate.result.as_ref()?, &self.frozen.as_ref()?.problem.signature);
+        Diagnosis::of(
+            &result.evaluation,
+            case,
+            signature,
+            self.settings.precision,
+            &self.machines.get(&result.device)?.device,
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use include_dir::{Dir, include_dir};
 use kopt_harness::device::DeviceInfo;
 
-use super::Move;
+use crate::journal::Move;
 
 static SECTIONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/advice/guide");
 

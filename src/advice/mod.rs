@@ -4,6 +4,6 @@ mod diagnosis;
 pub(crate) mod guide;
 mod moves;
 mod rules;
+pub(crate) mod words;
 
 pub(crate) use diagnosis::{Diagnosis, Finding};
-pub(crate) use moves::{Bottleneck, Move};

@@ -1,33 +1,8 @@
-//! The named kinds of change, and what holds a kernel back.
+//! What is known of each kind of change.
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Bottleneck {
-    Memory,
-    Arithmetic,
-    Latency,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Move {
-    Coalesce,
-    Vectorize,
-    Tile,
-    Stage,
-    FuseOrSplit,
-    TensorCores,
-    Unroll,
-    WarpReduce,
-    Prefetch,
-    Pipeline,
-    Reshape,
-    StartAfresh,
-}
+use crate::journal::{Bottleneck, Move};
 
 impl Move {
     /// Those that save memory traffic, then arithmetic, then latency.

@@ -6,7 +6,8 @@ use kopt_harness::evaluation::CaseResult;
 use kopt_harness::measure::{Bound, Counters};
 use kopt_harness::spec::{DType, Geometry, Precision, Signature};
 
-use super::{Bottleneck, Finding, Move};
+use super::Finding;
+use crate::journal::{Bottleneck, Move};
 
 const MOST_FINDINGS: usize = 5;
 /// From this share of its ceiling on, whatever else is true of a kernel hardly matters.

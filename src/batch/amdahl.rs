@@ -2,7 +2,7 @@
 
 use kopt_harness::measure::geometric_mean;
 
-use crate::run::State;
+use crate::journal::State;
 
 /// What each iteration since a run's last gain leaves of its promise.
 const FADING: f64 = 0.5;

@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Item;
-use crate::run::{Hold, Run};
+use crate::journal::Run;
+use crate::support::DirLock;
 
 const NAME: &str = "workload.sha256";
 
@@ -17,14 +18,14 @@ pub(crate) fn made_from(folder: &Path) -> Option<String> {
 }
 
 /// Keeps two commands from both starting the run.
-pub(crate) fn claim(item: &Item, folder: &Path, run: &Path) -> Result<Hold> {
+pub(crate) fn claim(item: &Item, folder: &Path, run: &Path) -> Result<DirLock> {
     let open = || {
         std::fs::create_dir_all(folder)?;
         File::options().write(true).create(true).truncate(false).open(folder.join(NAME))
     };
     let file = open()
         .with_context(|| format!("cannot write in {}; choose another --results-dir", folder.display()))?;
-    let mut hold = Hold::take(file, folder)?;
+    let mut hold = DirLock::take(file, folder)?;
     if !Run::exists(run) {
         hold.0.set_len(0)?;
         hold.0.write_all(item.fingerprint().as_bytes())?;

@@ -8,7 +8,7 @@ use kopt_harness::spec::suggestion;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::input::{from_json, parse_json, read_text};
+use crate::support::{from_json, parse_json, read_text};
 use crate::workload::{Sources, builtins, fingerprint};
 
 const MAX_LIST_BYTES: u64 = 16 << 20;

@@ -13,9 +13,9 @@ use serde_json::json;
 use super::Profile;
 use super::profile::{LIMIT, MODEL};
 use crate::export::{Export, Request, Target};
-use crate::input::read_text;
-use crate::owned::refuse_links;
-use crate::run::Run;
+use crate::journal::Run;
+use crate::support::owned::refuse_links;
+use crate::support::read_text;
 
 const KEPT: &str = "kept";
 const WRITTEN_BY_PYTHON: [&str; 2] = ["patched.py", "constants.pt"];

@@ -10,8 +10,7 @@ use kopt_harness::torch::Bridge;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::input::{from_json, parse_json, read_text, with_help};
-use crate::run::write_atomically;
+use crate::support::{from_json, parse_json, read_text, with_help, write_atomically};
 
 const FORMAT: u64 = 1;
 const NAME: &str = "profile.json";

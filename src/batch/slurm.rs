@@ -82,6 +82,6 @@ impl Array<'_> {
             "Slurm refused the job: {error}\nhelp: give what your cluster needs with --sbatch"
         );
         let job = said.lines().last().and_then(|line| line.split(';').next()).unwrap_or_default();
-        crate::run::write_atomically(&self.logs.join(JOB_FILE), job.as_bytes()).map(|()| job.into())
+        crate::support::write_atomically(&self.logs.join(JOB_FILE), job.as_bytes()).map(|()| job.into())
     }
 }

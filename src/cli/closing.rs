@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::console::Console;
-use crate::report::plain::one_line;
-use crate::report::{Ledger, Scale, Status, Summary, headline, words};
-use crate::run::{Candidate, Run, State};
+use crate::advice::words;
+use crate::journal::{Candidate, Run, State};
+use crate::report::{Ledger, Scale, Status, Summary, headline};
+use crate::support::plain::one_line;
 
 /// A longer run's table has only its best and its latest candidates.
 const TABLE_ROWS: usize = 40;

@@ -11,9 +11,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use kopt_harness::worker::{Listener, News};
 use serde::Serialize;
 
-use crate::input::Secrets;
-use crate::report::plain::{one_line, printable};
-use crate::run::clean_json;
+use crate::support::plain::{one_line, printable};
+use crate::support::{Secrets, clean_json};
 
 const TABLE_WIDTH: u16 = 120;
 

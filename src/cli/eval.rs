@@ -13,9 +13,8 @@ use serde_json::json;
 use super::console::Console;
 use super::flags::BenchFlags;
 use super::{Context, Exit, Failure, bad_input, session, stored};
-use crate::advice::Diagnosis;
-use crate::report::words;
-use crate::run::Lab;
+use crate::advice::{Diagnosis, words};
+use crate::pool::WorkerLease;
 use crate::settings::Settings;
 use crate::workload::{self, Sources};
 
@@ -38,7 +37,7 @@ pub(super) struct Args {
 
 /// One kernel after every check, with the worker that it is still loaded in.
 pub(super) struct Trial {
-    pub lab: Lab,
+    pub lab: WorkerLease,
     vendor: Option<Entrant>,
     /// Absent where it has neither a time nor a cost.
     pub reference: Option<Entrant>,

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::{Context, Exit, Failure, bad_input, require_unused};
 use crate::export::{Export, Request, Target};
-use crate::owned::refuse_links;
-use crate::run::Run;
+use crate::journal::Run;
+use crate::support::owned::refuse_links;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

@@ -6,9 +6,7 @@ use serde::Serialize;
 
 use kopt_harness::spec::Precision;
 
-use crate::places::Devices;
-use crate::run::Price;
-use crate::settings::{Effort, ProviderKind};
+use crate::settings::{Devices, Effort, Price, ProviderKind};
 
 #[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Checking and timing", allow_negative_numbers = true)]

@@ -9,14 +9,16 @@ use serde_json::{Value, json};
 
 use super::flags::{BenchFlags, SearchFlags, TuneFlags};
 use super::{Context, Exit, Failure, optimize, resume, session};
-use crate::advice::guide;
+use crate::advice::{guide, words};
+use crate::engine::search::briefing;
+use crate::journal::{Candidate, Event, Proposal, Run};
 use crate::mcp::{self, Call, Kernel, Profile};
+use crate::pool::WorkerLease;
 use crate::prompts::reply::headline;
-use crate::report::plain::one_line;
-use crate::report::{Status, Summary, words};
-use crate::run::{Candidate, Event, Lab, Proposal, Run, clean_json};
-use crate::search::briefing;
+use crate::report::{Status, Summary};
 use crate::settings::{ProviderKind, Settings};
+use crate::support::clean_json;
+use crate::support::plain::one_line;
 use crate::workload::{self, Sources};
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
@@ -37,7 +39,7 @@ pub(super) struct Args {
 
 struct Open {
     run: Run,
-    lab: Lab,
+    lab: WorkerLease,
     /// As of the last evaluation.
     summary: Summary,
 }
@@ -171,7 +173,7 @@ impl Open {
 }
 
 /// Having no correct kernel, or too slow a one, is no error here: the agent is about to send another.
-fn advance(run: &mut Run, lab: &mut Lab, context: &Context) -> Result<Summary> {
+fn advance(run: &mut Run, lab: &mut WorkerLease, context: &Context) -> Result<Summary> {
     let (status, _) = session::advance(run, lab, &SearchFlags::default(), &|_| None, context)?;
     let (summary, written) = crate::report::Files::finish(run, &status);
     let state = run.state();

@@ -30,8 +30,8 @@ use kopt_harness::cancel::{Cancel, Cancelled};
 use kopt_harness::spec::suggestion;
 use kopt_harness::worker::{self, Role};
 
-use crate::input::Env;
-use crate::run::{BadWorkload, Station};
+use crate::pool::WorkerSlot;
+use crate::support::{BadInput, Env};
 use console::Console;
 
 /// Turns a description of a GPU operation into the fastest CUDA kernel that it can show to be right.
@@ -102,7 +102,7 @@ struct Failure {
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(if error.is::<BadWorkload>() { Exit::BadInput } else { Exit::Failed }, error)
+        Self::new(if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }, error)
     }
 }
 
@@ -139,7 +139,7 @@ struct Context {
     env: Arc<Env>,
     cancel: Cancel,
     /// The worker that a batch has a run share.
-    station: Option<Arc<Station>>,
+    station: Option<Arc<WorkerSlot>>,
 }
 
 pub(crate) fn main() -> ExitCode {

@@ -1,9 +1,10 @@
 //! What a run says on stderr as it goes, and when it stops.
 
 use super::console::Console;
-use crate::report::plain::one_line;
-use crate::report::{Status, words};
-use crate::run::{Event, Run, State, Termination, Topic};
+use crate::advice::words;
+use crate::journal::{Event, Run, State, Termination, Topic};
+use crate::report::Status;
+use crate::support::plain::one_line;
 
 pub(super) fn narrate(console: &Console, state: &State, event: &Event) {
     match event {

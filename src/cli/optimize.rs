@@ -10,10 +10,10 @@ use kopt_harness::worker::DeviceChoice;
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Cli, Context, Exit, Failure, bad_input, provider, session, stored};
-use crate::places::Device;
-use crate::report::{as_edit, new_edit};
-use crate::run::{Lab, Proposal, Run, State};
-use crate::settings::{ProviderKind, Settings};
+use crate::engine::inherit;
+use crate::journal::{Proposal, Run, Start, State};
+use crate::pool::WorkerLease;
+use crate::settings::{Device, ProviderKind, Settings};
 use crate::workload::{self, Brief, Loaded, Sources};
 
 #[derive(Debug, Default, clap::Args)]
@@ -44,8 +44,8 @@ pub(super) fn run(mut args: Args, context: &Context) -> Result<Exit, Failure> {
 }
 
 /// Everything that can be found wrong is found before there is a run directory or a paid call.
-pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, Lab), Failure> {
-    let (loaded, mut settings) = prepare(args, context).map_err(bad_input)?;
+pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, WorkerLease), Failure> {
+    let (loaded, inherited, mut settings) = prepare(args, context).map_err(bad_input)?;
     let mut lab = session::lab(&settings, &args.bench, context);
     // A run directory's kernels may be a model's, even if no model takes part now.
     let from_run = args.from.is_some() || args.sources.workload.as_deref().is_some_and(Run::exists);
@@ -66,8 +66,14 @@ pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, Lab), Fa
     }
 
     let record = |run: &Run| stored::record_start(run, context);
-    let mut run = Run::create(&settings, loaded.brief.clone(), &loaded.blobs, context.env.secrets(), record)
-        .map_err(bad_input)?;
+    let mut run = Run::create(
+        &settings,
+        Start { brief: loaded.brief.clone(), inherited },
+        &loaded.blobs,
+        context.env.secrets(),
+        record,
+    )
+    .map_err(bad_input)?;
     drop(loaded);
     context.console.progress(&format!("Run {} on {}", run.dir.display(), device.name));
     run.attach(&mut lab)?;
@@ -75,7 +81,7 @@ pub(super) fn start(args: &mut Args, context: &Context) -> Result<(Run, Lab), Fa
     Ok((run, lab))
 }
 
-fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
+fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Vec<Proposal>, Settings)> {
     if let Some(file) = args.config_file.take() {
         if !file.exists() && file.extension().is_none() {
             let commands: Vec<String> =
@@ -104,14 +110,7 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
             sources.initial_kernel.take().or(sources.source.is_none().then(|| run.dir.join("initial.cu")));
     }
     let mut loaded = workload::load(sources, args.bench.python.as_deref())?;
-    if let Some(run) = &earlier {
-        workload::inherit(&mut loaded, run)?;
-        if let Some(edit) = new_edit(run)? {
-            let blank =
-                Proposal::of(loaded.brief.inherited.len() + 1, loaded.blobs.put_from(edit.as_bytes())?);
-            loaded.brief.inherited.push(Proposal { parent: None, ..as_edit(run.state(), blank) });
-        }
-    }
+    let inherited = earlier.as_ref().map(|run| inherit(&loaded, run)).transpose()?.unwrap_or_default();
     if args.search.for_agent {
         loaded.brief.library.clear();
     }
@@ -130,7 +129,7 @@ fn prepare(args: &mut Args, context: &Context) -> Result<(Loaded, Settings)> {
         "{} is a file\nhelp: give --results-dir a folder",
         settings.results_dir.display()
     );
-    Ok((loaded, settings))
+    Ok((loaded, inherited, settings))
 }
 
 /// `earlier` is the run that this one starts from. The provider stays absent if a model is wanted and has no key.

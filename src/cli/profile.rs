@@ -7,11 +7,11 @@ use kopt_harness::spec::{MAX_SOURCE_BYTES, Precision};
 use kopt_harness::torch::default_python;
 
 use super::{Context, Exit, Failure, bad_input, require_unused};
+use crate::advice::words;
 use crate::batch::Profile;
-use crate::input::read_text;
-use crate::places::Device;
-use crate::report::plain::one_line;
-use crate::report::words;
+use crate::settings::Device;
+use crate::support::plain::one_line;
+use crate::support::read_text;
 
 /// Besides those that became workloads.
 const MORE_ROWS: usize = 5;

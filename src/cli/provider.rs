@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use kopt_harness::spec::NoLaunchLine;
 
-use crate::input::{Env, address};
+use crate::engine::search::Model;
 use crate::model::{self, ANTHROPIC, Api, CHAT, OPENAI, Provider, Remote, Request};
-use crate::search::Model;
 use crate::settings::{ProviderKind, Settings};
+use crate::support::{Env, address};
 
 pub(super) const URL_VARIABLES: [&str; 2] = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"];
 const ANY_KEY: &str = "OPENAI_API_KEY or ANTHROPIC_API_KEY";

@@ -7,12 +7,13 @@ use serde_json::json;
 
 use super::flags::finite;
 use super::{Context, Exit, Failure, bad_input};
+use crate::advice::words;
 use crate::batch::made_from;
-use crate::owned::Owned;
+use crate::journal::Run;
 use crate::report::page::{self, Index};
 use crate::report::score::{Scored, fast_p};
-use crate::report::{trajectory, words};
-use crate::run::Run;
+use crate::report::trajectory;
+use crate::support::owned::OwnedFiles;
 
 /// Enough for a batch's runs, from the results folder.
 const MAX_DEPTH: usize = 4;
@@ -58,11 +59,11 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
             continue;
         }
         // Runs that cannot be written to can still be scored.
-        let write = |mut out: Owned| {
+        let write = |mut out: OwnedFiles| {
             page::write(&run, &mut out, None)
                 .map(|()| out.notices().iter().for_each(|notice| console.warn(notice)))
         };
-        let written = Owned::open(dir)
+        let written = OwnedFiles::open(dir)
             .and_then(write)
             .inspect_err(|error| console.warn(&format!("no report for {}: {error:#}", dir.display())));
         let report_path = written.ok().map(|()| dir.join(page::NAME).display().to_string());

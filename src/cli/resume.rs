@@ -8,9 +8,10 @@ use kopt_harness::worker::LinkLost;
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, Exit, Failure, bad_input, optimize, provider, session, stored};
+use crate::engine::search::tidy;
+use crate::journal::{Event, Run};
+use crate::pool::WorkerLease;
 use crate::report::check_unedited;
-use crate::run::{Event, Lab, Run};
-use crate::search::tidy;
 use crate::settings::Settings;
 use crate::workload::{Origin, Sources};
 
@@ -46,7 +47,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     session::drive(run, lab, &args.search, args.json, context)
 }
 
-pub(super) fn open(args: &Args, context: &Context) -> Result<(Run, Lab), Failure> {
+pub(super) fn open(args: &Args, context: &Context) -> Result<(Run, WorkerLease), Failure> {
     let mut run = Run::open(&args.run, context.env.secrets()).map_err(bad_input)?;
     let settings = settings(&run, args, context).map_err(bad_input)?;
     let is_own = stored::check_run(&run, &settings, &args.search, &args.bench, context).map_err(bad_input)?;

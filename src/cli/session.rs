@@ -6,12 +6,13 @@ use kopt_harness::random::fresh_seed;
 use super::flags::{BenchFlags, SearchFlags};
 use super::narration::{advise, narrate};
 use super::{Context, Exit, Failure, closing, provider};
-use crate::places::Device;
+use crate::settings::{Device, ProviderKind, Settings};
 
-use crate::report::{Files, Status, headline, words};
-use crate::run::{Event, Lab, Run, State};
-use crate::search::{Ending, Experience, Search, SharedLimit};
-use crate::settings::{ProviderKind, Settings};
+use crate::advice::words;
+use crate::engine::search::{Ending, Experience, Search, SharedLimit};
+use crate::journal::{Event, Run, State};
+use crate::pool::WorkerLease;
+use crate::report::{Files, Status, headline};
 
 pub(super) fn merge(
     stored: &Settings,
@@ -44,8 +45,8 @@ pub(super) fn check_device(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn lab(settings: &Settings, flags: &BenchFlags, context: &Context) -> Lab {
-    let mut lab = Lab::new(
+pub(super) fn lab(settings: &Settings, flags: &BenchFlags, context: &Context) -> WorkerLease {
+    let mut lab = WorkerLease::new(
         settings.clone(),
         flags.seed.unwrap_or_else(fresh_seed),
         &context.cancel,
@@ -57,7 +58,7 @@ pub(super) fn lab(settings: &Settings, flags: &BenchFlags, context: &Context) ->
 
 pub(super) fn drive(
     mut run: Run,
-    mut lab: Lab,
+    mut lab: WorkerLease,
     search: &SearchFlags,
     json: bool,
     context: &Context,
@@ -80,7 +81,7 @@ pub(super) fn drive(
 /// Does all that is due, and narrates it.
 pub(super) fn advance(
     run: &mut Run,
-    lab: &mut Lab,
+    lab: &mut WorkerLease,
     search: &SearchFlags,
     shared_limit: SharedLimit,
     context: &Context,
@@ -93,7 +94,7 @@ pub(super) fn advance(
     if lab.settings.nvidia_research && !lab.settings.researches() {
         console.note("this provider has no web search, so --nvidia-research falls back on kopt's own guide");
     }
-    if lab.settings.has_spares() && lab.settings.parallel == 1 && run.state().brief.inherited.is_empty() {
+    if lab.settings.has_spares() && lab.settings.parallel == 1 && run.state().inherited.is_empty() {
         console
             .note("one proposer keeps one worker busy; the others help with --parallel, or in `kopt batch`");
     }

@@ -7,11 +7,11 @@ use kopt_harness::torch::is_script;
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, provider};
-use crate::input::{REDACTED, address};
-use crate::owned::refuse_links;
-use crate::run::{Run, State};
+use crate::engine::trust::Trust;
+use crate::journal::{Run, State};
 use crate::settings::{ProviderKind, Settings};
-use crate::trust::Trust;
+use crate::support::owned::refuse_links;
+use crate::support::{REDACTED, address};
 
 const STARTED: &str = "started";
 const SCRIPT: &str = "script";

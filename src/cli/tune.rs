@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use super::flags::{BenchFlags, SearchFlags, TuneFlags};
 use super::{Context, Exit, Failure, bad_input, optimize};
-use crate::places::Device;
-use crate::settings::ProviderKind;
+use crate::settings::{Device, ProviderKind};
 use crate::workload::Sources;
 
 #[derive(Debug, clap::Args)]

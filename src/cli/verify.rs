@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::eval::Trial;
 use super::flags::{BenchFlags, finite};
 use super::{Context, Exit, Failure, bad_input};
-use crate::input::{parse_json, read_text};
-use crate::report::words;
+use crate::advice::words;
+use crate::support::{parse_json, read_text};
 use crate::workload::Sources;
 
 #[derive(Debug, clap::Args)]

@@ -18,9 +18,9 @@ use kopt_harness::spec::{Language, Limits, Plan, Problem, blank_comments, fold_h
 use kopt_harness::worker::compile_for;
 use serde_json::{Value, json};
 
-use crate::owned::{Owned, refuse_links};
-use crate::report::plain::one_line;
-use crate::run::Run;
+use crate::journal::Run;
+use crate::support::owned::{OwnedFiles, refuse_links};
+use crate::support::plain::one_line;
 use values::quotable;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/export/templates");
@@ -106,7 +106,7 @@ impl Export {
     /// Returns what to say of the user's files that were in the way.
     pub(crate) fn write(&self, folder: &Path) -> Result<Vec<String>> {
         self.check_links(folder)?;
-        let mut owned = Owned::open(folder)?;
+        let mut owned = OwnedFiles::open(folder)?;
         owned.keep_only(self.files.iter().map(|(name, _)| name.as_str()))?;
         self.files.iter().try_for_each(|(name, bytes)| owned.replace(name, bytes))?;
         Ok(owned.notices().to_vec())
@@ -119,7 +119,7 @@ impl Exporter<'_> {
     }
 
     fn add(&mut self, path: &str, template: &str, values: &Value) -> Result<()> {
-        let text = crate::prompts::fill_in(&TEMPLATES, &format!("{template}.tmpl"), values)?;
+        let text = crate::support::fill_in(&TEMPLATES, &format!("{template}.tmpl"), values)?;
         self.export.files.push((path.into(), text.into_bytes()));
         Ok(())
     }

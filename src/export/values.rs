@@ -6,7 +6,7 @@ use kopt_harness::spec::{DType, Dispatch, Expr, Language, Operand, Problem, Role
 use serde_json::{Value, json};
 
 use super::{names, promise, variant};
-use crate::report::plain::one_line;
+use crate::support::plain::one_line;
 
 /// Fit for a comment or a string in any of the languages.
 pub(super) fn quotable(text: &str) -> String {

@@ -10,8 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use super::notice::is_notice;
 use super::shell::Shell;
 use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply, block_on, too_long};
-use crate::input;
-use crate::report::plain::printable;
+use crate::support;
+use crate::support::plain::printable;
 
 const TAIL_BYTES: usize = 2000;
 /// How long to keep reading after the command exits. A process that it left in the background
@@ -76,7 +76,7 @@ impl Provider for Command {
 
 impl Output {
     fn reply(&self) -> Reply {
-        let (text, defect) = match input::decode(&self.stdout) {
+        let (text, defect) = match support::decode(&self.stdout) {
             Ok(text) => (text, None),
             Err(_) => {
                 (String::from_utf8_lossy(&self.stdout).into(), Some("the reply is not UTF-8 text".into()))

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply};
-use crate::input;
-use crate::run::write_atomically;
+use crate::support;
+use crate::support::write_atomically;
 
 /// Leaves room for a reply in UTF-16, and for one that is kept with a defect.
 const FILE_LIMIT_BYTES: u64 = 16 * REPLY_LIMIT_BYTES as u64;
@@ -49,7 +49,7 @@ impl Manual {
 
 fn holds(file: &Path, text: &str) -> bool {
     fs::read(file).is_ok_and(|bytes| bytes == text.as_bytes())
-        || input::read_text(file, FILE_LIMIT_BYTES).is_ok_and(|found| found == text)
+        || support::read_text(file, FILE_LIMIT_BYTES).is_ok_and(|found| found == text)
 }
 
 impl Provider for Manual {
@@ -57,7 +57,7 @@ impl Provider for Manual {
         context.cancel.check()?;
         let reply = self.file(prompt.id, "reply");
         if reply.exists() {
-            let text = input::read_text(&reply, FILE_LIMIT_BYTES)?;
+            let text = support::read_text(&reply, FILE_LIMIT_BYTES)?;
             if !text.trim().is_empty() {
                 return Ok(Answer::Reply(Reply { text, ..Reply::default() }.checked()));
             }

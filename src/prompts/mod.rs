@@ -2,16 +2,16 @@
 
 pub(crate) mod reply;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use kopt_harness::check::default_rtol;
 use kopt_harness::device::DeviceInfo;
 use kopt_harness::spec::{Expr, Precision, Problem, USUAL_ALIGN, fold_header};
-use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
-use crate::report::words;
-use crate::run::State;
+use crate::advice::words;
+use crate::journal::State;
+use crate::support::fill_in;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/prompts/templates");
 
@@ -23,27 +23,6 @@ pub(crate) struct Question {
 
 pub(crate) fn render(template: &str, values: &Value) -> Result<String> {
     fill_in(&TEMPLATES, template, values).map(|text| fold_header(&text))
-}
-
-pub(crate) fn fill_in(templates: &Dir, template: &str, values: &Value) -> Result<String> {
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_syntax(
-        minijinja::syntax::SyntaxConfig::builder()
-            .trim_blocks(true)
-            .lstrip_blocks(true)
-            .keep_trailing_newline(true)
-            .build()?,
-    );
-    environment.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
-    for file in templates.files() {
-        environment.add_template(
-            file.path().to_str().unwrap_or_default(),
-            file.contents_utf8().unwrap_or_default(),
-        )?;
-    }
-    let text = environment.get_template(template)?.render(minijinja::value::Serde(values));
-    text.with_context(|| format!("cannot fill in the template {template}"))
 }
 
 /// For a fenced block.

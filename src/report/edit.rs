@@ -5,9 +5,8 @@ use kopt_harness::blob;
 use kopt_harness::spec::MAX_SOURCE_BYTES;
 
 use super::history;
-use crate::input::read_text;
-use crate::owned;
-use crate::run::{Candidate, Proposal, Run, State};
+use crate::journal::{Candidate, Proposal, Run, State};
+use crate::support::{owned, read_text};
 use crate::workload::Origin;
 
 pub(super) const BEST: &str = "best.cu";

@@ -11,10 +11,10 @@ use serde_json::json;
 use super::heatmap::Heatmap;
 use super::summary::path_in;
 use super::{Status, Summary, edit, history, page, picture};
-use crate::input::{parse_json, read_text};
-use crate::owned::Owned;
-use crate::run::{Run, write_atomically};
+use crate::journal::Run;
 use crate::settings::Settings;
+use crate::support::owned::OwnedFiles;
+use crate::support::{parse_json, read_text, write_atomically};
 use crate::workload::Frozen;
 use kopt_harness::check::Entrant;
 
@@ -40,7 +40,7 @@ impl Files {
         if self.not_before.is_some_and(|due| start < due) {
             return Ok(Vec::new());
         }
-        let out = &mut Owned::open(&run.dir)?;
+        let out = &mut OwnedFiles::open(&run.dir)?;
         write_records(run, out)?;
         let mut summary = Summary::new(run, &Status::Running);
         write_page(run, out, &Status::Running, &mut summary);
@@ -53,12 +53,12 @@ impl Files {
     pub(crate) fn finish(run: &Run, status: &Status) -> (Summary, Result<()>) {
         let mut summary = Summary::new(run, status);
         let written =
-            Owned::open(&run.dir).and_then(|mut out| write_all(run, &mut out, status, &mut summary));
+            OwnedFiles::open(&run.dir).and_then(|mut out| write_all(run, &mut out, status, &mut summary));
         (summary, written)
     }
 }
 
-fn write_all(run: &Run, out: &mut Owned, status: &Status, summary: &mut Summary) -> Result<()> {
+fn write_all(run: &Run, out: &mut OwnedFiles, status: &Status, summary: &mut Summary) -> Result<()> {
     let records = write_records(run, out);
     if let Some(heatmap) = picture::of(run.state()) {
         let drawn = write_picture(out, "heatmap", Some(heatmap))
@@ -75,7 +75,7 @@ fn write_all(run: &Run, out: &mut Owned, status: &Status, summary: &mut Summary)
 }
 
 /// A search is worth more than its report, so a failure here is only a warning.
-fn write_page(run: &Run, out: &mut Owned, status: &Status, summary: &mut Summary) {
+fn write_page(run: &Run, out: &mut OwnedFiles, status: &Status, summary: &mut Summary) {
     match page::write(run, out, Some(status)) {
         Ok(()) => summary.report_path = Some(path_in(run, page::NAME)),
         Err(error) => summary.warnings.push(format!("{} is not up to date: {error:#}", page::NAME)),
@@ -83,7 +83,7 @@ fn write_page(run: &Run, out: &mut Owned, status: &Status, summary: &mut Summary
 }
 
 /// Removes the picture of an earlier best kernel if there is none now.
-fn write_picture(out: &mut Owned, name: &str, picture: Option<Heatmap>) -> Result<()> {
+fn write_picture(out: &mut OwnedFiles, name: &str, picture: Option<Heatmap>) -> Result<()> {
     let [svg, png] = ["svg", "png"].map(|kind| format!("{name}.{kind}"));
     let Some(picture) = picture else { return out.remove(&svg).and_then(|()| out.remove(&png)) };
     out.write(&svg, picture.svg()?.as_bytes())?;
@@ -94,7 +94,7 @@ fn pretty(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok((serde_json::to_string_pretty(value)? + "\n").into())
 }
 
-fn write_records(run: &Run, out: &mut Owned) -> Result<()> {
+fn write_records(run: &Run, out: &mut OwnedFiles) -> Result<()> {
     let state = run.state();
     write_calls(run)?;
     if let Some(machine) = state.machine() {

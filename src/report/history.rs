@@ -6,7 +6,7 @@ use kopt_harness::spec::{Plan, Role};
 use kopt_harness::verdict::Verdict;
 use serde_json::{Value, json};
 
-use crate::run::{Candidate, Run, State};
+use crate::journal::{Candidate, Run, State};
 
 /// `candidate-I.cu` is the last attempt of iteration I, so it is the one that can be the best.
 pub(super) fn file_name(state: &State, candidate: &Candidate) -> String {

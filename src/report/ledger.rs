@@ -4,7 +4,7 @@ use kopt_harness::spec::Purpose;
 use serde::Serialize;
 
 use super::headline;
-use crate::run::State;
+use crate::journal::State;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Ledger {

@@ -7,12 +7,10 @@ mod history;
 mod ledger;
 pub(crate) mod page;
 mod picture;
-pub(crate) mod plain;
 mod scale;
 pub(crate) mod score;
 mod summary;
 pub(crate) mod trajectory;
-pub(crate) mod words;
 
 pub(crate) use edit::{as_edit, new_edit, require_no_edit};
 pub(crate) use files::{Files, check_unedited};

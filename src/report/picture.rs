@@ -5,8 +5,9 @@ use kopt_harness::tune::CaseFindings;
 
 use super::heatmap::{Cell, Cells, Column, Heatmap, Row};
 use super::scale::{is_tuned, scores_in, scores_of};
-use super::{Scale, headline, words};
-use crate::run::{Candidate, State};
+use super::{Scale, headline};
+use crate::advice::words;
+use crate::journal::{Candidate, State};
 
 fn column(index: usize, case: &Case) -> Column {
     Column {

@@ -2,8 +2,8 @@
 
 use kopt_harness::measure::{Ratio, Standing};
 
-use super::words;
-use crate::run::{Candidate, State};
+use crate::advice::words;
+use crate::journal::{Candidate, State};
 
 pub(crate) struct Scale {
     pub name: String,

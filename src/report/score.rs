@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::headline;
-use crate::run::Run;
+use crate::journal::Run;
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Scored {

@@ -8,8 +8,9 @@ use kopt_harness::spec::Purpose;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Ledger, headline, words};
-use crate::run::{Candidate, Conclusion, Run, State, Termination};
+use super::{Ledger, headline};
+use crate::advice::words;
+use crate::journal::{Candidate, Conclusion, Run, State, Termination};
 use crate::workload::Origin;
 
 #[derive(Debug, Clone, PartialEq)]

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::summary::path_in;
-use crate::run::{Outcome, Run, Topic};
+use crate::journal::{Outcome, Run, Topic};
 
 /// `None` for a call that has no reply.
 pub(crate) fn step(run: &Run, number: usize) -> Result<Option<Value>> {

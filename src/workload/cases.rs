@@ -11,8 +11,7 @@ use serde_json::Value;
 use super::manifest;
 use super::paths::{folder_of, locate};
 use super::tensor_file::{Key, TensorFile};
-use crate::input::{SEE_FIELDS, from_json, with_help};
-use crate::run::Blobs;
+use crate::support::{Blobs, SEE_FIELDS, from_json, with_help};
 
 /// Lets the other fields be read before the real one is known.
 const ANY_SIGNATURE: &str = "void f(float* y)";
@@ -34,7 +33,7 @@ fn default_name() -> String {
 
 impl CasesFile {
     /// For cases that name no files.
-    pub(super) fn drafted(json: Value) -> Self {
+    pub(crate) fn drafted(json: Value) -> Self {
         Self { name: "the JSON".into(), json, files: IndexMap::new() }
     }
 

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::paths::{folder_of, locate};
-use crate::input::{SEE_FIELDS, from_json, parse_json, read_text};
 use crate::settings::Settings;
+use crate::support::{SEE_FIELDS, from_json, parse_json, read_text};
 
 pub(super) const MAX_JSON_BYTES: u64 = 16 << 20;
 pub(super) const CUBLAS: &str = "cublas";

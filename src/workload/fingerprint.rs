@@ -11,7 +11,7 @@ use super::Sources;
 use super::config::{CasesSource, Config, read_json};
 use super::paths::{folder_of, locate};
 use super::project::local_headers;
-use crate::input::read_text;
+use crate::support::read_text;
 
 /// Batches store fingerprints. Another recipe needs another number, and must still compute this one.
 const RECIPE: u32 = 1;

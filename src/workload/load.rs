@@ -14,9 +14,8 @@ use super::config::{CUBLAS, CasesSource, Config, read_json};
 use super::paths::{folder_of, locate};
 use super::project::{Project, check_tables};
 use super::{Brief, CasesFile, Sources, builtins, requests, script};
-use crate::input::{read_text, with_help};
-use crate::run::{Blobs, Run};
 use crate::settings::Settings;
+use crate::support::{Blobs, read_text, with_help};
 
 const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
 const PLAN_HELP: &str = "correct the file's `// kopt:` lines";
@@ -124,8 +123,10 @@ pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
     let (reference_text, initial_text) =
         (bundled(&reference, reference_text)?, bundled(&initial, initial_text)?);
     // A run's reference was accepted when the run began, and must go on opening.
-    if let Some((file, text)) =
-        reference.as_ref().zip(reference_text.as_ref()).filter(|(file, _)| !Run::exists(folder_of(file)))
+    if let Some((file, text)) = reference
+        .as_ref()
+        .zip(reference_text.as_ref())
+        .filter(|(file, _)| !folder_of(file).join("journal.jsonl").is_file())
     {
         notices.extend(check_tables(text).with_context(|| file.display().to_string())?);
     }

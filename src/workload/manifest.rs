@@ -10,7 +10,7 @@ use kopt_harness::spec::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::input::{from_json, with_help};
+use crate::support::{from_json, with_help};
 
 const SEE_MANIFEST: &str = "docs/switching.md gives the form of a manifest";
 

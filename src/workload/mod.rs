@@ -1,11 +1,9 @@
-//! Loads a workload, or has the model draft what the user left out.
+//! Loads a workload from each of the forms that it comes in.
 
 mod builtin;
 mod cases;
 mod config;
-pub(crate) mod draft;
 mod fingerprint;
-mod inherit;
 mod load;
 mod manifest;
 mod paths;
@@ -26,11 +24,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use builtin::{builtins, nearest, suits};
 pub(crate) use cases::CasesFile;
 pub(crate) use fingerprint::fingerprint;
-pub(crate) use inherit::inherit;
 pub(crate) use load::{Loaded, load};
 pub(crate) use sources::Sources;
-
-use crate::run::Proposal;
 
 /// What the user gave. The model drafts the rest.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -50,9 +45,6 @@ pub(crate) struct Brief {
     /// Whether the reference is the kernel to start from and the baseline too.
     #[serde(default)]
     pub one_file: bool,
-    /// An earlier run's candidates, to be checked again. They are numbered from 1.
-    #[serde(default)]
-    pub inherited: Vec<Proposal>,
 }
 
 impl Brief {

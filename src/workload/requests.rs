@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::config::read_json;
 use super::manifest::Argument;
 use super::paths::folder_of;
-use crate::input::from_json;
+use crate::support::from_json;
 
 #[derive(Deserialize)]
 struct Request {

@@ -11,8 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::CasesFile;
-use crate::input::with_help;
-use crate::run::Blobs;
+use crate::support::{Blobs, with_help};
 
 const LIMIT: Duration = Duration::from_secs(600);
 

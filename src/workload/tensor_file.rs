@@ -10,8 +10,7 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use serde::{Deserialize, Serialize};
 
-use crate::input::{unreadable, with_help};
-use crate::run::Blobs;
+use crate::support::{Blobs, unreadable, with_help};
 
 const MAX_HEADER_BYTES: u64 = 100 << 20;
 const MAX_NPY_HEADER_BYTES: u64 = 64 << 10;

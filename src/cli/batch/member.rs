@@ -9,11 +9,11 @@ use super::Batch;
 use super::schedule::Post;
 use crate::batch::{Prospect, claim, made_from};
 use crate::cli::{Context, Exit, Failure, optimize, resume, session};
-use crate::owned::refuse_links;
-use crate::places::Place;
+use crate::engine::search::finished;
+use crate::journal::{Run, State, Termination};
 use crate::report::{Files, Status, headline, require_no_edit, warnings};
-use crate::run::{Run, State, Termination};
-use crate::search::finished;
+use crate::settings::WorkerAddress;
+use crate::support::owned::refuse_links;
 
 const START_AFRESH: &str = "help: to start it afresh, move that run away, or give another --results-dir";
 
@@ -49,7 +49,7 @@ pub(super) struct Member {
     pub pending_prompts: Vec<String>,
     /// Where it last ran.
     #[serde(skip)]
-    pub place: Option<Place>,
+    pub place: Option<WorkerAddress>,
     /// Whether it has work to do that needs no call.
     #[serde(skip)]
     pub is_begun: bool,
@@ -164,7 +164,7 @@ impl Batch<'_> {
         &self,
         number: usize,
         iterations: Option<u32>,
-        place: &Place,
+        place: &WorkerAddress,
         context: &Context,
     ) -> Result<Member, Failure> {
         let (item, mut search, mut bench) =

@@ -11,10 +11,9 @@ use anyhow::{Result, ensure};
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, Exit, Failure, bad_input, provider, session};
-use crate::batch::{Item, ModelLedger, Profile, Purse, Task, list, patch, stem};
-use crate::places::Device;
-use crate::run::Run;
-use crate::settings::Settings;
+use crate::batch::{Budget, Item, ModelLedger, Profile, Task, list, patch, stem};
+use crate::journal::Run;
+use crate::settings::{Device, Settings};
 use member::{Member, Standing};
 
 const ITERATIONS_EACH: u32 = 3;
@@ -63,7 +62,7 @@ struct Batch<'a> {
     profile: Option<Profile>,
     /// Of iterations, where they are shared out by Amdahl's law.
     budget: Option<u32>,
-    purse: Purse,
+    purse: Budget,
     context: &'a Context,
 }
 
@@ -118,7 +117,7 @@ impl<'a> Batch<'a> {
         let budget = args
             .budget
             .or(profile.as_ref().filter(|_| !args.slurm).map(|_| ITERATIONS_EACH * items.len() as u32));
-        let purse = Purse::new(settings.clone(), items.len());
+        let purse = Budget::new(settings.clone(), items.len());
         let batch = Self { args, settings, home, items, profile, budget, purse, context };
         let look = || (0..batch.items.len()).map(|number| batch.look(number)).collect();
         // Only once all are read is it known whether the purse is empty, which ends them.

@@ -11,16 +11,16 @@ use kopt_harness::cancel::Cancel;
 use super::Batch;
 use super::member::{Member, Standing};
 use crate::cli::{Failure, session};
-use crate::places::{Device, Place};
-use crate::run::Station;
+use crate::pool::WorkerSlot;
+use crate::settings::{Device, WorkerAddress};
 
 const JOBS: u32 = 8;
 /// A run is worth an iteration beside the neediest if it has this share of that one's promise.
 const NEARLY_AS_NEEDY: f64 = 0.5;
 
 pub(super) struct Post {
-    pub place: Place,
-    pub station: Arc<Station>,
+    pub place: WorkerAddress,
+    pub station: Arc<WorkerSlot>,
     pub cancel: Cancel,
 }
 
@@ -117,7 +117,7 @@ impl Batch<'_> {
     /// The emulator has no times to disturb, so it gets a worker for each core.
     fn posts(&self, jobs: usize) -> Vec<Post> {
         let places = session::lab(&self.settings, &self.args.bench, self.context).places();
-        let is_emulator = places == [Place { command: None, device: Some(Device::Cpu) }];
+        let is_emulator = places == [WorkerAddress { command: None, device: Some(Device::Cpu) }];
         let each = if is_emulator {
             std::thread::available_parallelism().map_or(1, NonZero::get).min(jobs)
         } else {
@@ -125,7 +125,7 @@ impl Batch<'_> {
         };
         let places = places.into_iter().flat_map(|place| std::iter::repeat_n(place, each));
         places
-            .map(|place| Post { place, station: Station::new(), cancel: self.context.cancel.child() })
+            .map(|place| Post { place, station: WorkerSlot::new(), cancel: self.context.cancel.child() })
             .collect()
     }
 
@@ -151,9 +151,9 @@ impl Batch<'_> {
 }
 
 /// The least busy post. A run goes back to its own card if it can, where its times still hold.
-fn choose(posts: &[Post], open: &[usize], last: Option<&Place>, running: &Running) -> usize {
+fn choose(posts: &[Post], open: &[usize], last: Option<&WorkerAddress>, running: &Running) -> usize {
     let load = |post: usize| running.values().filter(|(at, _)| *at == post).count();
-    let is_own = |place: &Place| {
+    let is_own = |place: &WorkerAddress| {
         last.is_some_and(|last| {
             last.command == place.command && place.device.is_none_or(|device| last.device == Some(device))
         })

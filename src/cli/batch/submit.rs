@@ -5,13 +5,13 @@ use anyhow::{Context, Result};
 use super::Batch;
 use super::member::Member;
 use crate::batch::{Array, Task, job_under_way};
-use crate::places::Device;
+use crate::settings::Device;
 
 impl Batch<'_> {
     /// Submits what is due, unless the last job is still there, and prints how things stand.
     pub(super) fn submit(&self, members: &[Member]) -> Result<()> {
         let (console, logs) = (&self.context.console, self.home.join("slurm"));
-        crate::owned::refuse_links(&self.home, "slurm")?;
+        crate::support::owned::refuse_links(&self.home, "slurm")?;
         let due: Vec<usize> = (0..members.len()).filter(|number| self.is_due(&members[*number])).collect();
         let mut job = job_under_way(&logs);
         if let Some(job) = &job {

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::Batch;
 use super::member::Member;
+use crate::advice::words;
 use crate::batch::ModelLedger;
 use crate::cli::console::Console;
-use crate::report::plain::one_line;
-use crate::report::words;
+use crate::support::plain::one_line;
 
 impl Batch<'_> {
     pub(super) fn print(

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::retry::Failure;
 use super::{Api, CHECK_BASE_URL, Flow, TRY_LATER, Unusable, errors, sse};
-use crate::input::{Secrets, address};
 use crate::model::{REPLY_LIMIT_BYTES, Reply, too_long};
+use crate::support::{Secrets, address};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A model can reason for many minutes before it sends its first word.

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::header::HeaderMap;
 
-use crate::input::Secrets;
 use crate::model::{NoReply, Usage};
-use crate::report::plain::{one_line, printable};
+use crate::support::Secrets;
+use crate::support::plain::{one_line, printable};
 
 /// A server that asks for a longer wait is out of quota rather than busy.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);

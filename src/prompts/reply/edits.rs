@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use crate::report::plain::one_line;
+use crate::support::plain::one_line;
 
 const FORM: &str =
     "each edit is a line `<<<<<<< SEARCH`, the old lines, `=======`, the new lines, and `>>>>>>> REPLACE`";

@@ -13,8 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use kopt_harness::spec::Plan;
 use regex_lite::Regex;
 
-use crate::advice::Move;
-use crate::report::plain::one_line;
+use crate::journal::Move;
+use crate::support::plain::one_line;
 use choice::{Choice, Offers};
 use pieces::Piece;
 

@@ -3,7 +3,7 @@
 use ab_glyph::{Font, FontRef, GlyphId};
 use anyhow::{Context, Result};
 
-use crate::report::plain::one_line;
+use crate::support::plain::one_line;
 
 /// DejaVu's design grid.
 pub(super) const UNITS_PER_EM: f32 = 2048.0;

@@ -12,7 +12,7 @@ use plotters::style::RGBColor;
 use super::colour::PAPER;
 use super::font::UNITS_PER_EM;
 use super::scene::{Area, Scene, Text};
-use crate::report::plain::one_line;
+use crate::support::plain::one_line;
 
 /// Outlines are rounded to a grid of 512 to the em, which saves a digit in most numbers.
 const GRID: f32 = 4.0;

@@ -6,9 +6,10 @@ use kopt_harness::measure::{Ratio, Standing};
 use kopt_harness::spec::Purpose;
 use serde_json::{Value, json};
 
+use crate::advice::words;
+use crate::journal::{Conclusion, State};
 use crate::report::scale::initial_name;
-use crate::report::{Ledger, Scale, headline, words};
-use crate::run::{Conclusion, State};
+use crate::report::{Ledger, Scale, headline};
 
 const CHECKS: [Check; 8] = [
     Check::Compile,

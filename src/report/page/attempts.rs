@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::diff::Differ;
 use super::tree::{Node, Tree};
-use crate::report::{Scale, history, words};
-use crate::run::{Candidate, Outcome, Run, State};
+use crate::advice::words;
+use crate::journal::{Candidate, Outcome, Run, State};
+use crate::report::{Scale, history};
 
 /// In a longer run, side branches start folded.
 const SHORT_RUN: usize = 24;

@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
+use crate::journal::State;
 use crate::model::Usage;
-use crate::run::State;
 
 pub(super) fn of(state: &State) -> Value {
     let replies = || state.calls.iter().filter_map(|call| call.reply.as_ref());

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
-use crate::run::{Candidate, Run};
+use crate::journal::{Candidate, Run};
 
 const SOURCE_BYTES: usize = 12 << 20;
 const SHOWN_BYTES: usize = 2 << 20;

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::html::pathless;
+use crate::advice::words;
+use crate::journal::State;
 use crate::report::heatmap::{Cell, Cells, Row};
-use crate::report::plain::one_line;
-use crate::report::{picture, words};
-use crate::run::State;
+use crate::report::picture;
+use crate::support::plain::one_line;
 
 /// A longer run shows a selection first: this many of its bests, and of its latest candidates.
 const SHORT_RUN: usize = 24;

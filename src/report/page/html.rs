@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, escape_formatter};
 use regex_lite::Regex;
 
-use crate::report::plain::printable;
+use crate::support::plain::printable;
 
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("templates/", $name)))),*] };

@@ -8,10 +8,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 use super::{NAME, cost, html, status, title};
-use crate::owned::Owned;
+use crate::advice::words;
+use crate::journal::Run;
 use crate::report::score::Scored;
-use crate::report::words;
-use crate::run::Run;
+use crate::support::owned::OwnedFiles;
 
 /// Near the top of each page that kopt writes.
 const MARK: &str = r#"<meta name="generator" content="kopt">"#;
@@ -94,7 +94,7 @@ impl Index {
             "runs": Vec::from_iter(self.runs.iter().map(row)),
             "fast_p": Vec::from_iter(fast_p.iter().map(score)),
         });
-        let (mut out, name) = (Owned::open(&folder)?, path.file_name().context("it names no file")?);
+        let (mut out, name) = (OwnedFiles::open(&folder)?, path.file_name().context("it names no file")?);
         out.write(&name.to_string_lossy(), html::render("index.html", &values)?.as_bytes())?;
         Ok(out.notices().into())
     }

@@ -5,8 +5,8 @@ use kopt_harness::evaluation::CaseResult;
 use kopt_harness::spec::describe_tuned;
 use serde_json::{Value, json};
 
+use crate::journal::Run;
 use crate::report::history;
-use crate::run::Run;
 
 pub(super) fn of(run: &Run) -> Result<Option<Value>> {
     let Some(best) = run.state().best() else { return Ok(None) };

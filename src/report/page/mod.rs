@@ -26,15 +26,15 @@ use serde_json::json;
 
 pub(crate) use index::Index;
 
-use super::plain::one_line;
 use super::{Status, picture, summary};
-use crate::owned::Owned;
-use crate::run::{Run, State};
+use crate::journal::{Run, State};
+use crate::support::owned::OwnedFiles;
+use crate::support::plain::one_line;
 
 pub(crate) const NAME: &str = "report.html";
 
 /// With no status, the page has the one that the run last wrote down.
-pub(crate) fn write(run: &Run, out: &mut Owned, status: Option<&Status>) -> Result<()> {
+pub(crate) fn write(run: &Run, out: &mut OwnedFiles, status: Option<&Status>) -> Result<()> {
     let state = run.state();
     let values = json!({
         "name": name(&run.dir),

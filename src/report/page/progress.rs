@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::axis::Axis;
 use super::chart::Chart;
-use crate::report::{Scale, words};
-use crate::run::{Candidate, Moment, State};
+use crate::advice::words;
+use crate::journal::{Candidate, Moment, State};
+use crate::report::Scale;
 
 pub(super) fn of(state: &State) -> Option<Value> {
     let (scale, timeline) = (Scale::of(state)?, &state.timeline);

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::axis::Axis;
 use super::chart::Chart;
-use crate::report::{Ledger, Scale, words};
-use crate::run::State;
+use crate::advice::words;
+use crate::journal::State;
+use crate::report::{Ledger, Scale};
 
 /// Roofs that are closer than this are one, or their names would overlap.
 const APART: f64 = 1.4;

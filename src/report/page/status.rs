@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::input::read_text;
+use crate::journal::{Run, Termination};
 use crate::report::Status;
-use crate::run::{Run, Termination};
+use crate::support::read_text;
 
 const MAX_SUMMARY_BYTES: u64 = 64 << 20;
 /// An HTTP date has four digits for its year.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::axis::Axis;
 use super::chart::Chart;
-use crate::report::words;
-use crate::run::Run;
+use crate::advice::words;
+use crate::journal::Run;
 
 /// As many as `figures.css` has.
 const SERIES: usize = 6;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use kopt_harness::spec::{MAX_SOURCE_BYTES, blank_comments, directive};
 
-use crate::input::read_text;
+use crate::support::read_text;
 use crate::workload::paths::folder_of;
 
 /// What is copied goes to the model, so it must look like source, and lie where the user pointed.

@@ -14,8 +14,8 @@ use kopt_harness::spec::{MAX_SOURCE_BYTES, blank_comments, words};
 pub(super) use tables::check_tables;
 
 use super::paths::folder_of;
-use crate::input::read_text;
-use crate::run::Run;
+use crate::journal::Run;
+use crate::support::read_text;
 
 /// What the project's build passes to its compiler.
 pub(super) struct Project {

@@ -1,0 +1,93 @@
+//! Tests a workload whose parts are all there, and freezes it or sends a draft back.
+
+use anyhow::{Context, Result};
+use kopt_harness::check::{Blame, Entrant, Severity};
+use kopt_harness::verdict::Verdict;
+use kopt_harness::worker::News;
+
+use super::{drafted_vendor, refusals, specification, standing, supplied};
+use crate::journal::{Event, Part, Run};
+use crate::pool::WorkerLease;
+use crate::workload::{Frozen, Origin};
+
+/// Returns the event that follows: `Frozen`, or `Refused` for the draft that is to blame.
+pub(crate) fn freeze(run: &Run, lab: &mut WorkerLease) -> Result<Event> {
+    let state = run.state();
+    let (description, problem) = specification(run)?;
+    let call_of = |part| standing(state, part).map(|(call, _)| call);
+    let tries = |part| refusals(state, part).count();
+    let kernel = |part| -> Result<Option<(String, Origin)>> {
+        let author = if state.brief.builtin.is_some() { Origin::Library } else { Origin::User };
+        let own = supplied(state, part).map(|source| (source.to_owned(), author));
+        let Some((_, draft)) = standing(state, part) else { return Ok(own) };
+        Ok(Some((run.blobs.text(draft)?, own.map_or(Origin::Model, |(_, author)| author))))
+    };
+    let (reference, reference_origin) = kernel(Part::Reference)?.context("the workload has no reference")?;
+    // With no model and no initial kernel, the reference is all there is to start from.
+    let (initial, initial_origin) = kernel(Part::Initial)?.unwrap_or((reference.clone(), reference_origin));
+
+    for concern in lab.inspect(&problem, &reference, &run.blobs)? {
+        let suspects: &[Part] = match concern.blame {
+            Blame::Cases => &[Part::Cases],
+            Blame::Reference => &[Part::Reference, Part::Cases, Part::Signature],
+        };
+        let culprit = suspects.iter().find_map(|part| Some((*part, call_of(*part)?)));
+        // A weakness that repairs did not mend is lived with, under a warning.
+        let redraft = |part| {
+            concern.severity == Severity::Fatal
+                || (concern.severity == Severity::Weak && tries(part) < state.settings.max_retries as usize)
+        };
+        if let Some((_, call)) = culprit.filter(|(part, _)| redraft(*part)) {
+            return Ok(Event::Refused { call, reason: concern.text });
+        }
+    }
+    let warnings = lab.open(&problem, &reference, &run.blobs)?;
+
+    if call_of(Part::Reference).or(call_of(Part::Initial)).is_some() {
+        lab.say(News::Step("checking that the reference and the initial kernel agree".into()));
+        let worker = lab.worker()?;
+        let mut evaluation = worker.check(&initial)?;
+        worker.probe(&initial, &mut evaluation)?;
+        let (verdict, reason) = (evaluation.verdict, evaluation.reason.unwrap_or_default());
+        // Either may be the wrong one, so they take turns to look again, the initial kernel first.
+        let references_turn =
+            call_of(Part::Initial).is_none() || tries(Part::Reference) < tries(Part::Initial);
+        match (call_of(Part::Reference), call_of(Part::Initial)) {
+            _ if verdict == Verdict::Correct => {}
+            (Some(call), _) if verdict == Verdict::Wrong && references_turn => {
+                let reason = format!(
+                    "A kernel that was written apart from yours disagrees with it. Below, \"wanted\" is your value. \
+                     Check yours against the definition; if you are sure of it, send it again unchanged.\n\n{reason}"
+                );
+                return Ok(Event::Refused { call, reason });
+            }
+            (_, Some(call)) => {
+                return Ok(Event::Refused {
+                    call,
+                    reason: format!("Its verdict against the reference is \"{verdict}\": {reason}"),
+                });
+            }
+            // The user's kernel fails in a way of its own, which the search will be shown.
+            _ => {}
+        }
+    }
+    let drafted = standing(state, Part::Cases)
+        .map(|(_, cases)| drafted_vendor(&run.blobs.text(cases)?, &problem))
+        .transpose()?
+        .flatten();
+    Ok(Event::Frozen(Box::new(Frozen {
+        vendor: state
+            .brief
+            .vendor
+            .clone()
+            .or(state.brief.one_file.then(|| Entrant::Kernel(reference.clone())))
+            .or(drafted),
+        description,
+        problem,
+        reference,
+        reference_origin,
+        initial,
+        initial_origin,
+        warnings,
+    })))
+}

@@ -1,0 +1,168 @@
+//! The prompt for a proposal or a repair: a stable prefix, then a digest of the run of bounded size.
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+use kopt_harness::evaluation::CaseResult;
+use kopt_harness::spec::Purpose;
+use kopt_harness::verdict::Verdict;
+use serde_json::{Value, json};
+
+use super::experience::{Experience, lessons};
+use super::read::MOST_QUESTIONS;
+use crate::advice::{Finding, guide, words};
+use crate::journal::{Candidate, Move, Outcome, Run, State, Turn};
+use crate::prompts::{self, Question};
+use crate::support::plain::one_line;
+use crate::workload::nearest;
+
+/// Besides these, the history always has the baseline and the best.
+const RECENT_CANDIDATES: usize = 12;
+const MAX_REASON_CHARS: usize = 300;
+
+pub(super) fn research(run: &Run) -> Result<Question> {
+    let (state, device) = (run.state(), &run.state().machine().context("the run has no device")?.device);
+    let values = json!({"card": prompts::card(device, state), "description": run.frozen()?.description});
+    Ok(Question { prefix: String::new(), body: prompts::render("research.md", &values)? })
+}
+
+pub(super) fn question(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<Question> {
+    Ok(Question {
+        prefix: prompts::render("search.md", &constants(run)?)?,
+        body: body(run, turn, experience)?,
+    })
+}
+
+/// All that a kernel's author needs to know of the run, less how to reply.
+pub(crate) fn briefing(run: &Run) -> Result<String> {
+    prompts::render("briefing.md", &constants(run)?)
+}
+
+fn constants(run: &Run) -> Result<Value> {
+    let (state, frozen) = (run.state(), run.frozen()?);
+    let device = &state.machine().context("the run has no device")?.device;
+    let workload = prompts::workload(&frozen.description, &frozen.problem, state.settings.precision)?;
+    let example = nearest(&frozen.description, &frozen.problem.signature.to_string()).and_then(|builtin| {
+        let source = builtin.best_kernel_for(&state.settings.limits().narrow(device))?;
+        Some(json!({"description": builtin.description(), "source": source.trim_end()}))
+    });
+    Ok(json!({
+            "card": prompts::card(device, state),
+            "example": example,
+            "plain": false,
+            "workload": workload,
+            "reference": frozen.reference.trim_end(),
+            "language": prompts::language(&frozen.reference),
+            "architecture_guide": guide::for_card(device),
+            "research": state.research().map(|brief| run.blobs.text(brief)).transpose()?,
+            "moves": Move::ALL.map(|each| each.to_string()),
+            "sections": guide::names(),
+            "questions": MOST_QUESTIONS,
+            "counters": state.settings.use_nsight && !state.emulated(),
+    }))
+}
+
+fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String> {
+    let state = run.state();
+    let recent = state.candidates.len().saturating_sub(RECENT_CANDIDATES);
+    let baseline = state.baseline().map(|baseline| baseline.proposal.candidate);
+    let shown = |candidate: &&Candidate| {
+        candidate.proposal.candidate >= recent
+            || state.is_best(candidate)
+            || turn.parent == Some(candidate.proposal.candidate)
+            || baseline == Some(candidate.proposal.candidate)
+    };
+    let history: Vec<Value> =
+        state.candidates.iter().filter(shown).map(|candidate| entry(state, candidate, turn)).collect();
+
+    let listing = |candidate: &Candidate| -> Result<Value> {
+        let reason = candidate.evaluation().and_then(|evaluation| evaluation.reason.as_deref());
+        let verdict = candidate.verdict().map(|verdict| verdict.to_string());
+        Ok(
+            json!({"label": candidate.label(), "source": run.source(candidate)?.trim_end(), "verdict": verdict, "reason": reason}),
+        )
+    };
+    let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
+    let sound = parent.filter(|parent| parent.verdict() == Some(Verdict::Correct));
+    let refusal = match state.outcomes(turn).next() {
+        Some(Outcome::Refused(reason)) => Some(reason),
+        _ => None,
+    };
+    let diagnosis = sound.and_then(|parent| state.diagnosis(parent, None));
+    let remedy = diagnosis.as_ref().and_then(|diagnosis| diagnosis.findings.first()?.remedy);
+    let suggested = turn.suggested.filter(|_| sound.is_some());
+    let sections: IndexSet<&str> = suggested.into_iter().chain(remedy).map(Move::section).collect();
+    let recalled = experience.zip(turn.bottleneck).map(|(store, bottleneck)| store.recall(state, bottleneck));
+    let body = json!({
+        "iteration": turn.iteration,
+        "max_iterations": state.settings.max_iterations,
+        "omitted": state.candidates.len() - history.len(),
+        "history": history,
+        "parent": sound.map(listing).transpose()?,
+        "parent_is_best": sound.is_some_and(|parent| state.is_best(parent)),
+        "repair": parent.filter(|_| sound.is_none()).map(listing).transpose()?,
+        "suggested": suggested.map(|each| each.to_string()),
+        "rivals": state.settings.parallel > 1,
+        "guide": sections.into_iter().map(guide::section).collect::<Result<Vec<_>>>()?,
+        "lessons": lessons(&recalled.filter(|_| sound.is_some()).unwrap_or_default(), suggested),
+        "answers": state.answers(turn).map(|answer| run.blobs.text(answer)).collect::<Result<Vec<_>>>()?,
+        "hint": state.settings.hint,
+        "refusal": refusal,
+    });
+    prompts::render("turn.md", &body)
+}
+
+fn entry(state: &State, candidate: &Candidate, turn: Turn) -> Value {
+    let mut details = Vec::new();
+    if let Some(evaluation) = candidate.evaluation().filter(|_| state.score(candidate).is_some()) {
+        let timed = evaluation.cases.iter().filter(|case| case.purpose == Purpose::Performance);
+        details.extend(timed.map(|case| format!("Case {}: {}", case.case_index, measured(state, case))));
+    }
+    // Older sweeps and findings would only crowd the prompt: their kernels are no longer shown.
+    let number = candidate.proposal.candidate;
+    let current = turn.parent == Some(number) || number + 1 == state.candidates.len();
+    if let Some(diagnosis) = state.diagnosis(candidate, None).filter(|_| current) {
+        let worded =
+            |finding: &Finding| format!("Finding in case {}: {}", diagnosis.case_index, finding.sentence());
+        details.extend(diagnosis.findings.iter().map(worded));
+    }
+    let findings = candidate
+        .result
+        .as_ref()
+        .filter(|result| current && state.is_current(&result.device))
+        .and_then(|result| result.findings.as_ref());
+    details.extend(
+        findings.into_iter().flat_map(words::sweep).map(|line| one_line(&line, 2 * MAX_REASON_CHARS)),
+    );
+    let result = one_line(&words::outcome(state, candidate), MAX_REASON_CHARS);
+    json!({"label": candidate.label(), "change": candidate.proposal.change, "idea": candidate.proposal.idea, "result": result, "details": details})
+}
+
+/// A case's time and rates, and what each of its kernels takes of an SM.
+fn measured(state: &State, case: &CaseResult) -> String {
+    let mut text = [
+        words::case_score(case),
+        words::rates(case),
+        case.speedup_vs_vendor
+            .map(|ratio| format!("{} the speed of {}", words::times(ratio), words::vendor_name(state))),
+    ]
+    .into_iter()
+    .flatten()
+    .collect::<Vec<_>>()
+    .join(", ");
+    for launch in case.plan.iter().flat_map(|plan| &plan.launches) {
+        let geometry = launch.geometry;
+        text +=
+            &format!("; {}: {} blocks of {}", launch.kernel, geometry.blocks(), geometry.threads_per_block());
+        if let Some(used) = case.resources.get(&launch.kernel) {
+            text += &format!(
+                ", {} registers, {} B shared",
+                used.registers,
+                used.static_shared_bytes + geometry.shared_memory_bytes
+            );
+            if used.spill_store_bytes + used.stack_bytes > 0 {
+                text += &format!(", {} B spilled, {} B of stack", used.spill_store_bytes, used.stack_bytes);
+            }
+        }
+    }
+    text
+}

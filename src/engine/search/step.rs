@@ -1,0 +1,182 @@
+//! What a run is due to do next, from its state alone.
+
+use anyhow::{Result, bail};
+use kopt_harness::blob;
+use kopt_harness::verdict::Verdict;
+
+use super::stall;
+use crate::engine::draft;
+use crate::journal::{Outcome, Proposal, State, Termination, Topic, Turn};
+use crate::workload::{Origin, suits};
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Action {
+    /// Choose a parent and a move, and ask for a kernel.
+    Propose {
+        iteration: u32,
+        proposer: u32,
+    },
+    Ask(Topic),
+    /// Get this call's reply.
+    Await(usize),
+    /// Make something of this call's reply.
+    Read(usize),
+    Freeze,
+    /// Enter a kernel that no call proposed.
+    Supply {
+        iteration: u32,
+        source: String,
+        origin: Origin,
+    },
+    /// Enter a candidate of an earlier run.
+    Inherit(Proposal),
+    /// Measure the device's ceilings and the vendor baseline.
+    Gauge,
+    Evaluate(usize),
+    Conclude,
+    /// Give back the iterations that had no usable reply, and fail.
+    Stall {
+        from_iteration: u32,
+    },
+}
+
+/// No actions means that the run is over. Once a `limit` is reached, the only calls that go on are those
+/// that are `paid_for`.
+pub(super) fn next(
+    state: &State,
+    limit: Option<Termination>,
+    paid_for: &dyn Fn(usize) -> bool,
+) -> Result<Vec<Action>> {
+    let is_free = |action: &Action| match action {
+        Action::Await(call) => paid_for(*call),
+        Action::Ask(_) => false,
+        _ => true,
+    };
+    let open = || state.calls.iter().enumerate().filter(|(_, call)| call.outcome.is_none());
+    if let Some((call, _)) = open().find(|(_, call)| call.reply.is_some()) {
+        return Ok(vec![Action::Read(call)]);
+    }
+    let Some(frozen) = &state.frozen else {
+        let await_or_ask = |part| {
+            open()
+                .find(|(_, call)| call.topic == Topic::Draft(part))
+                .map_or(Action::Ask(Topic::Draft(part)), |(call, _)| Action::Await(call))
+        };
+        let drafts: Vec<Action> = draft::missing(state)?.into_iter().map(await_or_ask).collect();
+        if let Some(limit) = limit.filter(|_| !drafts.iter().all(is_free)) {
+            bail!("the workload is not drafted yet, but {limit}\nhelp: resume with a higher limit");
+        }
+        return Ok(if drafts.is_empty() { vec![Action::Freeze] } else { drafts });
+    };
+    if state.yardsticks.is_none() && !state.emulated() {
+        return Ok(vec![Action::Gauge]);
+    }
+    if state.candidates.is_empty() {
+        return Ok(vec![Action::Supply {
+            iteration: 0,
+            source: frozen.initial.clone(),
+            origin: frozen.initial_origin,
+        }]);
+    }
+    if let Some(proposal) = state.inherited.get(state.candidates.len() - 1) {
+        return Ok(vec![Action::Inherit(proposal.clone())]);
+    }
+    let evaluation = state.unevaluated().map(Action::Evaluate);
+    let mut actions = match state.settings.has_model() {
+        true if evaluation.is_none() || state.settings.parallel > 1 => model_turns(state, limit.is_none()),
+        false if evaluation.is_none() && limit.is_none() => library_turn(state).into_iter().collect(),
+        _ => Vec::new(),
+    };
+    actions.retain(|action| limit.is_none() || is_free(action));
+    // Every call is set going before the device is, since an evaluation keeps this thread.
+    if actions.iter().all(|action| matches!(action, Action::Await(_))) {
+        actions.extend(evaluation);
+    }
+    if actions.is_empty() && state.best().is_some() && state.conclusion().is_none() {
+        actions.push(Action::Conclude);
+    }
+    let is_over = actions.is_empty();
+    let is_between = is_over
+        || matches!(actions[..], [Action::Propose { iteration, .. }] if iteration > state.latest_iteration());
+    if is_between && state.settings.has_model() && state.latest_iteration() <= state.settings.max_iterations {
+        match (limit, stall::wasted_from(state, is_over)) {
+            (Some(limit), _) => stall::check_spent(state, limit)?,
+            (None, Some(from_iteration)) => return Ok(vec![Action::Stall { from_iteration }]),
+            (None, None) => {}
+        }
+    }
+    Ok(actions)
+}
+
+fn library_turn(state: &State) -> Option<Action> {
+    let (problem, device) =
+        (&state.frozen.as_ref()?.problem, state.settings.limits().narrow(&state.machine()?.device));
+    let is_due = |source: &&String| {
+        let hash = blob::hash(source.as_bytes());
+        state.candidates.iter().all(|candidate| candidate.proposal.source != hash)
+            && suits(source, problem, &device)
+    };
+    let iteration = state.latest_iteration() + 1;
+    // The fastest come last, and are tried first, so that a short run has them and the others need no probes.
+    let source =
+        state.brief.library.iter().rfind(is_due).filter(|_| iteration <= state.settings.max_iterations)?;
+    Some(Action::Supply { iteration, source: source.clone(), origin: Origin::Library })
+}
+
+/// In an iteration, each proposer makes one proposal with up to `max_retries` repairs.
+fn model_turns(state: &State, may_ask: bool) -> Vec<Action> {
+    let (latest, settings) = (state.latest_iteration(), &state.settings);
+    let research = state.calls.iter().position(|call| call.topic == Topic::Research);
+    if latest > settings.max_iterations {
+        return Vec::new();
+    }
+    let last_calls = state.last_turns();
+    let follow_up = |&(call, turn): &(usize, Turn)| {
+        let ask = |turn| may_ask.then_some(Action::Ask(Topic::Kernel(turn)));
+        let repair = |parent| {
+            ask(Turn { attempt: turn.attempt + 1, parent, ..turn })
+                .filter(|_| turn.attempt < settings.max_retries)
+        };
+        match state.calls[call].outcome {
+            None => Some(Action::Await(call)),
+            Some(Outcome::Answered(_)) => ask(turn),
+            Some(Outcome::Refused(_)) => repair(turn.parent),
+            Some(Outcome::Proposed(candidate))
+                if state.candidates[candidate]
+                    .verdict()
+                    .is_some_and(|verdict| verdict != Verdict::Correct) =>
+            {
+                repair(Some(candidate))
+            }
+            Some(_) => None,
+        }
+    };
+    // An agent's kernels, sent over MCP, can leave an earlier iteration's call open.
+    let left_open =
+        state.turns().filter(|(call, turn)| turn.iteration < latest && state.calls[*call].outcome.is_none());
+    let due: Vec<Action> = left_open
+        .map(|(call, _)| Action::Await(call))
+        .chain(last_calls.values().filter_map(follow_up))
+        .collect();
+    let absent = (0..settings.parallel).find(|proposer| !last_calls.contains_key(proposer));
+    if !due.is_empty() {
+        return absent
+            .filter(|_| may_ask && !last_calls.is_empty())
+            .map_or(due, |proposer| vec![Action::Propose { iteration: latest, proposer }]);
+    }
+    let next = match research {
+        _ if !may_ask
+            || state.stop.is_some()
+            || latest == settings.max_iterations
+            || state.unevaluated().is_some() =>
+        {
+            None
+        }
+        None if settings.researches() => Some(Action::Ask(Topic::Research)),
+        Some(call) if settings.researches() && state.calls[call].outcome.is_none() => {
+            Some(Action::Await(call))
+        }
+        _ => Some(Action::Propose { iteration: latest + 1, proposer: 0 }),
+    };
+    next.into_iter().collect()
+}

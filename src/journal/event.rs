@@ -1,0 +1,238 @@
+//! The lines of `journal.jsonl`. Old runs must always open, so fields may be added, with defaults,
+//! but never changed or removed.
+
+use kopt_harness::evaluation::Evaluation;
+use kopt_harness::measure::{Ratio, Standing, Yardsticks};
+use kopt_harness::tune::Findings;
+use kopt_harness::worker::Machine;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::timeline::Stamp;
+use crate::model::{Terms, Usage};
+use crate::settings::Settings;
+use crate::workload::{Brief, Frozen, Origin};
+
+pub(super) const FORMAT: u64 = 2;
+/// The stamp is among the event's own fields, where a kopt that knows no stamps passes over it.
+pub(super) const STAMP: &str = "clock_seconds";
+
+/// A line of the journal.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) struct Entry {
+    pub(super) event: Event,
+    pub(super) stamp: Option<Stamp>,
+}
+
+impl TryFrom<Value> for Entry {
+    type Error = serde_json::Error;
+
+    fn try_from(line: Value) -> Result<Self, Self::Error> {
+        let stamp =
+            line.as_object().and_then(|line| Stamp::deserialize(line.values().next()?.get(STAMP)?).ok());
+        Ok(Self { event: serde_json::from_value(line)?, stamp })
+    }
+}
+
+/// Calls and candidates are numbered from 0, in the order of their first events. Long texts are blobs,
+/// given by hash.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Event {
+    Started {
+        format: u64,
+        kopt_version: String,
+        settings: Settings,
+        brief: Box<Start>,
+    },
+    Settings(Settings),
+    /// Later evaluations are on this device.
+    Device(Box<Machine>),
+    /// The prompt's first `prefix_bytes` are its cacheable part.
+    Asked {
+        call: usize,
+        topic: Topic,
+        prompt: String,
+        prefix_bytes: usize,
+    },
+    /// A request that can be billed is about to leave. With no `Replied` or `Unanswered` after it, its cost is unknown.
+    Sent {
+        call: usize,
+        terms: Terms,
+    },
+    /// The call's last request gave no reply.
+    Unanswered {
+        call: usize,
+        billed: bool,
+        usage: Usage,
+    },
+    Replied {
+        call: usize,
+        reply: String,
+        author: String,
+        usage: Usage,
+        defect: Option<String>,
+    },
+    /// The reply, or the draft taken from it, cannot be used.
+    Refused {
+        call: usize,
+        reason: String,
+    },
+    Drafted {
+        call: usize,
+        text: String,
+    },
+    Frozen(Box<Frozen>),
+    /// Of the current device.
+    Gauged(Box<Yardsticks>),
+    Proposed(Proposal),
+    /// The model asked a question, and is asked again with this answer.
+    Answered {
+        call: usize,
+        answer: String,
+    },
+    Stopped {
+        call: usize,
+        reason: String,
+    },
+    /// No reply was usable from this iteration on, so those iterations are to be had again.
+    Stalled {
+        from_iteration: u32,
+    },
+    Evaluated {
+        candidate: usize,
+        result: Box<Judgement>,
+    },
+    Concluded(Box<Conclusion>),
+}
+
+/// What a run starts from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Start {
+    #[serde(flatten)]
+    pub brief: Brief,
+    /// An earlier run's candidates, to be checked again. They are numbered from 1.
+    #[serde(default)]
+    pub inherited: Vec<Proposal>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Topic {
+    Draft(Part),
+    Research,
+    Kernel(Turn),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    pub iteration: u32,
+    /// 0 is the proposal, and later ones are its repairs.
+    pub attempt: u32,
+    pub parent: Option<usize>,
+    #[serde(default)]
+    pub proposer: u32,
+    /// The parent's, when the proposal was first asked for.
+    #[serde(default)]
+    pub bottleneck: Option<Bottleneck>,
+    #[serde(default)]
+    pub suggested: Option<Move>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Part {
+    /// For cases that the user gave.
+    Signature,
+    /// With the signature, if the user gave none.
+    Cases,
+    /// The whole kernel, or only launch lines for the user's own.
+    Reference,
+    Initial,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Proposal {
+    pub candidate: usize,
+    pub iteration: u32,
+    pub attempt: u32,
+    pub parent: Option<usize>,
+    pub call: Option<usize>,
+    pub origin: Origin,
+    pub source: String,
+    pub change: String,
+    pub idea: String,
+    pub expectation: String,
+    #[serde(default)]
+    pub proposer: u32,
+    /// The one that the model named, or else the one suggested.
+    #[serde(default, rename = "move")]
+    pub made: Option<Move>,
+    /// Whether it is to be evaluated with no sweep.
+    #[serde(default)]
+    pub untuned: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Judgement {
+    pub device: String,
+    pub evaluation: Evaluation,
+    /// Against the holder, if it came to that.
+    pub challenge: Option<Ratio>,
+    pub promoted: bool,
+    /// The source with the tuner's picks, if it made any.
+    #[serde(default)]
+    pub tuned: Option<String>,
+    #[serde(default)]
+    pub findings: Option<Findings>,
+    /// Every configuration tried, as CSV.
+    #[serde(default)]
+    pub sweep: Option<String>,
+    /// Nsight Compute's report, as CSV.
+    #[serde(default)]
+    pub profile: Option<String>,
+}
+
+/// A fresh measurement after the search, since the one that made a kernel the best was partly luck.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Conclusion {
+    pub device: String,
+    pub best_candidate: usize,
+    pub baseline_candidate: usize,
+    pub best: Standing,
+    /// As it was proposed, before any tuning.
+    pub baseline: Standing,
+    #[serde(default)]
+    pub vendor: Option<Standing>,
+    /// Absent for PyTorch code, where it cannot be timed.
+    pub reference: Option<Standing>,
+    pub warnings: Vec<String>,
+}
+
+/// What holds a kernel back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Bottleneck {
+    Memory,
+    Arithmetic,
+    Latency,
+}
+
+/// A named kind of change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Move {
+    Coalesce,
+    Vectorize,
+    Tile,
+    Stage,
+    FuseOrSplit,
+    TensorCores,
+    Unroll,
+    WarpReduce,
+    Prefetch,
+    Pipeline,
+    Reshape,
+    StartAfresh,
+}

@@ -1,0 +1,16 @@
+//! A run's only state: its events, the file that holds them, and their fold.
+
+mod attempts;
+mod event;
+mod file;
+mod run;
+mod spending;
+mod standing;
+mod state;
+mod timeline;
+
+pub(crate) use event::{Bottleneck, Conclusion, Event, Judgement, Move, Part, Proposal, Start, Topic, Turn};
+pub(crate) use run::Run;
+pub(crate) use spending::{Spending, Termination};
+pub(crate) use state::{Call, Candidate, Outcome, State};
+pub(crate) use timeline::Moment;

@@ -1,0 +1,69 @@
+//! `--use-nsight`: counters for each correct kernel, or the emulator's counts where the card gives none.
+
+use anyhow::Result;
+use kopt_harness::evaluation::Evaluation;
+use kopt_harness::measure::Report;
+use kopt_harness::worker::News;
+
+use super::WorkerLease;
+use crate::settings::{Device, WorkerAddress};
+use crate::support::Blobs;
+
+#[derive(Default)]
+pub(super) struct Profiler {
+    /// Whether the user has been told that counters are missing.
+    told: bool,
+    given_up: bool,
+    emulator: Option<Box<WorkerLease>>,
+}
+
+impl WorkerLease {
+    /// Adds counts to `evaluation`, which is of the open workload, and returns Nsight Compute's whole report.
+    pub(crate) fn profile(
+        &mut self,
+        source: &str,
+        evaluation: &mut Evaluation,
+        blobs: &Blobs,
+    ) -> Result<Option<Report>> {
+        if !self.settings.use_nsight || evaluation.score().is_none() {
+            return Ok(None);
+        }
+        if evaluation.emulated {
+            self.tell_once("it needs a GPU");
+            return Ok(None);
+        }
+        if !self.profiler.given_up {
+            match self.worker()?.profile(source, evaluation)? {
+                Ok(report) => return Ok(Some(report)),
+                Err(missing) => {
+                    self.tell_once(&missing.reason);
+                    self.profiler.given_up = missing.lasting;
+                }
+            }
+        }
+        match self.emulate(source, blobs) {
+            Ok(Some(emulated)) if emulated.score().is_some() => evaluation.adopt_counts(&emulated),
+            Ok(_) => {}
+            Err(error) => tracing::debug!("the emulator has no counts: {error:#}"),
+        }
+        self.cancel.check()?;
+        Ok(None)
+    }
+
+    fn tell_once(&mut self, reason: &str) {
+        if !std::mem::replace(&mut self.profiler.told, true) {
+            self.say(News::Notice(format!(
+                "--use-nsight gets no counters: {reason}. Findings use the emulator's counts instead, where it can run the kernel"
+            )));
+        }
+    }
+
+    /// On this machine, wherever the GPU is.
+    fn emulate(&mut self, source: &str, blobs: &Blobs) -> Result<Option<Evaluation>> {
+        let Some(task) = self.worker()?.task().cloned() else { return Ok(None) };
+        let fresh = self.sibling(&WorkerAddress { command: None, device: Some(Device::Cpu) }, &self.cancel);
+        let emulator = self.profiler.emulator.get_or_insert(Box::new(fresh));
+        emulator.open(&task.problem, &task.reference, blobs)?;
+        emulator.worker()?.check(source).map(Some)
+    }
+}

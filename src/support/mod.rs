@@ -1,0 +1,24 @@
+//! Files as people save them, secrets, and safe ways to write and show text. It knows nothing of kernels.
+
+pub(crate) mod address;
+mod blobs;
+mod clean_json;
+mod dir_lock;
+mod env;
+mod failure;
+mod json;
+pub(crate) mod owned;
+pub(crate) mod plain;
+mod secrets;
+mod template;
+mod text;
+
+pub(crate) use blobs::{Blobs, PARTIAL, write_atomically};
+pub(crate) use clean_json::clean_json;
+pub(crate) use dir_lock::DirLock;
+pub(crate) use env::Env;
+pub(crate) use failure::{BadInput, SEE_FIELDS, with_help};
+pub(crate) use json::{from_json, parse_json};
+pub(crate) use secrets::{REDACTED, Secrets};
+pub(crate) use template::fill_in;
+pub(crate) use text::{decode, read_text, unreadable};
