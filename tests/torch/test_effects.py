@@ -66,6 +66,7 @@ def review(source, folder, from_file=False):
         ("with torch.inference_mode(): self.cache[1] = 3", "self.cache"),
         ("self.cache = self.cache + x[0]", "self.cache"),
         ("self.plain = self.plain * 2", "self.plain"),
+        ("self.cache = torch.maximum(self.cache, x[0] - 1e9)", "self.cache"),
         ("TOTAL.add_(1)", "TOTAL"),
     ],
 )
@@ -80,6 +81,7 @@ def test_a_write_to_an_input_is_refused_with_its_line(body, name, ask, tmp_path)
         ("x.numpy()[0] = 0", "None", "writes its input `x`"),
         ("self.step += 1; x = x * self.step", "None", "keeps `self.step`"),
         ("x = self.past = x if self.past is None else self.past + x", "None", "keeps `self.past`"),
+        ("self.w.data = self.w.data.clone(); self.w.data.add_(1)", "None", "writes its input `self.w`"),
         ("x = F.dropout(x)", "None", "line 12: it draws random numbers"),
         ("x = self.layer(x, x, x)[0]", "nn.MultiheadAttention(4, 1, 0.5)", "draws random numbers"),
         ("x = self.layer(x)", "nn.utils.spectral_norm(nn.Linear(4, 4))", "`self.layer.weight_v`"),
@@ -99,6 +101,7 @@ def test_other_effects_are_refused_when_the_cases_run(body, layer, hint, tmp_pat
         ("self.plain = self.plain.to(x.device); self.past = x; self.step += 1", "None"),
         ("x = self.layer(x)", "nn.Sequential(nn.Linear(4, 4), nn.ReLU(inplace=True), nn.Dropout(0.0))"),
         ("x = self.layer(x)", "nn.utils.weight_norm(nn.Linear(4, 4))"),
+        ("self.cache = self.cache.clone(); x.data = x.t().contiguous().t()", "None"),
         ("x = self.layer(x)", "nn.BatchNorm1d(4).eval()"),
         ("x = self.layer(x)", "nn.InstanceNorm1d(4)"),
         ("x = self.layer(x)[0]", "nn.LSTM(4, 4)"),
@@ -126,6 +129,37 @@ def test_a_change_of_meaning_is_a_warning(body, layer, hint, tmp_path):
     assert "cases" in describe(file(body, layer), tmp_path)["done"]
     [warning] = review(file(body, layer), tmp_path)["done"]
     assert hint in warning and "help:" in warning
+
+
+def test_weights_that_move_into_one_buffer_are_not_written(tmp_path):
+    """As `flatten_parameters` does on a GPU: it copies each weight, and points the parameter at the copy."""
+    flatten = """flat, start = torch.empty(160), 0
+        for weight in self.layer.parameters():
+            place = flat[start : start + weight.numel()].view_as(weight)
+            with torch.no_grad(): weight.set_(place.copy_(weight))
+            start += weight.numel()
+        x = self.layer(x)[0]"""
+    assert review(file(flatten, "nn.LSTM(4, 4)"), tmp_path) == {"done": []}
+    doubled = file(flatten.replace("copy_(weight)", "copy_(2 * weight)"), "nn.LSTM(4, 4)")
+    assert "writes its input `self.layer.weight_ih_l0`" in review(doubled, tmp_path)["failed"]
+
+
+@pytest.mark.parametrize("kind", ["flash", "efficient", "cudnn", "rnn"])
+def test_a_gpu_operator_draws_random_numbers_only_with_a_dropout(kind):
+    from kopt_bridge import Refusal
+    from kopt_bridge.effects import NoChance
+
+    def call(rate):
+        q, x = torch.empty(1, 2, 8, 8, device="meta"), torch.empty(1, 1, 4, device="meta")
+        if kind == "rnn":
+            return torch._cudnn_rnn(x, [x], 4, x, x, x, 2, 4, 0, 1, False, rate, True, False, [], None)
+        attention = getattr(torch.ops.aten, f"_scaled_dot_product_{kind}_attention")
+        return attention(q, q, q, *([] if kind == "flash" else [None, False]), rate)
+
+    with NoChance():
+        assert call(0.0)[0].is_meta
+        with pytest.raises(Refusal, match="draws random numbers"):
+            call(0.1)
 
 
 def test_a_fill_in_place_of_the_files_values_is_a_warning(tmp_path, monkeypatch):

@@ -51,6 +51,12 @@ def memories(value: object) -> list[int]:
     return [each.untyped_storage()._cdata for each in tensors if each.layout == torch.strided]
 
 
+def same(a: Tensor, b: Tensor) -> bool:
+    """Bit for bit, so that a NaN equals itself."""
+    bits = (each.contiguous().as_strided([each.numel()], [1]).view(torch.uint8) for each in (a, b))
+    return a.shape == b.shape and bool(torch.equal(*bits))
+
+
 class NoChance(TorchDispatchMode):
     supports_higher_order_operators = True
 
@@ -82,10 +88,13 @@ class Writes(TorchDispatchMode):
             for place, argument in enumerate(arguments)
         }
         self.before = self.places()
+        # A view outlives a move of its tensor. It keeps the old values, and the old memory from being reused.
+        self.views = {name: tensor.detach() for name, tensor in self.before.items()}
         self.layouts = {name: layout(tensor) for name, tensor in self.before.items()}
         self.names = {key: name for name, tensor in self.before.items() for key in memories(tensor)}
         self.statistics = set(memories([slot.holder[slot.key] for slot in self.slots if slot.is_statistic]))
         self.read: set[int] = set()
+        self.copies: set[int] = set()
         self.repeated: dict[int, list[int]] = {}
         # Where running statistics were updated, and where each tensor gave way to another.
         self.updates: list[int | None] = []
@@ -123,7 +132,22 @@ class Writes(TorchDispatchMode):
         # `instance_norm` passes copies of its running statistics to `batch_norm`, and then stores them.
         if func is torch.ops.aten.repeat.default:
             self.repeated |= dict.fromkeys(memories(result), memories(args[0]))
+        if func in (torch.ops.aten.clone.default, torch.ops.aten._to_copy.default):
+            self.copies.update(memories(result))
         return result
+
+    def only_moved(self, name: str) -> bool:
+        """Whether a tensor has its old values in another memory or layout, as after `flatten_parameters`."""
+        old, new = self.views.get(name), self.places().get(name)
+        if old is None or not isinstance(new, Tensor) or not (memories(old) and memories(new)):
+            return False
+        if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
+            return False
+        is_copy = self.copies.issuperset(memories(new))
+        if new.is_meta:
+            return is_copy
+        # A tensor that was computed, such as a running maximum, may equal the old one by chance.
+        return (is_copy or new is self.before[name]) and same(old, new.detach())
 
     def note_write(self, key: int, line: int | None) -> None:
         if key in self.statistics:
@@ -155,7 +179,7 @@ class Writes(TorchDispatchMode):
             keys, line = self.layouts.get(name, ([],))[0], self.replaced.get(name, self.line)
             if self.statistics.intersection(keys):
                 self.updates.append(line)
-            elif name not in plain or self.read.intersection(keys):
+            elif (name not in plain or self.read.intersection(keys)) and not self.only_moved(name):
                 raise written(name, line)
 
 

@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 
 from . import Refusal, exchange
 from .describe import Examples
-from .effects import NoChance, Writes, at, memories, written
+from .effects import NoChance, Writes, at, memories, same, written
 from .operation import outputs_of
 from .oracle import Specs, at_precision, inputs_of, script_of, working_on
 
@@ -109,12 +109,6 @@ def state(model: nn.Module) -> State:
         for path, leaf in pytree.tree_flatten_with_path(value)[0]
         if isinstance(leaf, (Tensor, int, float))
     }
-
-
-def same(a: Tensor, b: Tensor) -> bool:
-    """Bit for bit, so that a NaN equals itself."""
-    bits = (each.contiguous().as_strided([each.numel()], [1]).view(torch.uint8) for each in (a, b))
-    return a.shape == b.shape and bool(torch.equal(*bits))
 
 
 def listed(names: list[str]) -> str:
