@@ -3,10 +3,11 @@
 //! `cargo bench --bench promotion`
 
 use anyhow::{Context, Result, anyhow};
-use kopt_harness::cancel::Cancel;
-use kopt_harness::check::{Entrant, Task};
-use kopt_harness::measure::{Ratio, Sampling, geometric_mean};
-use kopt_harness::random::fresh_seed;
+use kopt_harness::check::Implementation;
+use kopt_harness::measure::{Ratio, geometric_mean};
+use kopt_harness::spec::{Sampling, Task};
+use kopt_harness::support::cancel::Cancel;
+use kopt_harness::support::random::fresh_seed;
 use kopt_harness::worker::{DeviceChoice, Holder, Options, Worker};
 use serde_json::json;
 
@@ -43,7 +44,8 @@ fn memory(work: f64) -> String {
 }
 
 fn lead(worker: &mut Worker, ours: &str, theirs: &str) -> Result<Ratio> {
-    let compared = worker.compare([ours, theirs].map(|source| Entrant::Candidate(source.into())).into())?;
+    let compared =
+        worker.compare([ours, theirs].map(|source| Implementation::Candidate(source.into())).into())?;
     Ok(compared.map_err(|failure| anyhow!(failure.rejection.reason))?.0.0[1].lead)
 }
 

@@ -2,13 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Bench;
-use super::bench::Listed;
-use super::compare::Comparison;
-use super::fixture::{Fixture, Recipe};
-use super::memory::scan;
-use crate::spec::{Data, Plan, Purpose, Tensor, words};
-use crate::verdict::Outcome;
+use super::oracle::TestData;
+use super::tolerance::OutputCheck;
+use super::workload::{LoadedCase, LoadedWorkload};
+use crate::exec::{InputSpec, scan};
+use crate::spec::{Data, Outcome, Plan, Purpose, Tensor, words};
 
 /// One other draw can give nearly the same single value by chance.
 const GUESSES: u64 = 3;
@@ -47,12 +45,12 @@ enum Shortcut {
     Copy(usize),
 }
 
-impl Bench {
-    /// Answers every listed case first. A [`crate::verdict::Fault::Kernel`] from here is the reference's.
+impl LoadedWorkload {
+    /// Answers every listed case first. A [`crate::spec::Fault::Kernel`] from here is the reference's.
     pub(crate) fn self_test(&self) -> Outcome<Vec<Concern>> {
         let mut concerns = Vec::new();
         for case in &self.cases {
-            for text in self.oracle.review(&case.recipe)? {
+            for text in self.oracle.review(&case.inputs)? {
                 let concern = Concern { severity: Severity::Note, blame: Blame::Reference, text };
                 if !concerns.contains(&concern) {
                     concerns.push(concern);
@@ -60,19 +58,19 @@ impl Bench {
             }
         }
         for case in &self.cases {
-            if self.try_fixture(&case.recipe)?.non_finite_share == 1.0 {
+            if self.try_data(&case.inputs)?.non_finite_share == 1.0 {
                 let text = format!(
                     "{}: every output of the reference is NaN or infinite\nhelp: check the fills, and that it writes an output before adding to it",
-                    case.recipe.place
+                    case.inputs.place
                 );
                 return Ok(vec![Concern { severity: Severity::Fatal, blame: Blame::Reference, text }]);
             }
         }
         for case in &self.cases {
-            concerns.extend(self.skipped_set_up(&case.recipe)?);
+            concerns.extend(self.skipped_set_up(&case.inputs)?);
         }
         concerns.extend(self.ignored_inputs()?);
-        let tensors = &self.cases[0].recipe.instance.tensors;
+        let tensors = &self.cases[0].inputs.instance.tensors;
         let (outputs, mut weak): (Vec<_>, _) =
             ((0..tensors.len()).filter(|index| tensors[*index].output).collect(), Vec::new());
         for &output in &outputs {
@@ -105,11 +103,15 @@ impl Bench {
     }
 
     /// A file keeps the set-up kernel from running, which leaves its other tensors with no structure.
-    fn skipped_set_up(&self, recipe: &Recipe) -> Outcome<Option<Concern>> {
-        let (files, drawn): (Vec<&Tensor>, Vec<_>) =
-            self.oracle.kit.set_up_with(&recipe.instance)?.into_iter().partition(|tensor| tensor.is_file());
+    fn skipped_set_up(&self, inputs: &InputSpec) -> Outcome<Option<Concern>> {
+        let (files, drawn): (Vec<&Tensor>, Vec<_>) = self
+            .oracle
+            .helpers
+            .set_up_with(&inputs.instance)?
+            .into_iter()
+            .partition(|tensor| tensor.is_file());
         Ok(files.first().zip(drawn.first()).map(|(file, drawn)| {
-            let (place, file, drawn) = (&recipe.place, &file.name, &drawn.name);
+            let (place, file, drawn) = (&inputs.place, &file.name, &drawn.name);
             let text = format!(
                 "{place}: `setup` is skipped, since `{file}` comes from a file, so `{drawn}` is only its fill\nhelp: give `{drawn}` a file too, or take `{file}` out of the set-up kernel"
             );
@@ -118,23 +120,23 @@ impl Bench {
     }
 
     /// The case with the chosen tensors drawn afresh, differently on each `turn`.
-    fn redrawn(&self, case: &Listed, turn: u64, chosen: impl Fn(usize) -> bool) -> Outcome<Fixture> {
-        let mut recipe: Recipe = case.recipe.clone();
-        recipe
+    fn redrawn(&self, case: &LoadedCase, turn: u64, chosen: impl Fn(usize) -> bool) -> Outcome<TestData> {
+        let mut inputs: InputSpec = case.inputs.clone();
+        inputs
             .draws
             .iter_mut()
             .enumerate()
             .filter(|(index, _)| chosen(*index))
             .for_each(|(_, draw)| draw.seed += 2 + turn);
-        self.oracle.answer(&recipe, &[])
+        self.oracle.answer(&inputs, &[])
     }
 
     fn matters(&self, input: usize) -> Outcome<bool> {
         for case in &self.cases {
             let (usual, other) =
-                (self.try_fixture(&case.recipe)?, self.redrawn(case, 0, |index| index == input)?);
+                (self.try_data(&case.inputs)?, self.redrawn(case, 0, |index| index == input)?);
             for (a, b) in usual.outputs.iter().zip(&other.outputs) {
-                if self.rig.device.first_difference(a.values.buffer, b.values.buffer)?.is_some() {
+                if self.context.device.first_difference(a.values.buffer, b.values.buffer)?.is_some() {
                     return Ok(true);
                 }
             }
@@ -151,7 +153,7 @@ impl Bench {
                 )
             )
         };
-        let tensors = &self.cases[0].recipe.instance.tensors;
+        let tensors = &self.cases[0].inputs.instance.tensors;
         let (mut ignored, mut inputs) = (Vec::new(), 0);
         for (index, tensor) in tensors.iter().enumerate().filter(|(_, tensor)| tensor.data.is_some()) {
             inputs += 1;
@@ -177,7 +179,7 @@ impl Bench {
         let Some(case) = passed.iter().find(|case| case.purpose == Purpose::Performance) else {
             return Ok(None);
         };
-        let tensors = &case.recipe.instance.tensors;
+        let tensors = &case.inputs.instance.tensors;
         let (name, everywhere) = (&tensors[output].name, passed.len() == self.cases.len());
         let own_tolerance =
             [tensors[output].rtol, tensors[output].atol].into_iter().flatten().any(|bound| bound > 0.0);
@@ -214,7 +216,7 @@ impl Bench {
             Shortcut::Constant => "a constant".into(),
             Shortcut::Copy(source) => format!("a copy of the input `{}`", tensors[source].name),
         };
-        let place = if everywhere { "every case" } else { &case.recipe.place };
+        let place = if everywhere { "every case" } else { &case.inputs.place };
         Ok(Some(Concern {
             severity,
             blame,
@@ -223,34 +225,34 @@ impl Bench {
     }
 
     /// Whether the shortcut passes, and whether it is the reference's answer exactly.
-    fn passes(&self, case: &Listed, output: usize, shortcut: Shortcut) -> Outcome<(bool, bool)> {
-        let (device, fixture) = (&*self.rig.device, self.try_fixture(&case.recipe)?);
-        let tensor = &case.recipe.instance.tensors[output];
-        let Some(expected) = fixture.outputs.iter().find(|expected| expected.index == output) else {
+    fn passes(&self, case: &LoadedCase, output: usize, shortcut: Shortcut) -> Outcome<(bool, bool)> {
+        let (device, data) = (&*self.context.device, self.try_data(&case.inputs)?);
+        let tensor = &case.inputs.instance.tensors[output];
+        let Some(expected) = data.outputs.iter().find(|expected| expected.index == output) else {
             return Ok((false, false));
         };
-        let comparison = Comparison { tensor, want: expected.values.buffer, tolerance: &expected.tolerance };
+        let check = OutputCheck { tensor, want: expected.values.buffer, tolerance: &expected.tolerance };
         Ok(match shortcut {
-            Shortcut::Zeros => (comparison.accepts_constant(device, 0.0)?, expected.rms == 0.0),
+            Shortcut::Zeros => (check.accepts_constant(device, 0.0)?, expected.rms == 0.0),
             Shortcut::Constant if tensor.elements() > 1 => {
-                (comparison.accepts_constant(device, self.mean(&fixture, output)?)?, false)
+                (check.accepts_constant(device, self.mean(&data, output)?)?, false)
             }
             // One value is always a constant, so it must be guessed from other inputs, which a file does not have.
             Shortcut::Constant if !self.task.problem.cases[case.index].files.is_empty() => (false, false),
             Shortcut::Constant => {
                 for turn in 0..GUESSES {
                     let guess = self.mean(&self.redrawn(case, turn, |_| true)?, output)?;
-                    if !comparison.accepts_constant(device, guess)? {
+                    if !check.accepts_constant(device, guess)? {
                         return Ok((false, false));
                     }
                 }
                 (true, false)
             }
             Shortcut::Copy(source) => {
-                match fixture.start[source].as_ref().filter(|start| start.buffer.bytes == tensor.bytes()) {
+                match data.start[source].as_ref().filter(|start| start.buffer.bytes == tensor.bytes()) {
                     Some(start) => (
-                        comparison.accepts(device, start.buffer)?,
-                        device.first_difference(start.buffer, comparison.want)?.is_none(),
+                        check.accepts(device, start.buffer)?,
+                        device.first_difference(start.buffer, check.want)?.is_none(),
                     ),
                     None => (false, false),
                 }
@@ -258,11 +260,11 @@ impl Bench {
         })
     }
 
-    fn mean(&self, fixture: &Fixture, output: usize) -> Outcome<f64> {
-        let (tensor, mut sum) = (&fixture.recipe.instance.tensors[output], 0.0);
-        for expected in fixture.outputs.iter().filter(|expected| expected.index == output) {
+    fn mean(&self, data: &TestData, output: usize) -> Outcome<f64> {
+        let (tensor, mut sum) = (&data.inputs.instance.tensors[output], 0.0);
+        for expected in data.outputs.iter().filter(|expected| expected.index == output) {
             let piece = |_, [bytes]: [&[u8]; 1]| tensor.dtype.decode(bytes).iter().sum::<f64>();
-            scan(&*self.rig.device, [expected.values.buffer], tensor.dtype, piece, |part| {
+            scan(&*self.context.device, [expected.values.buffer], tensor.dtype, piece, |part| {
                 sum += part;
                 true
             })?;

@@ -2,13 +2,9 @@
 
 pub mod cuda;
 pub mod emulated;
-mod info;
 
-pub use info::{ComputeCapability, DeviceInfo};
-
-use crate::compile::Image;
-use crate::spec::{DType, Geometry, Precision, TensorMapLayout};
-use crate::verdict::Outcome;
+use crate::lang::Image;
+use crate::spec::{DType, DeviceInfo, Geometry, Outcome, Precision, TensorMapLayout};
 
 /// A range of device memory. It owns nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,11 +4,9 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::statistics::median;
-use crate::check::Rig;
-use crate::compile::Unit;
 use crate::device::{Argument, Buffer, Call, Launch, Module, Placement, Reset};
-use crate::spec::Geometry;
-use crate::verdict::Outcome;
+use crate::exec::DeviceContext;
+use crate::spec::{Geometry, Outcome, Unit};
 
 const KERNELS: [&str; 5] = ["nothing", "copy", "multiply_add<float>", "multiply_add<double>", "tensor"];
 const COPY_BYTES: usize = 1 << 30;
@@ -37,31 +35,31 @@ impl Ceilings {
         }
     }
 
-    pub(crate) fn measure(rig: &Rig) -> Outcome<Self> {
-        let device = &*rig.device;
+    pub(crate) fn measure(context: &DeviceContext) -> Outcome<Self> {
+        let device = &*context.device;
         let module =
-            device.load(rig.host.compile(&[Self::unit()])?.first().context("nothing was compiled")?)?;
+            device.load(context.host.compile(&[Self::unit()])?.first().context("nothing was compiled")?)?;
         let buffer = device.allocate(
             2 * COPY_BYTES.min(device.info().free_memory_bytes as usize / 16),
             Placement::Anywhere,
         )?;
-        let measured = Self::measure_in(rig, module, buffer);
+        let measured = Self::measure_in(context, module, buffer);
         device.release(buffer);
         device.unload(module);
         measured
     }
 
-    fn measure_in(rig: &Rig, module: Module, buffer: Buffer) -> Outcome<Self> {
+    fn measure_in(context: &DeviceContext, module: Module, buffer: Buffer) -> Outcome<Self> {
         // Small numbers in every float type. Zeros would draw less power, and so flatter the clock.
-        rig.device.reset(Reset::Fill { buffer, byte: 0x1D })?;
+        context.device.reset(Reset::Fill { buffer, byte: 0x1D })?;
         let time = |kernel: usize, blocks: u32, count: u64| {
             let arguments =
                 [buffer.address, count].map(|value| Argument::Value(value.to_le_bytes().into())).into();
             let launches = vec![Launch { kernel, geometry: Geometry::line(blocks, THREADS), arguments }];
             let call = Call { module, launches, ..Call::default() };
-            rig.device.time(&[&call; LAUNCHES]).map(|times| median(&times))
+            context.device.time(&[&call; LAUNCHES]).map(|times| median(&times))
         };
-        let (info, launch_ms) = (rig.device.info(), time(0, 1, 0)?);
+        let (info, launch_ms) = (context.device.info(), time(0, 1, 0)?);
         let blocks = info.multiprocessor_count * BLOCKS_PER_SM;
         let tflops = |kernel, rounds: u64, flops: f64| {
             time(kernel, blocks, rounds).map(|millis| {

@@ -1,5 +1,6 @@
 //! How fast a kernel is, and whether it is faster than another.
 
+mod baselines;
 mod ceilings;
 mod counters;
 mod paired;
@@ -7,8 +8,8 @@ mod race;
 mod roofline;
 mod statistics;
 mod timing;
-mod yardsticks;
 
+pub use baselines::{Baselines, TorchTimes, Transfer};
 pub use ceilings::Ceilings;
 pub use counters::{Counters, Report};
 pub(crate) use paired::compare;
@@ -17,6 +18,4 @@ pub(crate) use race::{race, screen};
 pub use roofline::{Bound, Roofline};
 pub(crate) use statistics::weighted_mean;
 pub use statistics::{Ratio, geometric_mean};
-pub use timing::Sampling;
 pub(crate) use timing::time_checked;
-pub use yardsticks::{TorchTimes, Transfer, Yardsticks};

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::statistics::{Ratio, median, weighted_mean};
-use super::timing::{Sampling, time};
-use crate::check::{Bench, Check, Contender, Entrant, Fixture};
-use crate::random::{Random, fresh_seed};
-
-use crate::verdict::Outcome;
+use super::timing::time;
+use crate::check::{Implementation, LoadedWorkload, TestData};
+use crate::exec::Launchable;
+use crate::spec::{Check, Outcome, Sampling};
+use crate::support::random::{Random, fresh_seed};
 
 /// With fewer, a bootstrap interval is too narrow to mean much.
 const LEAST_LAUNCHES: usize = 7;
@@ -28,38 +28,40 @@ pub struct Standing {
     pub lead: Ratio,
 }
 
-pub(crate) fn compare(bench: &Bench, entrants: &[Entrant]) -> Outcome<Comparison> {
-    let held = entrants
+pub(crate) fn compare(workload: &LoadedWorkload, implementations: &[Implementation]) -> Outcome<Comparison> {
+    let held = implementations
         .iter()
-        .filter(|entrant| !entrant.is_torch())
-        .map(|entrant| bench.contender(entrant))
+        .filter(|implementation| !implementation.is_torch())
+        .map(|implementation| workload.launchable(implementation))
         .collect::<Outcome<Vec<_>>>()?;
-    let programs: Vec<&dyn Contender> = held.iter().map(|contender| &**contender).collect();
+    let programs: Vec<&dyn Launchable> = held.iter().map(|launchable| &**launchable).collect();
     let mut random = Random::new(fresh_seed(), "comparison");
-    bench.rig.host.begin(Check::Timing);
+    workload.context.host.begin(Check::Timing);
 
     // By kernel, then by case.
-    let mut samples = vec![vec![Vec::new(); bench.cases.len()]; entrants.len()];
-    for case in &bench.cases {
-        let found: Vec<Vec<f64>> = match bench.rig.emulated() {
+    let mut samples = vec![vec![Vec::new(); workload.cases.len()]; implementations.len()];
+    for case in &workload.cases {
+        let found: Vec<Vec<f64>> = match workload.context.emulated() {
             true => programs
                 .iter()
-                .map(|program| Ok(vec![bench.survey(*program, case)?.memory_cost]))
+                .map(|program| Ok(vec![workload.survey(*program, case)?.memory_cost]))
                 .collect::<Outcome<_>>()?,
-            false => interleave(bench, &programs, &*bench.fixture(case)?, bench.task.sampling, &mut random)?,
+            false => {
+                interleave(workload, &programs, &*workload.data(case)?, workload.task.sampling, &mut random)?
+            }
         };
         // PyTorch runs in another process, so its calls follow the others and are not among them.
         let mut found = found.into_iter();
-        for (cases, entrant) in samples.iter_mut().zip(entrants) {
-            cases[case.index] = match entrant {
-                Entrant::Torch { compiled } => bench.time_torch(case, *compiled)?,
+        for (cases, implementation) in samples.iter_mut().zip(implementations) {
+            cases[case.index] = match implementation {
+                Implementation::Torch { compiled } => workload.time_torch(case, *compiled)?,
                 _ => found.next().unwrap_or_default(),
             };
         }
     }
 
     let scored = |kernel: usize| -> Vec<(&[f64], f64)> {
-        bench
+        workload
             .task
             .problem
             .weights()
@@ -72,28 +74,32 @@ pub(crate) fn compare(bench: &Bench, entrants: &[Entrant]) -> Outcome<Comparison
     let standing = |kernel: usize| Standing {
         score: score(kernel),
         case_scores: samples[kernel].iter().map(|samples| median(samples)).collect(),
-        case_launches: samples[kernel].iter().filter(|_| !bench.rig.emulated()).map(Vec::len).collect(),
-        lead: match bench.rig.emulated() {
+        case_launches: samples[kernel]
+            .iter()
+            .filter(|_| !workload.context.emulated())
+            .map(Vec::len)
+            .collect(),
+        lead: match workload.context.emulated() {
             true => Ratio { speedup: score(kernel) / score(0), interval: None },
             false => Ratio::of(&scored(0), &scored(kernel), &mut random),
         },
     };
-    Ok(Comparison((0..entrants.len()).map(standing).collect()))
+    Ok(Comparison((0..implementations.len()).map(standing).collect()))
 }
 
 /// The kernels share their tensors' memory, so that none gains from where a buffer happens to lie.
 pub(super) fn interleave(
-    bench: &Bench,
-    programs: &[&dyn Contender],
-    fixture: &Fixture,
+    workload: &LoadedWorkload,
+    programs: &[&dyn Launchable],
+    data: &TestData,
     sampling: Sampling,
     random: &mut Random,
 ) -> Outcome<Vec<Vec<f64>>> {
-    let first = bench.timed_workspace(programs[0], fixture)?;
+    let first = workload.timed_workspace(programs[0], data)?;
     let others =
         programs[1..].iter().map(|program| first.shared_with(*program)).collect::<Outcome<Vec<_>>>()?;
     let calls: Vec<_> = [&first].into_iter().chain(&others).map(|workspace| &workspace.call).collect();
-    let latencies = time(bench, fixture, &calls, 1e4)?;
+    let latencies = time(workload, data, &calls, 1e4)?;
     let plans: Vec<Sampling> =
         latencies.iter().map(|millis| sampling.for_latency(*millis, LEAST_LAUNCHES)).collect();
 
@@ -112,7 +118,7 @@ pub(super) fn interleave(
     }
     let slowest = latencies.into_iter().fold(0.0, f64::max);
     let times =
-        time(bench, fixture, &order.iter().map(|kernel| calls[*kernel]).collect::<Vec<_>>(), slowest)?;
+        time(workload, data, &order.iter().map(|kernel| calls[*kernel]).collect::<Vec<_>>(), slowest)?;
     let mut samples = vec![Vec::new(); calls.len()];
     order.into_iter().zip(times).skip(warmup).for_each(|(kernel, millis)| samples[kernel].push(millis));
     Ok(samples)

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::random::Random;
+use crate::support::random::Random;
 
 const RESAMPLES: usize = 1000;
 /// The least speedup that counts as one on a GPU, however narrow its interval.

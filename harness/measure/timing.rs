@@ -1,12 +1,11 @@
 //! Check 3: times one case, and checks some of the timed launches.
 
-use serde::{Deserialize, Serialize};
-
 use super::statistics::median;
-use crate::check::{Bench, Contender, Fixture, Subject};
+use crate::check::{LoadedWorkload, TestData};
 use crate::device::Call;
-use crate::random::{Random, fresh_seed};
-use crate::verdict::Outcome;
+use crate::exec::{Launchable, Subject};
+use crate::spec::{Outcome, Sampling};
+use crate::support::random::{Random, fresh_seed};
 
 /// A launch slower than this gets proportionally fewer repeats.
 const SLOW_MS: f64 = 20.0;
@@ -14,29 +13,28 @@ const CHECKED_LAUNCHES: usize = 3;
 /// Keeps each stretch between deadlines short.
 const MAX_BATCH: usize = 256;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Sampling {
-    pub warmup: usize,
-    pub launches: usize,
-}
-
 impl Sampling {
     /// Cut down for a kernel that takes `millis`, but to no fewer than `least` launches.
-    pub(super) fn for_latency(self, millis: f64, least: usize) -> Self {
+    pub(crate) fn for_latency(self, millis: f64, least: usize) -> Self {
         let cut = |count: usize| (count as f64 * (SLOW_MS / millis).min(1.0)).round() as usize;
         Self { warmup: cut(self.warmup), launches: cut(self.launches).max(least.min(self.launches)).max(1) }
     }
 }
 
 /// Times calls under a deadline that grows with their number, given the slowest one's time so far.
-pub(super) fn time(bench: &Bench, fixture: &Fixture, calls: &[&Call], millis: f64) -> Outcome<Vec<f64>> {
+pub(crate) fn time(
+    workload: &LoadedWorkload,
+    data: &TestData,
+    calls: &[&Call],
+    millis: f64,
+) -> Outcome<Vec<f64>> {
     let mut times = Vec::new();
     let millis = millis * calls.iter().map(|call| 1 + call.rotation.len()).max().unwrap_or(1) as f64;
     for batch in calls.chunks(((1e3 / millis) as usize).clamp(1, MAX_BATCH)) {
-        let mut stage = fixture.recipe.stage(Subject::Candidate);
+        let mut stage = data.inputs.stage(Subject::Candidate);
         stage.place += ", while it was timed";
-        stage.patience *= 1.0 + millis / 1e3;
-        times.extend(bench.rig.watched(stage, |device| device.time(batch))?);
+        stage.time_factor *= 1.0 + millis / 1e3;
+        times.extend(workload.context.watched(stage, |device| device.time(batch))?);
     }
     Ok(times)
 }
@@ -48,11 +46,15 @@ pub(crate) struct Timed {
     pub(crate) prepare_ms: Option<f64>,
 }
 
-pub(crate) fn time_checked(bench: &Bench, program: &dyn Contender, fixture: &Fixture) -> Outcome<Timed> {
-    let mut workspace = bench.timed_workspace(program, fixture)?;
-    let first = time(bench, fixture, &[&workspace.call], 1e3)?[0];
-    let Sampling { warmup, launches } = bench.task.sampling.for_latency(first, 3);
-    time(bench, fixture, &vec![&workspace.call; warmup.saturating_sub(1)], first)?;
+pub(crate) fn time_checked(
+    workload: &LoadedWorkload,
+    program: &dyn Launchable,
+    data: &TestData,
+) -> Outcome<Timed> {
+    let mut workspace = workload.timed_workspace(program, data)?;
+    let first = time(workload, data, &[&workspace.call], 1e3)?[0];
+    let Sampling { warmup, launches } = workload.task.sampling.for_latency(first, 3);
+    time(workload, data, &vec![&workspace.call; warmup.saturating_sub(1)], first)?;
 
     let mut random = Random::new(fresh_seed(), "checked launches");
     let mut stops: Vec<usize> =
@@ -61,12 +63,12 @@ pub(crate) fn time_checked(bench: &Bench, program: &dyn Contender, fixture: &Fix
     stops.dedup();
     let mut samples = Vec::new();
     for stop in stops {
-        samples.extend(time(bench, fixture, &vec![&workspace.call; stop - samples.len()], first)?);
-        workspace.stage.place = format!("{}, timed launch {stop}", fixture.recipe.place);
-        bench.verify(fixture, &workspace)?;
+        samples.extend(time(workload, data, &vec![&workspace.call; stop - samples.len()], first)?);
+        workspace.stage.place = format!("{}, timed launch {stop}", data.inputs.place);
+        workload.verify(data, &workspace)?;
     }
     let prepare =
-        workspace.preparation.as_ref().map(|call| time(bench, fixture, &[call; 3], 1e3)).transpose()?;
+        workspace.preparation.as_ref().map(|call| time(workload, data, &[call; 3], 1e3)).transpose()?;
     Ok(Timed { millis: median(&samples), launches, prepare_ms: prepare.map(|times| median(&times)) })
 }
 

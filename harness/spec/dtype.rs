@@ -6,7 +6,7 @@ use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
-/// The order is shared with `compile/include/kopt_parameters.h`.
+/// The order is shared with `lang/cuda/include/kopt_parameters.h`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DType {

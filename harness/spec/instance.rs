@@ -198,3 +198,12 @@ impl Problem {
         })
     }
 }
+
+/// `[3, 17]` for a flat index.
+pub(crate) fn coordinates(shape: &[usize], mut index: usize) -> String {
+    let mut place = vec![0; shape.len()];
+    for (coordinate, extent) in place.iter_mut().zip(shape).rev() {
+        (*coordinate, index) = (index % extent, index / extent);
+    }
+    format!("{place:?}")
+}

@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Geometry;
-use crate::compile::Resources;
-use crate::device::DeviceInfo;
+use super::device::DeviceInfo;
+use super::geometry::Geometry;
+use super::resources::Resources;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {

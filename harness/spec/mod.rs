@@ -1,6 +1,8 @@
-//! Signatures, tensors, cases, launch plans and expressions. Pure: no I/O and no CUDA.
+//! Signatures, cases, launch plans, expressions, a device's limits and verdicts. Pure: no I/O and no CUDA.
 
+mod checks;
 mod constraints;
+mod device;
 mod dtype;
 mod expr;
 mod fill;
@@ -11,23 +13,34 @@ mod limits;
 mod number;
 mod plan;
 mod problem;
+mod resources;
 mod signature;
+mod task;
 mod text;
+mod unit;
 mod validate;
+mod verdict;
 
+pub use checks::{Check, CheckRecord, Failure, Status};
+pub use device::{ComputeCapability, DeviceInfo};
 pub use dtype::DType;
 pub use expr::{Expr, Language};
 pub use fill::{Data, Fill};
 pub use gemm::GemmForm;
 pub use geometry::{Geometry, TensorMapLayout};
+pub(crate) use instance::coordinates;
 pub use instance::{Instance, Tensor, USUAL_ALIGN};
 pub use limits::Limits;
 pub use number::{Number, Scalars, describe_scalars};
-pub(crate) use plan::{BLOCKS_HEADER, CARVEOUT_KNOB, REGISTERS_KNOB};
+pub(crate) use plan::{BLOCKS_HEADER, CARVEOUT_PARAMETER, REGISTERS_PARAMETER};
 pub use plan::{
     Configuration, Dispatch, MAX_SOURCE_BYTES, NoLaunchLine, Passed, Plan, Resolved, ResolvedLaunch,
     ResolvedMap, ResolvedScratch, Tuned, Value, Variant, describe_tuned, fold_header, inline_header,
 };
 pub use problem::{Case, Precision, Problem, Purpose, Range, TensorSpec, Timing};
+pub use resources::{Code, Resources};
 pub use signature::{Operand, Role, Signature};
+pub use task::{Sampling, Task};
 pub use text::{blank_comments, directive, suggestion, tokens, words};
+pub use unit::Unit;
+pub use verdict::{Fault, Outcome, Rejection, Verdict};

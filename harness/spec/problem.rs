@@ -33,6 +33,13 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// The integer scalars that `ranges` lets vary.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = (&str, &Range)> {
+        let integer =
+            |name: &str| self.signature.operand(name).is_some_and(|scalar| !scalar.dtype.is_float());
+        self.ranges.iter().map(|(name, range)| (name.as_str(), range)).filter(move |(name, _)| integer(name))
+    }
+
     /// The newest version of the format.
     pub const fn format() -> u32 {
         1

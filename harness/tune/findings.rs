@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Sweep;
-use crate::check::Check;
-use crate::spec::{Tuned, describe_tuned};
+use crate::spec::{Check, Tuned, describe_tuned};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
@@ -70,7 +69,7 @@ impl Sweep {
         let faults = || {
             failures().filter(|failure| {
                 failure.check != Check::Compile
-                    && failure.rejection.verdict != crate::verdict::Verdict::CompileError
+                    && failure.rejection.verdict != crate::spec::Verdict::CompileError
             })
         };
         let case = |(case, winner): (usize, Option<usize>)| {

@@ -2,8 +2,8 @@
 //!
 //! The search runs in the supervisor, so a configuration that crashes or hangs costs only itself.
 
+mod builtin;
 mod findings;
-mod knobs;
 mod picks;
 mod pool;
 mod search;
@@ -18,8 +18,7 @@ pub use findings::{CaseFindings, Findings, ParameterFindings};
 
 pub(crate) use search::{Setup, Tester, sweep};
 
-use crate::evaluation::Failure;
-use crate::spec::Tuned;
+use crate::spec::{Failure, Tuned};
 
 /// Everything that a search tried.
 #[derive(Debug, Clone, Serialize, Deserialize)]

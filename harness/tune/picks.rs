@@ -1,6 +1,6 @@
 //! Turns each case's winner into `pick` lines that also cover the shapes in between.
 
-use super::{Sweep, knobs};
+use super::{Sweep, builtin};
 use crate::spec::{Plan, Problem, Scalars, Tuned};
 
 /// A smaller gain is not worth another configuration to compile, probe and ship.
@@ -79,7 +79,7 @@ impl Sweep {
                 .filter(|(name, values)| chosen.iter().any(|(_, tuned)| tuned[*name] != values[0]))
                 .map(|(name, _)| name)
                 .collect();
-            source = knobs::add(original, |name| turned.iter().any(|turned| *turned == name));
+            source = builtin::add(original, |name| turned.iter().any(|turned| *turned == name));
             chosen.iter_mut().for_each(|(_, tuned)| tuned.retain(|name, _| turned.contains(&name)));
         }
         let sizes: Vec<&str> = problem

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use crate::compile::{Image, Unit};
-use crate::verdict::Outcome;
+use crate::lang::Image;
+use crate::spec::{Outcome, Unit};
 
 /// Gives up at the time limit, or at its own if that comes first.
 pub(crate) type CompileFn = Arc<dyn Fn(&Unit, Duration) -> Outcome<Image> + Send + Sync>;
@@ -13,7 +13,7 @@ pub(crate) type CompileFn = Arc<dyn Fn(&Unit, Duration) -> Outcome<Image> + Send
 /// An image for each unit of a point.
 pub(super) type Compiled = (usize, Outcome<Vec<Image>>);
 
-pub(super) struct Pool {
+pub(super) struct CompilePool {
     compile: CompileFn,
     width: usize,
     running: usize,
@@ -21,7 +21,7 @@ pub(super) struct Pool {
     receiver: Receiver<Compiled>,
 }
 
-impl Pool {
+impl CompilePool {
     pub(super) fn new(compile: CompileFn, width: usize) -> Self {
         let (sender, receiver) = channel();
         Self { compile, width, running: 0, sender, receiver }

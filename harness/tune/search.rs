@@ -6,17 +6,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::pool::{CompileFn, Compiled, Pool};
+use super::pool::{CompileFn, CompilePool, Compiled};
 use super::strategy::{Observation, Strategy};
-use super::{Sweep, Trial, knobs};
-use crate::blob;
-use crate::check::Check;
-use crate::compile::Image;
-use crate::device::DeviceInfo;
-use crate::evaluation::Failure;
-use crate::random::Random;
-use crate::spec::{Limits, Plan, Problem, Purpose, Resolved, Scalars};
-use crate::verdict::{Fault, Rejection, Verdict};
+use super::{Sweep, Trial, builtin};
+use crate::lang::Image;
+use crate::spec::{
+    Check, DeviceInfo, Failure, Fault, Limits, Plan, Problem, Purpose, Rejection, Resolved, Scalars, Verdict,
+};
+use crate::support::blob;
+use crate::support::random::Random;
 
 const MAX_POINTS: usize = 20_000;
 /// If this many configurations all fail, the fault is the kernel's and not theirs.
@@ -85,7 +83,7 @@ impl<'a> Search<'a> {
         let start = (Instant::now(), tester.waited());
         let (problem, device) = (setup.problem, setup.limits.narrow(setup.device));
         let knobs = Plan::parse(source, &problem.signature)?.tunables().next().is_none();
-        let source = if knobs { knobs::add(source, |_| true) } else { source.into() };
+        let source = if knobs { builtin::add(source, |_| true) } else { source.into() };
         let plan = Plan::parse(&source, &problem.signature)?;
         let cases: Vec<usize> = (0..problem.cases.len())
             .filter(|case| problem.cases[*case].purpose == Purpose::Performance)
@@ -191,7 +189,7 @@ impl<'a> Search<'a> {
     /// The defaults are always tried, however short the time.
     fn screen_all(&mut self, deadline: Duration) -> Result<()> {
         let (mut pool, mut ready) =
-            (Pool::new(self.setup.compile.clone(), self.setup.cores), VecDeque::<Compiled>::new());
+            (CompilePool::new(self.setup.compile.clone(), self.setup.cores), VecDeque::<Compiled>::new());
         let default_points = std::mem::replace(&mut self.sweep.defaults, vec![None; self.scalars.len()]);
         let defaults = default_points.iter().flatten().max().map_or(0, |last| last + 1);
         self.taken[..defaults].fill(true);

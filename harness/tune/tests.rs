@@ -7,11 +7,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::*;
-use crate::check::Check;
-use crate::compile::{Image, Unit};
-use crate::device::DeviceInfo;
-use crate::spec::{Limits, Number, Plan, Problem, Scalars};
-use crate::verdict::{Fault, Rejection, Verdict};
+use crate::lang::Image;
+use crate::spec::{
+    Check, DeviceInfo, Fault, Limits, Number, Plan, Problem, Rejection, Scalars, Unit, Verdict,
+};
 
 fn problem() -> Problem {
     let cases = [100, 10_000, 40_000].map(|n| json!({"scalars": {"n": n}}));
@@ -157,8 +156,8 @@ fn a_disqualified_winner_gives_way_to_the_next() {
 
 #[test]
 fn with_no_time_or_no_gain_the_source_stays_as_it_is() {
-    let (hurried, _) = run(KERNEL, 0, landscape);
-    assert_eq!((hurried.trials.len(), hurried.picked_source(KERNEL, &problem())), (1, KERNEL.into()));
+    let (shorter, _) = run(KERNEL, 0, landscape);
+    assert_eq!((shorter.trials.len(), shorter.picked_source(KERNEL, &problem())), (1, KERNEL.into()));
     let (flat, _) = run(KERNEL, 600, |tuned, _| Some(if tuned["THREADS"] == 64 { 0.995 } else { 1.0 }));
     assert_eq!(flat.picked_source(KERNEL, &problem()), KERNEL);
 }

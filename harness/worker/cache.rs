@@ -8,10 +8,10 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::process::this_program;
 use super::protocol::Machine;
-use crate::blob;
-use crate::compile::cache_dir;
+use crate::lang::cuda::cache_dir;
+use crate::support::blob;
+use crate::support::process::this_program;
 
 /// Compiled code is spread over 256 folders, which keeps it near 512 MiB with no walk over all of it.
 const FOLDER_BYTES: u64 = 2 << 20;

@@ -7,32 +7,19 @@
 //!
 //! A bad kernel is an `Ok` evaluation. `Err` means that kopt cannot go on.
 
+mod protocol;
+
 mod cache;
 mod client;
-mod compile_one;
+
 mod compiler;
-mod handle;
-mod health;
-mod interpreter;
-mod lock;
-mod nsight;
-mod orders;
-pub(crate) mod process;
-mod protocol;
-mod replay;
 mod runner;
-mod sanitizer;
-mod session;
+
 mod supervisor;
-mod toolchain;
-mod tuning;
-pub(crate) mod wire;
 
 pub use client::{Contest, Holder, LinkLost, Worker};
 pub use compiler::compile_for;
-pub use nsight::NoCounters;
-pub use process::cuda_tool;
-pub use protocol::{DeviceChoice, Listener, Machine, News, Options};
+pub use protocol::{DeviceChoice, Listener, Machine, NoCounters, Options, Update};
 
 /// The processes that `kopt worker` can be.
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
@@ -50,7 +37,7 @@ pub fn serve(role: Role) -> anyhow::Result<()> {
     match role {
         Role::Supervisor => supervisor::serve(),
         Role::Runner => runner::serve(),
-        Role::Compiler => compile_one::serve(),
-        Role::Replay => replay::serve(),
+        Role::Compiler => compiler::confined::serve(),
+        Role::Replay => runner::replay::serve(),
     }
 }

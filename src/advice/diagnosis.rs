@@ -1,8 +1,7 @@
 //! Turns one case's measurements into a few findings. A model does worse with raw figures than with these.
 
-use kopt_harness::device::DeviceInfo;
-use kopt_harness::evaluation::Evaluation;
-use kopt_harness::spec::{Precision, Signature};
+use kopt_harness::evaluate::Evaluation;
+use kopt_harness::spec::{DeviceInfo, Precision, Signature};
 use serde::Serialize;
 
 use super::rules::Subject;
@@ -67,7 +66,7 @@ impl Finding {
 
 #[cfg(test)]
 mod tests {
-    use kopt_harness::compile::{Code, Resources};
+    use kopt_harness::spec::{Code, Resources};
     use serde_json::{Value, json};
 
     use super::*;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use include_dir::{Dir, include_dir};
-use kopt_harness::device::DeviceInfo;
+use kopt_harness::spec::DeviceInfo;
 
 use crate::journal::Move;
 

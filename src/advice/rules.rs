@@ -1,10 +1,9 @@
 //! What can be found wrong with a kernel in one case, the weightiest first.
 
-use kopt_harness::compile::{Code, Resources};
-use kopt_harness::device::{DeviceInfo, Waste};
-use kopt_harness::evaluation::CaseResult;
+use kopt_harness::device::Waste;
+use kopt_harness::evaluate::CaseResult;
 use kopt_harness::measure::{Bound, Counters};
-use kopt_harness::spec::{DType, Geometry, Precision, Signature};
+use kopt_harness::spec::{Code, DType, DeviceInfo, Geometry, Precision, Resources, Signature};
 
 use super::Finding;
 use crate::journal::{Bottleneck, Move};

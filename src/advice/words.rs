@@ -1,7 +1,7 @@
 //! Measurements in words, the same in the terminal, the heatmap and the prompts.
 
-use kopt_harness::check::Entrant;
-use kopt_harness::evaluation::CaseResult;
+use kopt_harness::check::Implementation;
+use kopt_harness::evaluate::CaseResult;
 use kopt_harness::measure::{Bound, Ceilings, Ratio, Roofline, TorchTimes};
 use kopt_harness::spec::describe_tuned;
 use kopt_harness::tune::{Findings, ParameterFindings};
@@ -67,11 +67,11 @@ pub(crate) fn vendor_name(state: &State) -> &'static str {
     entrant_name(state.vendor().as_ref())
 }
 
-pub(crate) fn entrant_name(vendor: Option<&Entrant>) -> &'static str {
+pub(crate) fn entrant_name(vendor: Option<&Implementation>) -> &'static str {
     match vendor {
-        Some(Entrant::Cublas) => "cuBLAS",
-        Some(Entrant::Torch { compiled: false }) => "eager PyTorch",
-        Some(Entrant::Torch { compiled: true }) => "torch.compile",
+        Some(Implementation::Cublas) => "cuBLAS",
+        Some(Implementation::Torch { compiled: false }) => "eager PyTorch",
+        Some(Implementation::Torch { compiled: true }) => "torch.compile",
         _ => "the baseline",
     }
 }

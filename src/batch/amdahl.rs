@@ -21,9 +21,9 @@ pub(crate) struct Prospect {
 impl Prospect {
     /// `share` is for a workload that states none.
     pub(crate) fn of(state: &State, share: f64) -> Self {
-        let yardsticks = state.yardsticks.as_ref();
-        let eager = yardsticks.and_then(|found| found.torch.as_ref()?.eager_ms.last().copied());
-        let vendor = yardsticks.and_then(|found| found.vendor_ms.last().copied());
+        let baselines = state.baselines.as_ref();
+        let eager = baselines.and_then(|found| found.torch.as_ref()?.eager_ms.last().copied());
+        let vendor = baselines.and_then(|found| found.vendor_ms.last().copied());
         let now = eager.or(vendor).or(state.baseline().and_then(|first| state.score(first)));
         let best =
             state.best().and_then(|best| state.score(best)).zip(now).map_or(1.0, |(best, now)| best / now);

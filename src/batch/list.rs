@@ -159,6 +159,6 @@ fn default_name(sources: &Sources, mut line: Value) -> String {
     format!(
         "{}-{}",
         &start[..start.floor_char_boundary(60)],
-        &kopt_harness::blob::hash(line.to_string().as_bytes())[..6]
+        &kopt_harness::support::blob::hash(line.to_string().as_bytes())[..6]
     )
 }

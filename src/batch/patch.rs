@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use kopt_harness::cancel::Cancel;
-use kopt_harness::scratch::Scratch;
+use kopt_harness::lang::torch::Bridge;
 use kopt_harness::spec::MAX_SOURCE_BYTES;
-use kopt_harness::torch::Bridge;
+use kopt_harness::support::cancel::Cancel;
+use kopt_harness::support::temp_folder::TempFolder;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -59,7 +59,7 @@ pub(crate) fn patch(
 ) -> Result<ModelLedger> {
     refuse_links(out.parent().unwrap_or(out), &out.file_name().unwrap_or_default().to_string_lossy())?;
     // Python writes where it likes in the folder that it is given, so that one holds nothing of the user's.
-    let (scratch, mut made) = (Scratch::private()?, Export::default());
+    let (scratch, mut made) = (TempFolder::private()?, Export::default());
     let (mut kernels, mut patches) = (Vec::new(), Vec::new());
     for (number, (part, workload)) in
         profile.parts.iter().filter_map(|part| Some((part, part.workload.clone()?))).enumerate()

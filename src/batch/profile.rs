@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kopt_harness::cancel::Cancel;
+use kopt_harness::lang::torch::Bridge;
 use kopt_harness::spec::Precision;
-use kopt_harness::torch::Bridge;
+use kopt_harness::support::cancel::Cancel;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -6,7 +6,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kopt_harness::child::{Child, Kind, keyless};
+use kopt_harness::support::child::{Child, Kind, keyless};
 use serde::{Deserialize, Serialize};
 
 /// The number of the last job, among its logs.

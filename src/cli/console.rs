@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
-use kopt_harness::worker::{Listener, News};
+use kopt_harness::worker::{Listener, Update};
 use serde::Serialize;
 
 use crate::support::plain::{one_line, printable};
@@ -119,8 +119,8 @@ impl Console {
     pub(super) fn listener(&self) -> Listener {
         let console = self.clone();
         Arc::new(move |news| match news {
-            News::Step(text) => console.step(&text),
-            News::Notice(text) => console.note(&text),
+            Update::Step(text) => console.step(&text),
+            Update::Notice(text) => console.note(&text),
         })
     }
 

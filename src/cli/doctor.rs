@@ -1,13 +1,13 @@
 //! `kopt doctor`
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use kopt_harness::compile::{Nvrtc, Toolkit, Unit};
-use kopt_harness::confine::{self, Confinement};
-use kopt_harness::device::ComputeCapability;
 use kopt_harness::device::cuda::{driver_version, gpus};
 use kopt_harness::device::emulated::HostCompiler;
-use kopt_harness::verdict::Fault;
-use kopt_harness::worker::cuda_tool;
+use kopt_harness::lang::cuda::{Nvrtc, Toolkit};
+use kopt_harness::spec::{ComputeCapability, Fault, Unit};
+use kopt_harness::support::confine;
+use kopt_harness::support::confine::Confinement;
+use kopt_harness::support::process::cuda_tool;
 use serde::Serialize;
 
 use super::{Context, Exit};
@@ -108,7 +108,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Exit {
 fn cards() -> Result<String> {
     let cards = gpus()?;
     ensure!(!cards.is_empty(), "the driver shows no GPU");
-    let describe = |card: kopt_harness::device::DeviceInfo| {
+    let describe = |card: kopt_harness::spec::DeviceInfo| {
         format!(
             "{}: {}, {}, {} GiB",
             card.device,

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use kopt_harness::check::{Check, Entrant};
-use kopt_harness::evaluation::{Evaluation, Status};
+use kopt_harness::check::Implementation;
+use kopt_harness::evaluate::Evaluation;
 use kopt_harness::measure::TorchTimes;
-use kopt_harness::verdict::Verdict;
+use kopt_harness::spec::{Check, Status, Verdict};
 use kopt_harness::worker::DeviceChoice;
 use serde_json::json;
 
@@ -38,9 +38,9 @@ pub(super) struct Args {
 /// One kernel after every check, with the worker that it is still loaded in.
 pub(super) struct Trial {
     pub lab: WorkerLease,
-    vendor: Option<Entrant>,
+    vendor: Option<Implementation>,
     /// Absent where it has neither a time nor a cost.
-    pub reference: Option<Entrant>,
+    pub reference: Option<Implementation>,
     torch: Option<TorchTimes>,
     pub source: String,
     pub evaluation: Evaluation,
@@ -60,8 +60,11 @@ impl Trial {
         let signature = loaded.brief.complete().map_err(bad_input)?.0.signature;
         let source = loaded.read_kernel(kernel, &signature).map_err(bad_input)?;
         let (problem, reference) = loaded.brief.complete().map_err(bad_input)?;
-        let named =
-            loaded.brief.vendor.clone().or(loaded.brief.one_file.then(|| Entrant::reference(reference)));
+        let named = loaded
+            .brief
+            .vendor
+            .clone()
+            .or(loaded.brief.one_file.then(|| Implementation::reference(reference)));
         let mut settings = Settings { provider: None, ..loaded.settings.with(flags).map_err(bad_input)? };
         if loaded.is_foreign {
             stored::check_workload(&mut settings, loaded.brief.has_script(), &Default::default(), flags)
@@ -76,11 +79,11 @@ impl Trial {
         loaded.notices.iter().for_each(|notice| context.console.note(notice));
         let mut warnings = lab.open(&problem, reference, &loaded.blobs)?;
         let worker = lab.worker()?;
-        let yardsticks = worker.measure_yardsticks(named.as_ref())?;
-        warnings.extend(yardsticks.iter().flat_map(|found| found.warnings.clone()));
-        let vendor = yardsticks.as_ref().and_then(|found| found.vendor(named.as_ref()));
-        let torch = yardsticks.as_ref().and_then(|found| found.torch.clone());
-        worker.use_yardsticks(yardsticks);
+        let baselines = worker.measure_baselines(named.as_ref())?;
+        warnings.extend(baselines.iter().flat_map(|found| found.warnings.clone()));
+        let vendor = baselines.as_ref().and_then(|found| found.vendor(named.as_ref()));
+        let torch = baselines.as_ref().and_then(|found| found.torch.clone());
+        worker.use_baselines(baselines);
         let mut evaluation = worker.check(&source)?;
         worker.probe(&source, &mut evaluation)?;
         lab.profile(&source, &mut evaluation, &loaded.blobs)?;
@@ -95,7 +98,7 @@ impl Trial {
         Ok(Self {
             lab,
             vendor,
-            reference: Some(Entrant::reference(reference))
+            reference: Some(Implementation::reference(reference))
                 .filter(|entrant| torch.is_some() || !entrant.is_torch()),
             torch,
             source,

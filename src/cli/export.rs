@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kopt_harness::device::ComputeCapability;
+use kopt_harness::spec::ComputeCapability;
 use serde_json::json;
 
 use super::{Context, Exit, Failure, bad_input, require_unused};

@@ -135,7 +135,7 @@ impl Open {
     fn describe(&self, candidate: &Candidate) -> Value {
         let (state, result) = (self.run.state(), candidate.result.as_ref());
         let cases = candidate.evaluation().into_iter().flat_map(|evaluation| &evaluation.cases);
-        let case = |case: &kopt_harness::evaluation::CaseResult| json!({"sizes": case.size_summary, "latency_ms": case.latency_ms, "roofline": case.roofline});
+        let case = |case: &kopt_harness::evaluate::CaseResult| json!({"sizes": case.size_summary, "latency_ms": case.latency_ms, "roofline": case.roofline});
         json!({
             "candidate": candidate.proposal.candidate,
             "verdict": candidate.verdict(),

@@ -26,9 +26,10 @@ use std::sync::Arc;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use kopt_harness::cancel::{Cancel, Cancelled};
 use kopt_harness::spec::suggestion;
-use kopt_harness::worker::{self, Role};
+use kopt_harness::support::cancel::{Cancel, Cancelled};
+use kopt_harness::worker;
+use kopt_harness::worker::Role;
 
 use crate::pool::WorkerSlot;
 use crate::support::{BadInput, Env};

@@ -28,13 +28,13 @@ pub(super) fn narrate(console: &Console, state: &State, event: &Event) {
             console.progress(&format!("The model stopped: {}", one_line(reason, 300)))
         }
         Event::Frozen(frozen) => frozen.warnings.iter().for_each(|warning| console.warn(warning)),
-        Event::Gauged(yardsticks) => {
-            console.progress(&format!("On this GPU {}", words::ceilings(&yardsticks.ceilings)));
-            yardsticks.torch.iter().for_each(|torch| console.progress(&words::torch(torch)));
-            yardsticks.vendor_ms.last().into_iter().for_each(|mean| {
+        Event::Gauged(baselines) => {
+            console.progress(&format!("On this GPU {}", words::ceilings(&baselines.ceilings)));
+            baselines.torch.iter().for_each(|torch| console.progress(&words::torch(torch)));
+            baselines.vendor_ms.last().into_iter().for_each(|mean| {
                 console.progress(&format!("To beat: {}, {}", words::vendor_name(state), words::time(*mean)))
             });
-            yardsticks.warnings.iter().for_each(|warning| console.warn(warning));
+            baselines.warnings.iter().for_each(|warning| console.warn(warning));
         }
         Event::Evaluated { candidate, result } => {
             let candidate = &state.candidates[*candidate];

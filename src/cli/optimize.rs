@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::CommandFactory;
+use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{Plan, suggestion};
-use kopt_harness::torch::is_script;
 use kopt_harness::worker::DeviceChoice;
 
 use super::flags::{BenchFlags, SearchFlags};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use kopt_harness::lang::torch::default_python;
 use kopt_harness::spec::{MAX_SOURCE_BYTES, Precision};
-use kopt_harness::torch::default_python;
 
 use super::{Context, Exit, Failure, bad_input, require_unused};
 use crate::advice::words;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use kopt_harness::cancel::Cancelled;
+use kopt_harness::support::cancel::Cancelled;
 use kopt_harness::worker::LinkLost;
 
 use super::flags::{BenchFlags, SearchFlags};

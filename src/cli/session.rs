@@ -1,7 +1,7 @@
 //! What starting and resuming a run share: settings, and the loop with its progress.
 
 use anyhow::{Result, anyhow, ensure};
-use kopt_harness::random::fresh_seed;
+use kopt_harness::support::random::fresh_seed;
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::narration::{advise, narrate};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use kopt_harness::torch::is_script;
+use kopt_harness::lang::torch::is_script;
 
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, provider};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use kopt_harness::check::Entrant;
+use kopt_harness::check::Implementation;
 use kopt_harness::measure::Ratio;
 use serde_json::{Value, json};
 
@@ -102,14 +102,16 @@ fn measure(trial: &mut Trial) -> Result<Option<Ratio>> {
     let Some(reference) = trial.reference.clone().filter(|_| trial.evaluation.score().is_some()) else {
         return Ok(None);
     };
-    Ok(match trial.lab.worker()?.compare(vec![Entrant::Candidate(trial.source.clone()), reference])? {
-        Ok((comparison, warnings)) => {
-            trial.evaluation.warnings.extend(warnings);
-            comparison.0.get(1).map(|reference| reference.lead)
-        }
-        Err(failure) => {
-            trial.evaluation.fail(failure);
-            None
-        }
-    })
+    Ok(
+        match trial.lab.worker()?.compare(vec![Implementation::Candidate(trial.source.clone()), reference])? {
+            Ok((comparison, warnings)) => {
+                trial.evaluation.warnings.extend(warnings);
+                comparison.0.get(1).map(|reference| reference.lead)
+            }
+            Err(failure) => {
+                trial.evaluation.fail(failure);
+                None
+            }
+        },
+    )
 }

@@ -6,8 +6,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use kopt_harness::cancel::Cancel;
-use kopt_harness::worker::{Contest, LinkLost, News};
+use kopt_harness::support::cancel::Cancel;
+use kopt_harness::worker::{Contest, LinkLost, Update};
 
 use crate::journal::Run;
 use crate::pool::WorkerLease;
@@ -51,7 +51,7 @@ impl Spares {
                     self.idle.push(lab);
                 }
                 Ok((lab, Err(error))) => {
-                    home.say(News::Notice(format!("going on without {}: {error:#}", lab.settings.home())))
+                    home.say(Update::Notice(format!("going on without {}: {error:#}", lab.settings.home())))
                 }
                 Err(_) => {}
             }

@@ -1,8 +1,8 @@
 //! Takes a run to another device without losing a winner that a GPU timed.
 
 use anyhow::{Result, ensure};
-use kopt_harness::verdict::Verdict;
-use kopt_harness::worker::{Machine, News};
+use kopt_harness::spec::Verdict;
+use kopt_harness::worker::{Machine, Update};
 
 use crate::journal::{Event, Judgement, Run};
 use crate::pool::WorkerLease;
@@ -43,7 +43,7 @@ impl Run {
     fn measure_again(&mut self, winner: usize, machine: Machine, lab: &mut WorkerLease) -> Result<()> {
         let was_concluded = self.state().conclusion().is_some();
         let is_alike = self.state().timed_winner().is_some_and(|(_, card)| card.is_like(&machine));
-        lab.say(News::Notice(format!("measuring the winner again, on {}", machine.device.name)));
+        lab.say(Update::Notice(format!("measuring the winner again, on {}", machine.device.name)));
         self.record(&Event::Device(Box::new(machine)))?;
         self.record(&self.gauge(lab)?)?;
         self.record(&self.evaluate(lab, winner)?)?;

@@ -1,10 +1,10 @@
 //! Evaluates a run's candidates, and decides which is the best.
 
 use anyhow::{Context, Result, anyhow};
-use kopt_harness::check::Entrant;
+use kopt_harness::check::Implementation;
 use kopt_harness::measure::Ratio;
+use kopt_harness::spec::Verdict;
 use kopt_harness::tune::Sweep;
-use kopt_harness::verdict::Verdict;
 use kopt_harness::worker::{Contest, Holder, Worker};
 
 use crate::journal::{Candidate, Conclusion, Event, Judgement, Proposal, Run};
@@ -19,12 +19,12 @@ impl Run {
         let frozen = self.frozen()?;
         lab.open(&frozen.problem, &frozen.reference, &self.blobs)?;
         let worker = lab.worker()?;
-        worker.use_yardsticks(self.state().yardsticks.clone());
+        worker.use_baselines(self.state().baselines.clone());
         Ok(worker)
     }
 
     pub(crate) fn gauge(&self, lab: &mut WorkerLease) -> Result<Event> {
-        let measured = self.bench(lab)?.measure_yardsticks(self.frozen()?.vendor.as_ref())?;
+        let measured = self.bench(lab)?.measure_baselines(self.frozen()?.vendor.as_ref())?;
         Ok(Event::Gauged(Box::new(measured.context("the emulator has no times")?)))
     }
 
@@ -112,13 +112,13 @@ impl Run {
         let (given, tuned) = (self.blobs.text(&baseline.proposal.source)?, self.source(baseline)?);
         let baseline =
             if given == tuned || worker.check(&given)?.verdict == Verdict::Correct { given } else { tuned };
-        let baseline = (baseline != best).then_some(Entrant::Candidate(baseline));
-        let has_torch = self.state().yardsticks.as_ref().is_some_and(|found| found.torch.is_some());
-        let reference =
-            Some(Entrant::reference(&frozen.reference)).filter(|entrant| has_torch || !entrant.is_torch());
+        let baseline = (baseline != best).then_some(Implementation::Candidate(baseline));
+        let has_torch = self.state().baselines.as_ref().is_some_and(|found| found.torch.is_some());
+        let reference = Some(Implementation::reference(&frozen.reference))
+            .filter(|entrant| has_torch || !entrant.is_torch());
         let vendor = self.state().vendor();
 
-        let entrants = [Some(Entrant::Candidate(best)), reference.clone(), baseline.clone(), vendor];
+        let entrants = [Some(Implementation::Candidate(best)), reference.clone(), baseline.clone(), vendor];
         let compared = worker.compare(entrants.into_iter().flatten().collect())?;
         let (comparison, warnings) = compared
             .map_err(|failure| anyhow!("the final measurement failed: {}", failure.rejection.reason))?;

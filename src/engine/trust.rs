@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use kopt_harness::blob;
+use kopt_harness::support::blob;
 
 use crate::journal::Run;
 use crate::support::Env;

@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result};
 use kopt_harness::check::default_rtol;
-use kopt_harness::compile::Unit;
-use kopt_harness::spec::{Data, Language, Number, Plan, Purpose, Tensor};
+use kopt_harness::spec::{Data, Language, Number, Plan, Purpose, Tensor, Unit};
 use serde_json::{Value, json};
 
 use super::Exporter;

@@ -1,16 +1,16 @@
 //! What an export's test compares with, and the workload's kernels that it needs to do so.
 
 use anyhow::{Context, Result};
+use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{Fill, Problem, Role, TensorSpec};
-use kopt_harness::torch::is_script;
 use serde_json::{Value, json};
 
 use super::{Exporter, Module, Target};
 
 /// The part of kopt's Python package that calls a user's file with a signature's tensors.
 const BRIDGE: [(&str, &str); 2] = [
-    ("__init__.py", include_str!("../../harness/torch/python/kopt_bridge/__init__.py")),
-    ("operation.py", include_str!("../../harness/torch/python/kopt_bridge/operation.py")),
+    ("__init__.py", include_str!("../../harness/lang/torch/python/kopt_bridge/__init__.py")),
+    ("operation.py", include_str!("../../harness/lang/torch/python/kopt_bridge/operation.py")),
 ];
 
 /// Adds `judge`, which says what the results are compared with, and the values of the modules `reference`,

@@ -12,9 +12,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
-use kopt_harness::compile::{Image, Unit};
-use kopt_harness::device::{ComputeCapability, DeviceInfo};
-use kopt_harness::spec::{Language, Limits, Plan, Problem, blank_comments, fold_header, words};
+use kopt_harness::lang::Image;
+use kopt_harness::spec::{
+    ComputeCapability, DeviceInfo, Language, Limits, Plan, Problem, Unit, blank_comments, fold_header, words,
+};
 use kopt_harness::worker::compile_for;
 use serde_json::{Value, json};
 

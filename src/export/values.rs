@@ -1,7 +1,7 @@
 //! A workload and its dispatch as the values that the templates take, with expressions in the target's language.
 
 use anyhow::{Result, bail, ensure};
-use kopt_harness::compile::Image;
+use kopt_harness::lang::Image;
 use kopt_harness::spec::{DType, Dispatch, Expr, Language, Operand, Problem, Role, USUAL_ALIGN};
 use serde_json::{Value, json};
 

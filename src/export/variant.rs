@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
-use kopt_harness::compile::{Image, Parameter};
 use kopt_harness::device::cuda::tensor_map_element;
+use kopt_harness::lang::{Image, Parameter};
 use kopt_harness::spec::{DType, Expr, Language, Passed, Problem, Variant, describe_tuned};
 use serde_json::{Value, json};
 

@@ -1,8 +1,8 @@
 //! The lines of `journal.jsonl`. Old runs must always open, so fields may be added, with defaults,
 //! but never changed or removed.
 
-use kopt_harness::evaluation::Evaluation;
-use kopt_harness::measure::{Ratio, Standing, Yardsticks};
+use kopt_harness::evaluate::Evaluation;
+use kopt_harness::measure::{Baselines, Ratio, Standing};
 use kopt_harness::tune::Findings;
 use kopt_harness::worker::Machine;
 use serde::{Deserialize, Serialize};
@@ -85,7 +85,7 @@ pub(crate) enum Event {
     },
     Frozen(Box<Frozen>),
     /// Of the current device.
-    Gauged(Box<Yardsticks>),
+    Gauged(Box<Baselines>),
     Proposed(Proposal),
     /// The model asked a question, and is asked again with this answer.
     Answered {

@@ -59,7 +59,7 @@ pub(super) fn read(folder: &Path) -> Result<Vec<Entry>> {
 pub(super) fn identity(folder: &Path) -> Result<String> {
     let mut first = String::new();
     BufReader::new(File::open(folder.join(NAME))?).read_line(&mut first)?;
-    Ok(kopt_harness::blob::hash(first.trim().as_bytes()))
+    Ok(kopt_harness::support::blob::hash(first.trim().as_bytes()))
 }
 
 /// The events, and the length that holds them. A last line that is torn never happened.

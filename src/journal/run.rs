@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use kopt_harness::scratch::Scratch;
+use kopt_harness::support::temp_folder::TempFolder;
 
 use super::event::{self, Entry};
 use super::file::{self as journal, Journal};
@@ -46,7 +46,7 @@ impl Run {
         refuse_key(&serde_json::to_string(&brief)?, "the workload", &secrets)?;
         let make = || {
             std::fs::create_dir_all(results)?;
-            let scratch = Scratch::within(results, PARTIAL)?;
+            let scratch = TempFolder::within(results, PARTIAL)?;
             let staging = scratch.path();
             let blobs = Blobs::create(staging)?;
             brief

@@ -1,7 +1,7 @@
 //! Which candidates have figures that hold on the current device.
 
-use kopt_harness::check::Entrant;
-use kopt_harness::verdict::Verdict;
+use kopt_harness::check::Implementation;
+use kopt_harness::spec::Verdict;
 use kopt_harness::worker::Machine;
 
 use super::{Candidate, Judgement, State};
@@ -39,8 +39,8 @@ impl State {
     }
 
     /// The baseline, if it has been timed on the current device.
-    pub(crate) fn vendor(&self) -> Option<Entrant> {
-        self.yardsticks.as_ref()?.vendor(self.frozen.as_ref()?.vendor.as_ref())
+    pub(crate) fn vendor(&self) -> Option<Implementation> {
+        self.baselines.as_ref()?.vendor(self.frozen.as_ref()?.vendor.as_ref())
     }
 
     /// A candidate's last judgement, if that was on a card of the current one's model, with the same compiler.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
-use kopt_harness::evaluation::Evaluation;
-use kopt_harness::measure::Yardsticks;
-use kopt_harness::verdict::Verdict;
+use kopt_harness::evaluate::Evaluation;
+use kopt_harness::measure::Baselines;
+use kopt_harness::spec::Verdict;
 use kopt_harness::worker::Machine;
 
 use super::attempts::Attempts;
@@ -28,7 +28,7 @@ pub(crate) struct State {
     pub candidates: Vec<Candidate>,
     best: Option<usize>,
     /// Of the current device.
-    pub yardsticks: Option<Yardsticks>,
+    pub baselines: Option<Baselines>,
     /// Why the model gave up, if it did.
     pub stop: Option<String>,
     conclusion: Option<Conclusion>,
@@ -129,7 +129,7 @@ impl State {
             frozen: None,
             candidates: Vec::new(),
             best: None,
-            yardsticks: None,
+            baselines: None,
             stop: None,
             conclusion: None,
             timeline: Timeline::default(),
@@ -160,7 +160,7 @@ impl State {
                 self.settings = settings;
             }
             Event::Device(machine) => {
-                self.yardsticks = None;
+                self.baselines = None;
                 self.machines.shift_remove(&machine.device.id);
                 self.machines.insert(machine.device.id.clone(), *machine);
             }
@@ -208,7 +208,7 @@ impl State {
                 frozen.problem.validate()?;
                 self.frozen = Some(*frozen);
             }
-            Event::Gauged(yardsticks) => self.yardsticks = Some(*yardsticks),
+            Event::Gauged(baselines) => self.baselines = Some(*baselines),
             Event::Proposed(proposal) => {
                 let known = proposal.parent.is_none_or(|parent| parent < proposal.candidate);
                 ensure!(

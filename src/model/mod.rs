@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use kopt_harness::cancel::Cancel;
+use kopt_harness::support::cancel::Cancel;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use command::Command;
@@ -142,7 +142,7 @@ fn block_on<T>(cancel: &Cancel, work: impl Future<Output = Result<T>>) -> Result
 mod testing {
     use std::time::Instant;
 
-    use kopt_harness::cancel::Cancelled;
+    use kopt_harness::support::cancel::Cancelled;
 
     use super::*;
 

@@ -4,7 +4,7 @@ use std::io;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use kopt_harness::child::{Child, Kind};
+use kopt_harness::support::child::{Child, Kind};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 const POLL: Duration = Duration::from_millis(5);

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use kopt_harness::cancel::Cancel;
-use kopt_harness::check::{Concern, Severity, Task};
-use kopt_harness::spec::Problem;
-use kopt_harness::worker::{DeviceChoice, LinkLost, Listener, Machine, News, Options, Worker};
+use kopt_harness::check::{Concern, Severity};
+use kopt_harness::spec::{Problem, Task};
+use kopt_harness::support::cancel::Cancel;
+use kopt_harness::worker::{DeviceChoice, LinkLost, Listener, Machine, Options, Update, Worker};
 
 use super::profiler::Profiler;
 use super::slot::{Lease, WorkerSlot};
@@ -85,7 +85,7 @@ impl WorkerLease {
         places
     }
 
-    pub(crate) fn say(&self, news: News) {
+    pub(crate) fn say(&self, news: Update) {
         (self.listener)(news);
     }
 
@@ -130,7 +130,7 @@ impl WorkerLease {
             return Err(error);
         };
         self.losses += 1;
-        self.say(News::Notice(format!(
+        self.say(Update::Notice(format!(
             "{}; starting it again",
             error.to_string().lines().next().unwrap_or_default()
         )));
@@ -164,7 +164,7 @@ impl WorkerLease {
         let known =
             self.tested.as_ref().filter(|(tested, _)| *tested == task).map(|(_, concerns)| concerns.clone());
         if known.is_none() {
-            self.say(News::Step("testing the reference".into()));
+            self.say(Update::Step("testing the reference".into()));
         }
         let worker = self.worker()?;
         for (_, hash) in problem.cases.iter().flat_map(|case| case.blobs()) {

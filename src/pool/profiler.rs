@@ -1,9 +1,9 @@
 //! `--use-nsight`: counters for each correct kernel, or the emulator's counts where the card gives none.
 
 use anyhow::Result;
-use kopt_harness::evaluation::Evaluation;
+use kopt_harness::evaluate::Evaluation;
 use kopt_harness::measure::Report;
-use kopt_harness::worker::News;
+use kopt_harness::worker::Update;
 
 use super::WorkerLease;
 use crate::settings::{Device, WorkerAddress};
@@ -52,7 +52,7 @@ impl WorkerLease {
 
     fn tell_once(&mut self, reason: &str) {
         if !std::mem::replace(&mut self.profiler.told, true) {
-            self.say(News::Notice(format!(
+            self.say(Update::Notice(format!(
                 "--use-nsight gets no counters: {reason}. Findings use the emulator's counts instead, where it can run the kernel"
             )));
         }

@@ -5,8 +5,7 @@ pub(crate) mod reply;
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use kopt_harness::check::default_rtol;
-use kopt_harness::device::DeviceInfo;
-use kopt_harness::spec::{Expr, Precision, Problem, USUAL_ALIGN, fold_header};
+use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN, fold_header};
 use serde_json::{Value, json};
 
 use crate::advice::words;
@@ -27,7 +26,7 @@ pub(crate) fn render(template: &str, values: &Value) -> Result<String> {
 
 /// For a fenced block.
 pub(crate) fn language(source: &str) -> &'static str {
-    if kopt_harness::torch::is_script(source) { "python" } else { "cuda" }
+    if kopt_harness::lang::torch::is_script(source) { "python" } else { "cuda" }
 }
 
 /// The values that `card.md` takes.
@@ -36,7 +35,7 @@ pub(crate) fn card(device: &DeviceInfo, state: &State) -> Value {
     let kib = |bytes: u32| bytes >> 10;
     json!({
         "emulated": device.emulated,
-        "ceilings": state.yardsticks.as_ref().map(|yardsticks| words::ceilings(&yardsticks.ceilings)),
+        "ceilings": state.baselines.as_ref().map(|baselines| words::ceilings(&baselines.ceilings)),
         "max_registers": settings.max_registers, "deterministic": settings.deterministic,
         "tune_seconds": if device.emulated { 0 } else { settings.tune_seconds.ceil() as u64 },
         "name": device.name,

@@ -1,8 +1,8 @@
 //! A `best.cu` that the user has edited.
 
 use anyhow::{Result, bail};
-use kopt_harness::blob;
 use kopt_harness::spec::MAX_SOURCE_BYTES;
+use kopt_harness::support::blob;
 
 use super::history;
 use crate::journal::{Candidate, Proposal, Run, State};

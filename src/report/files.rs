@@ -16,7 +16,7 @@ use crate::settings::Settings;
 use crate::support::owned::OwnedFiles;
 use crate::support::{parse_json, read_text, write_atomically};
 use crate::workload::Frozen;
-use kopt_harness::check::Entrant;
+use kopt_harness::check::Implementation;
 
 /// A long run spends at most one part in this many on rewriting its files.
 const RESTRAINT: u32 = 20;
@@ -132,12 +132,12 @@ fn write_records(run: &Run, out: &mut OwnedFiles) -> Result<()> {
     }
     let initial = if state.best().is_some() { "best.cu" } else { "initial.cu" };
     let baseline = match &frozen.vendor {
-        Some(Entrant::Kernel(source) | Entrant::Candidate(source)) => {
+        Some(Implementation::Kernel(source) | Implementation::Candidate(source)) => {
             out.write("baseline.cu", source.as_bytes())?;
             Some("baseline.cu")
         }
-        Some(Entrant::Cublas) => Some("cublas"),
-        Some(Entrant::Torch { .. }) | None => None,
+        Some(Implementation::Cublas) => Some("cublas"),
+        Some(Implementation::Torch { .. }) | None => None,
     };
     // How this run reached its model and its GPU is no part of the workload. The journal has it, for resuming.
     let optimizer = Settings {

@@ -1,9 +1,8 @@
 //! `history.json` and `best-case-C.json`, in the original tool's field names and more.
 
 use anyhow::Result;
-use kopt_harness::evaluation::{CaseResult, Evaluation};
-use kopt_harness::spec::{Plan, Role};
-use kopt_harness::verdict::Verdict;
+use kopt_harness::evaluate::{CaseResult, Evaluation};
+use kopt_harness::spec::{Plan, Role, Verdict};
 use serde_json::{Value, json};
 
 use crate::journal::{Candidate, Run, State};

@@ -46,12 +46,12 @@ impl Projection {
 impl Ledger {
     /// Only a finished run on a GPU has one.
     pub(super) fn of(state: &State) -> Option<Self> {
-        let (found, yardsticks, (_, lead)) =
-            (state.conclusion()?, state.yardsticks.as_ref()?, headline(state)?);
+        let (found, baselines, (_, lead)) =
+            (state.conclusion()?, state.baselines.as_ref()?, headline(state)?);
         let before = found.vendor.as_ref().unwrap_or(&found.baseline);
         let case = |case_index: usize| {
             let (transfer, kernel_ms) =
-                (yardsticks.transfers.get(case_index)?, *found.best.case_scores.get(case_index)?);
+                (baselines.transfers.get(case_index)?, *found.best.case_scores.get(case_index)?);
             let moving = transfer.upload_ms + transfer.download_ms;
             let speedup_with_transfers =
                 (moving + before.case_scores.get(case_index)?) / (moving + kernel_ms);

@@ -49,7 +49,7 @@ pub(super) fn of(state: &State) -> Option<Heatmap> {
     };
     let (concluded, vendor_ms) = (
         state.conclusion(),
-        state.yardsticks.as_ref().map(|found| &found.vendor_ms).filter(|times| !times.is_empty()),
+        state.baselines.as_ref().map(|found| &found.vendor_ms).filter(|times| !times.is_empty()),
     );
     let mut rows: Vec<Row> = Vec::new();
     rows.extend(concluded.and_then(|found| found.reference.as_ref()).map(|reference| {

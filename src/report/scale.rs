@@ -33,10 +33,10 @@ pub(super) fn initial_name(baseline: &Candidate) -> String {
 
 impl Scale {
     pub(crate) fn of(state: &State) -> Option<Self> {
-        if let Some(yardsticks) = state.yardsticks.as_ref().filter(|found| !found.vendor_ms.is_empty()) {
+        if let Some(baselines) = state.baselines.as_ref().filter(|found| !found.vendor_ms.is_empty()) {
             return Some(Self {
                 name: words::vendor_name(state).into(),
-                scores: yardsticks.vendor_ms.clone(),
+                scores: baselines.vendor_ms.clone(),
             });
         }
         let baseline = state.baseline()?;

@@ -25,7 +25,7 @@ impl Scored {
             .conclusion()
             .and_then(|found| found.reference.as_ref())
             .map(|eager| ("eager PyTorch".into(), eager.lead));
-        let is_torch = state.yardsticks.as_ref().is_some_and(|found| found.torch.is_some());
+        let is_torch = state.baselines.as_ref().is_some_and(|found| found.torch.is_some());
         let lead = if is_torch { eager } else { headline(state) }.filter(|_| !state.emulated());
         let (over, speedup) = lead.map(|(over, lead)| (over, lead.speedup)).unzip();
         Self {

@@ -153,8 +153,8 @@ impl Summary {
             candidate_changes: state.candidates.iter().map(change).collect(),
             cases: cases(run, timed),
             checks: json!(best.and_then(|best| best.evaluation()).map(|evaluation| &evaluation.checks)),
-            ceilings: state.yardsticks.as_ref().map(|yardsticks| yardsticks.ceilings),
-            torch: state.yardsticks.as_ref().and_then(|yardsticks| yardsticks.torch.clone()),
+            ceilings: state.baselines.as_ref().map(|baselines| baselines.ceilings),
+            torch: state.baselines.as_ref().and_then(|baselines| baselines.torch.clone()),
             ledger: Ledger::of(state),
             usage: usage(state),
             warnings: warnings(state),
@@ -182,7 +182,7 @@ fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {
         .and_then(|best| best.evaluation())
         .into_iter()
         .flat_map(|evaluation| &evaluation.cases);
-    let case = |case: &kopt_harness::evaluation::CaseResult| {
+    let case = |case: &kopt_harness::evaluate::CaseResult| {
         let index = case.case_index;
         let latency = timed.and_then(|found| found.best.case_scores.get(index));
         let reference = timed.and_then(|found| found.reference.as_ref()?.case_scores.get(index));
@@ -228,7 +228,7 @@ pub(crate) fn warnings(state: &State) -> Vec<String> {
         .frozen
         .iter()
         .flat_map(|frozen| &frozen.warnings)
-        .chain(state.yardsticks.iter().flat_map(|found| &found.warnings));
+        .chain(state.baselines.iter().flat_map(|found| &found.warnings));
     let mut all: IndexSet<String> = of_workload
         .chain(of_best)
         .chain(state.conclusion().into_iter().flat_map(|found| &found.warnings))

@@ -6,8 +6,7 @@ mod price;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kopt_harness::measure::Sampling;
-use kopt_harness::spec::{Limits, Precision};
+use kopt_harness::spec::{Limits, Precision, Sampling};
 
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kopt_harness::blob;
+use kopt_harness::support::blob;
 use tempfile::NamedTempFile;
 
 /// What a half-written file's name starts with.

@@ -9,7 +9,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kopt_harness::blob;
+use kopt_harness::support::blob;
 
 use crate::support::write_atomically;
 

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
-use kopt_harness::device::DeviceInfo;
-use kopt_harness::spec::{Plan, Problem};
+use kopt_harness::spec::{DeviceInfo, Plan, Problem};
 use serde_json::Value;
 
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples");

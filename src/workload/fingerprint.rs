@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
-use kopt_harness::blob;
 use kopt_harness::spec::MAX_SOURCE_BYTES;
+use kopt_harness::support::blob;
 use serde_json::{Value, json};
 
 use super::Sources;

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use kopt_harness::check::Entrant;
-use kopt_harness::scratch::Scratch;
+use kopt_harness::check::Implementation;
+use kopt_harness::lang::torch::{default_python, is_script};
 use kopt_harness::spec::{GemmForm, MAX_SOURCE_BYTES, Plan, Signature, blank_comments, suggestion};
-use kopt_harness::torch::{default_python, is_script};
+use kopt_harness::support::temp_folder::TempFolder;
 
 use serde_json::Value;
 
@@ -34,7 +34,7 @@ pub(crate) struct Loaded {
     /// The tensors' files. They last as long as this value.
     pub blobs: Blobs,
     project: Project,
-    _folder: Scratch,
+    _folder: TempFolder,
 }
 
 impl Loaded {
@@ -46,7 +46,7 @@ impl Loaded {
 
 /// `python` is the interpreter that the user named, if any.
 pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
-    let folder = Scratch::private()?;
+    let folder = TempFolder::private()?;
     let (blobs, mut brief) = (Blobs::create(folder.path())?, Brief::default());
     let config = match (&sources.workload, &sources.config) {
         (Some(workload), _) => {
@@ -179,10 +179,10 @@ pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
     }
 
     brief.vendor = match sources.baseline.clone().or(config.baseline) {
-        None => script.as_ref().map(|_| Entrant::Torch { compiled: true }),
+        None => script.as_ref().map(|_| Implementation::Torch { compiled: true }),
         Some(name) if name.as_os_str() == CUBLAS => {
             brief.problem()?.iter().try_for_each(|problem| GemmForm::of(problem).map(drop))?;
-            Some(Entrant::Cublas)
+            Some(Implementation::Cublas)
         }
         Some(file) => {
             let source = project.read(&file, &mut notices)?;
@@ -190,7 +190,7 @@ pub(crate) fn load(sources: &Sources, python: Option<&str>) -> Result<Loaded> {
                 .iter()
                 .try_for_each(|signature| Plan::parse(&source, signature).map(drop))
                 .with_context(|| file.display().to_string())?;
-            Some(Entrant::Kernel(source))
+            Some(Implementation::Kernel(source))
         }
     };
 

@@ -16,9 +16,9 @@ mod tensor_file;
 use std::fmt;
 
 use anyhow::{Context, Result};
-use kopt_harness::check::Entrant;
+use kopt_harness::check::Implementation;
+use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{Plan, Problem};
-use kopt_harness::torch::is_script;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use builtin::{builtins, nearest, suits};
@@ -37,7 +37,7 @@ pub(crate) struct Brief {
     pub initial: Option<String>,
     /// What the user would run otherwise.
     #[serde(default)]
-    pub vendor: Option<Entrant>,
+    pub vendor: Option<Implementation>,
     /// The name of the built-in workload that this is.
     pub builtin: Option<String>,
     /// That workload's own kernels, for a run with no model.
@@ -87,7 +87,7 @@ pub(crate) struct Frozen {
     pub initial: String,
     pub initial_origin: Origin,
     #[serde(default)]
-    pub vendor: Option<Entrant>,
+    pub vendor: Option<Implementation>,
     pub warnings: Vec<String>,
 }
 

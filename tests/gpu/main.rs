@@ -218,7 +218,7 @@ fn a_winner_that_fails_on_a_new_card_is_not_replaced() {
         ("results/run-001/journal.jsonl", sandbox.json("results/run-001/device.json")["id"].clone());
     sandbox.edit(file, id.as_str().unwrap(), "another");
     let wrong = scale_kernel("y[i] = x[i];");
-    let hash = |text: &str| kopt_harness::blob::hash(text.as_bytes());
+    let hash = |text: &str| kopt_harness::support::blob::hash(text.as_bytes());
     sandbox.write(&format!("results/run-001/blobs/{}", hash(&wrong)), &wrong);
     sandbox.edit(file, &hash(&sandbox.read("w/initial.cu")), &hash(&wrong));
     let journal = sandbox.read(file);

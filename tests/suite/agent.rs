@@ -113,7 +113,11 @@ fn a_lesson_is_shown_only_within_its_own_project() {
     sandbox.copy("tests/fixtures/experience-format-2".as_ref(), "data");
     ["ours", "theirs"].iter().for_each(|project| sandbox.write(&format!("{project}/.git"), ""));
     let project = sandbox.path("ours").canonicalize().unwrap().display().to_string();
-    sandbox.edit("data/experience.jsonl", &"f".repeat(64), &kopt_harness::blob::hash(project.as_bytes()));
+    sandbox.edit(
+        "data/experience.jsonl",
+        &"f".repeat(64),
+        &kopt_harness::support::blob::hash(project.as_bytes()),
+    );
     for results in ["ours/deep/results", "theirs", "results"] {
         search(&sandbox, &server, &format!("--results-dir {results}")).exits(0);
     }

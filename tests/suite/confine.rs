@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io, thread};
 
-use kopt_harness::confine::{self, Confinement, Policy};
+use kopt_harness::support::confine;
+use kopt_harness::support::confine::{Confinement, Policy};
 
 /// Runs `body` in a child, on a folder that holds `secret`, `read/file` and an empty `write/`.
 fn in_child(body: impl FnOnce(&Path)) {

@@ -2,9 +2,8 @@
 
 use std::fs::read_to_string;
 
-use kopt_harness::compile::{Nvrtc, Toolkit, Unit};
-use kopt_harness::device::{ComputeCapability, DeviceInfo};
-use kopt_harness::spec::{Plan, Problem, fold_header};
+use kopt_harness::lang::cuda::{Nvrtc, Toolkit};
+use kopt_harness::spec::{ComputeCapability, DeviceInfo, Plan, Problem, Unit, fold_header};
 use rayon::prelude::*;
 use serde_json::Value;
 
@@ -63,7 +62,7 @@ fn every_kernel_compiles_cleanly_for_each_card_that_it_claims() {
     });
 }
 
-fn compile(source: String, kernels: &[&str], arch: u32) -> kopt_harness::compile::Image {
+fn compile(source: String, kernels: &[&str], arch: u32) -> kopt_harness::lang::Image {
     let unit =
         Unit { source, kernels: kernels.iter().map(|name| name.to_string()).collect(), max_registers: None };
     let card = ComputeCapability { major: arch / 10, minor: arch % 10 };

@@ -1,9 +1,8 @@
 //! Compiles real kernels. Run with `cargo test --test suite nvrtc:: -- --include-ignored`; no GPU is needed.
 
-use kopt_harness::compile::{Image, Nvrtc, Parameter, Toolkit, Unit};
-use kopt_harness::device::ComputeCapability;
-use kopt_harness::spec::DType;
-use kopt_harness::verdict::{Fault, Verdict};
+use kopt_harness::lang::cuda::{Nvrtc, Toolkit};
+use kopt_harness::lang::{Image, Parameter};
+use kopt_harness::spec::{ComputeCapability, DType, Fault, Unit, Verdict};
 
 const HOPPER: ComputeCapability = ComputeCapability { major: 9, minor: 0 };
 
@@ -300,7 +299,8 @@ fn a_library_that_cannot_be_loaded_is_an_error_with_a_fix() {
 #[cfg(target_os = "linux")]
 #[ignore = "needs NVRTC"]
 fn the_toolkits_own_files_are_enough_to_compile() {
-    use kopt_harness::confine::{self, Policy};
+    use kopt_harness::support::confine;
+    use kopt_harness::support::confine::Policy;
 
     let toolkit = Toolkit::find(None).unwrap();
     let nvrtc = Nvrtc::open(&toolkit).unwrap();

@@ -1,8 +1,8 @@
 //! Seeded property tests of the signature, expression and plan parsers.
 
-use kopt_harness::device::DeviceInfo;
 use kopt_harness::spec::{
-    DType, Expr, Fill, Number, Operand, Plan, Resolved, Role, Scalars, Signature, Value, blank_comments,
+    DType, DeviceInfo, Expr, Fill, Number, Operand, Plan, Resolved, Role, Scalars, Signature, Value,
+    blank_comments,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;

@@ -4,7 +4,8 @@
 use std::fs;
 use std::process::Command;
 
-use kopt_harness::confine::{self, Confinement};
+use kopt_harness::support::confine;
+use kopt_harness::support::confine::Confinement;
 
 use crate::common::server::{Scripted, Server, fenced};
 use crate::common::{self, RIGHT, Ran, Sandbox, files_under, scale_kernel};

@@ -16,7 +16,7 @@ import torch
 
 ROOT = Path(__file__).resolve().parents[2]
 HOST_DRIVER = ROOT / "tests" / "torch" / "host_driver"
-sys.path.append(str(ROOT / "harness" / "torch" / "python"))
+sys.path.append(str(ROOT / "harness" / "lang" / "torch" / "python"))
 
 
 @pytest.fixture

@@ -10,8 +10,7 @@ use cudarc::driver::sys::CUstream;
 use libloading::Library;
 
 use crate::device::{Buffer, Gemm, Matrix};
-use crate::spec::{DType, Precision};
-use crate::verdict::{Fault, Outcome, Verdict};
+use crate::spec::{DType, Fault, Outcome, Precision, Verdict};
 
 /// What NVIDIA advises for Hopper; earlier cards need less. Without a workspace of its own, cuBLAS puts an
 /// allocation into every call of a captured graph, which would count towards its time.

@@ -5,8 +5,7 @@ use std::ffi::CStr;
 use anyhow::{Result, anyhow, bail, ensure};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-use crate::device::{ComputeCapability, DeviceInfo};
-use crate::verdict::{Fault, Outcome, Verdict};
+use crate::spec::{ComputeCapability, DeviceInfo, Fault, Outcome, Verdict};
 
 /// cudarc panics on a missing symbol, and every symbol that kopt uses exists from here on.
 const OLDEST_DRIVER: (u32, u32) = (12, 0);
@@ -104,7 +103,7 @@ pub(super) fn describe(ordinal: u32) -> Result<DeviceInfo> {
 
 /// A card's id from its UUID, as CUDA or NVML spells it. Hashed, because run directories get shared.
 pub(crate) fn card_id(uuid: &str) -> String {
-    crate::blob::hash(uuid.trim_start_matches("GPU-").replace('-', "").as_bytes())[..12].into()
+    crate::support::blob::hash(uuid.trim_start_matches("GPU-").replace('-', "").as_bytes())[..12].into()
 }
 
 fn explain(result: CUresult) -> String {

@@ -4,7 +4,7 @@ use anyhow::Context;
 use cudarc::driver::sys;
 
 use super::driver::running;
-use crate::verdict::Outcome;
+use crate::spec::Outcome;
 
 type ElapsedTime = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
 

@@ -4,7 +4,7 @@ use cudarc::driver::sys;
 
 use super::driver::{running, setup};
 use crate::device::Buffer;
-use crate::verdict::{Fault, Outcome};
+use crate::spec::{Fault, Outcome};
 
 /// Granules left unmapped on each side: 32 MiB, which is many rows of any tensor.
 const FENCE_GRANULES: usize = 16;

@@ -5,7 +5,7 @@ use cudarc::driver::sys;
 use super::Cuda;
 use super::driver::{requested, running};
 use crate::device::Call;
-use crate::verdict::Outcome;
+use crate::spec::Outcome;
 
 pub(super) struct Graph(sys::CUgraphExec);
 

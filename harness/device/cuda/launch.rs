@@ -7,9 +7,8 @@ use cudarc::driver::sys::{
 };
 
 use super::driver::{requested, setup};
-use crate::device::{Argument, Buffer, DeviceInfo};
-use crate::spec::{DType, Geometry, TensorMapLayout};
-use crate::verdict::{Fault, Outcome, Verdict};
+use crate::device::{Argument, Buffer};
+use crate::spec::{DType, DeviceInfo, Fault, Geometry, Outcome, TensorMapLayout, Verdict};
 
 /// The largest cluster that every card with clusters can run.
 const PORTABLE_CLUSTER: u32 = 8;

@@ -26,10 +26,9 @@ use fenced::Fenced;
 use launch::Prepared;
 pub use launch::tensor_map_element;
 
-use super::{Argument, Buffer, Call, Device, DeviceInfo, Launch, Module, Placement, Reset, Survey};
-use crate::compile::{Image, Unit};
-use crate::spec::Geometry;
-use crate::verdict::{Fault, Outcome, Verdict};
+use super::{Argument, Buffer, Call, Device, Launch, Module, Placement, Reset, Survey};
+use crate::lang::Image;
+use crate::spec::{DeviceInfo, Fault, Geometry, Outcome, Unit, Verdict};
 
 /// L2 is not strictly least-recently-used, so emptying it takes a sweep of more than its size.
 const SWEEP_TIMES_L2: f64 = 2.5;

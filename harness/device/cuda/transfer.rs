@@ -2,10 +2,11 @@
 
 use cudarc::driver::sys;
 
+use super::Cuda;
 use super::driver::running;
-use super::{Cuda, Event};
+use super::events::Event;
 use crate::device::{Device, Placement};
-use crate::verdict::Outcome;
+use crate::spec::Outcome;
 
 /// Large enough to fill the bus, so a longer transfer takes proportionally longer.
 const LONGEST_BYTES: usize = 64 << 20;

@@ -9,10 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 
 use super::inspect::Object;
-use super::{HostCompiler, diagnose, headers, rewrite};
-use crate::compile::{Image, Kernel, Unit, describer_for};
-use crate::verdict::Outcome;
-use crate::worker::process;
+use super::toolchain::HostCompiler;
+use super::{diagnose, headers, rewrite};
+use crate::lang::cuda::describer_for;
+use crate::lang::{Image, Kernel};
+use crate::spec::{Outcome, Unit};
+use crate::support::process;
 
 const COMMON: &str = "-std=c++17 -O2 -pipe -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
     -fno-strict-aliasing -fno-stack-protector";

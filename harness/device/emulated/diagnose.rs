@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::verdict::{Fault, Verdict};
+use crate::spec::{Fault, Verdict};
 
 const MAX_LOG_LINES: usize = 30;
 const MAX_LINE_CHARS: usize = 300;

@@ -11,9 +11,9 @@ use super::launch::{MAX_THREADS, Prepared};
 use super::library::Program;
 use super::memory::{Heap, Stacks};
 use super::survey::survey;
-use crate::compile::Image;
-use crate::device::{Buffer, Call, Device, DeviceInfo, Module, Placement, Reset, Survey};
-use crate::verdict::{Fault, Outcome};
+use crate::device::{Buffer, Call, Device, Module, Placement, Reset, Survey};
+use crate::lang::Image;
+use crate::spec::{DeviceInfo, Fault, Outcome};
 
 /// Each worker has a copy of every library, and a mapping for each stack.
 const MAX_WORKERS: usize = 16;

@@ -5,8 +5,7 @@ use std::ffi::CStr;
 use anyhow::anyhow;
 
 use super::abi::{Region, Report, Space, problem};
-use crate::spec::Geometry;
-use crate::verdict::{Fault, Verdict};
+use crate::spec::{Fault, Geometry, Verdict};
 
 /// Addresses below this are a null pointer with an index added.
 const NULL_BYTES: u64 = 1 << 28;

@@ -10,8 +10,9 @@ use object::{
 
 use super::layout::{Entry, Extent, Layout};
 use super::rewrite::Source;
-use crate::compile::{Parameter, decode_parameters};
-use crate::verdict::{Fault, Outcome, Verdict};
+use crate::lang::Parameter;
+use crate::lang::cuda::decode_parameters;
+use crate::spec::{Fault, Outcome, Verdict};
 
 /// What the prelude's built-ins may call in the C library. Each also has a form that ends in `f`.
 const LIBRARY_CALLS: &str = "sqrt cbrt fabs exp exp2 exp10 expm1 log log2 log10 log1p logb ilogb pow sin cos sincos \

@@ -12,8 +12,7 @@ use super::layout::{Entry, Extent};
 use super::library::{Library, Program};
 use super::memory::{STACK_BYTES, Stacks};
 use crate::device::{Argument, Buffer, Launch};
-use crate::spec::Geometry;
-use crate::verdict::{Fault, Outcome, Verdict};
+use crate::spec::{Fault, Geometry, Outcome, Verdict};
 
 pub(super) const MAX_THREADS: usize = 1024;
 

@@ -3,8 +3,7 @@
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use crate::device::DeviceInfo;
-use crate::verdict::{Fault, Outcome, Verdict};
+use crate::spec::{DeviceInfo, Fault, Outcome, Verdict};
 
 /// Every offset is from the library's one export, `kopt_run`.
 #[derive(Serialize, Deserialize)]

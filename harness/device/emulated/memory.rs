@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::anyhow;
 
 use crate::device::Buffer;
-use crate::verdict::{Fault, Outcome};
+use crate::spec::{Fault, Outcome};
 
 /// Unused address space on each side of a tensor, so that an overrun does not land in its neighbour.
 const MARGIN_BYTES: usize = 16 << 20;

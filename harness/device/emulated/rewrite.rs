@@ -6,8 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::diagnose;
-use crate::spec::{blank_comments, suggestion};
-use crate::verdict::{Fault, Outcome, Verdict};
+use crate::spec::{Fault, Outcome, Verdict, blank_comments, suggestion};
 
 /// `used` stops the compiler from reasoning that a variable is never written, and so is zero. The
 /// alignment leaves gaps between variables, where an overrun is caught.

@@ -7,8 +7,8 @@ use super::abi::Counts;
 use super::launch::Prepared;
 use super::library::Program;
 use super::memory::{Heap, Stacks};
-use crate::device::{Argument, Call, DeviceInfo, Launch, Survey, Waste};
-use crate::verdict::Outcome;
+use crate::device::{Argument, Call, Launch, Survey, Waste};
+use crate::spec::{DeviceInfo, Outcome};
 
 /// Budgets count accesses and waits, not time, so that a survey is deterministic.
 const BLOCK_EVENTS: u64 = 1 << 20;

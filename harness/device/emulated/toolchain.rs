@@ -9,8 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::child::keyless;
-use crate::worker::process;
+use crate::support::child::keyless;
+use crate::support::process;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 const HELP: &str = "help: install g++ (`apt install g++`, `dnf install gcc-c++` or `xcode-select --install`), \

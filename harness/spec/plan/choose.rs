@@ -7,10 +7,12 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::names::DEVICE_NAMES;
-use super::{CARVEOUT_KNOB, Line, Meaning, Plan, REGISTERS_KNOB, Tuned};
-use crate::device::DeviceInfo;
+use super::space::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER, Tuned};
+use super::{Line, Meaning, Plan};
+use crate::spec::device::DeviceInfo;
+use crate::spec::expr::Expr;
 use crate::spec::instance::integer;
-use crate::spec::{Expr, Scalars};
+use crate::spec::number::Scalars;
 
 /// Bounds the search for a configuration that applies to about a second.
 const MAX_STEPS: usize = 2_000_000;
@@ -172,7 +174,7 @@ impl Plan {
             if matches!(line.item.meaning, Meaning::Tune(_)) {
                 configuration.tuned.insert(name.clone(), value);
             }
-            if ![REGISTERS_KNOB, CARVEOUT_KNOB].contains(&name.as_str()) {
+            if ![REGISTERS_PARAMETER, CARVEOUT_PARAMETER].contains(&name.as_str()) {
                 configuration.macros.push((name.clone(), value));
             }
         }

@@ -7,12 +7,19 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
 
+use super::choose::Configuration;
 use super::names::DEVICE_NAMES;
-use super::{Argument, Configuration, Meaning, Plan, Resolved};
-use crate::compile::Unit;
-use crate::device::DeviceInfo;
-use crate::random::Random;
-use crate::spec::{DType, Expr, Limits, Number, Problem, Scalars, words};
+use super::resolve::Resolved;
+use super::{Argument, Meaning, Plan};
+use crate::spec::device::DeviceInfo;
+use crate::spec::dtype::DType;
+use crate::spec::expr::Expr;
+use crate::spec::limits::Limits;
+use crate::spec::number::{Number, Scalars};
+use crate::spec::problem::Problem;
+use crate::spec::text::words;
+use crate::spec::unit::Unit;
+use crate::support::random::Random;
 
 const SAMPLED_SHAPES: usize = 5000;
 

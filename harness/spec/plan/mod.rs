@@ -20,7 +20,7 @@ pub use parse::NoLaunchLine;
 pub use resolve::{Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value};
 
 pub(crate) use blocks::HEADER as BLOCKS_HEADER;
-pub(crate) use space::{CARVEOUT_KNOB, REGISTERS_KNOB};
+pub(crate) use space::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER};
 pub use space::{Tuned, describe_tuned};
 
 use super::{DType, Expr, Signature};

@@ -3,10 +3,14 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::choose::Scope;
-use super::{Argument, CARVEOUT_KNOB, Configuration, Launch, Plan, Scratch, TensorMap};
-use crate::device::DeviceInfo;
-use crate::spec::{DType, Expr, Geometry, Number, Scalars, TensorMapLayout};
+use super::choose::{Configuration, Scope};
+use super::space::CARVEOUT_PARAMETER;
+use super::{Argument, Launch, Plan, Scratch, TensorMap};
+use crate::spec::device::DeviceInfo;
+use crate::spec::dtype::DType;
+use crate::spec::expr::Expr;
+use crate::spec::geometry::{Geometry, TensorMapLayout};
+use crate::spec::number::{Number, Scalars};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Resolved {
@@ -86,7 +90,7 @@ impl Plan {
         let (configuration, scope) = self.choose(scalars, device)?;
         let carveout = configuration
             .tuned
-            .get(CARVEOUT_KNOB)
+            .get(CARVEOUT_PARAMETER)
             .filter(|percent| (0..=100).contains(*percent))
             .map(|percent| *percent as u32);
         let mut resolved = Resolved {

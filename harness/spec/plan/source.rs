@@ -2,9 +2,13 @@
 
 use anyhow::{Result, anyhow};
 
-use super::{Configuration, Plan, REGISTERS_KNOB, Resolved, blocks};
-use crate::compile::Unit;
-use crate::spec::{Limits, blank_comments, directive, words};
+use super::choose::Configuration;
+use super::resolve::Resolved;
+use super::space::REGISTERS_PARAMETER;
+use super::{Plan, blocks};
+use crate::spec::limits::Limits;
+use crate::spec::text::{blank_comments, directive, words};
+use crate::spec::unit::Unit;
 
 /// Headers that kopt's compilers supply unasked and nvcc does not, with the names that call for them.
 const IMPLIED_HEADERS: [(&str, &[&str]); 7] = [
@@ -45,7 +49,7 @@ impl Plan {
         let knob = resolved
             .configuration
             .tuned
-            .get(REGISTERS_KNOB)
+            .get(REGISTERS_PARAMETER)
             .and_then(|cap| u32::try_from(*cap).ok())
             .filter(|cap| *cap > 0);
         Unit {

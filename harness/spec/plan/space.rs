@@ -5,16 +5,16 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::parse::statements;
 use super::{Line, Plan};
-use crate::device::DeviceInfo;
-use crate::random::Random;
-use crate::spec::Scalars;
+use crate::spec::device::DeviceInfo;
+use crate::spec::number::Scalars;
+use crate::support::random::Random;
 
 /// A value for each `tune` name.
 pub type Tuned = IndexMap<String, i64>;
 
 /// `tune` names that kopt applies itself. They are not macros.
-pub(crate) const REGISTERS_KNOB: &str = "KOPT_REGISTERS";
-pub(crate) const CARVEOUT_KNOB: &str = "KOPT_CARVEOUT";
+pub(crate) const REGISTERS_PARAMETER: &str = "KOPT_REGISTERS";
+pub(crate) const CARVEOUT_PARAMETER: &str = "KOPT_CARVEOUT";
 
 /// A larger space is sampled, not listed.
 const LISTED_SPACE: f64 = 2e5;

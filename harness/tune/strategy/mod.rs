@@ -11,7 +11,7 @@ mod space;
 #[cfg(test)]
 mod tests;
 
-use crate::random::Random;
+use crate::support::random::Random;
 use model::Model;
 use ranking::Ranking;
 use space::Space;

@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 
-use super::SUSPECT;
-use super::Worker;
-use crate::check::Entrant;
-use crate::evaluation::Evaluation;
+use super::{SUSPECT, Worker};
+use crate::check::Implementation;
+use crate::evaluate::Evaluation;
 use crate::measure::Ratio;
+use crate::spec::Verdict;
 use crate::tune::Sweep;
-use crate::verdict::Verdict;
 
 /// How often a picked configuration may fail the full checks before the file is tried untuned.
 const REPICKS: usize = 3;
@@ -71,7 +70,9 @@ impl Worker {
             (None, holder.is_none() && evaluation.verdict == Verdict::Correct);
         if let Some(holder) = holder.filter(|holder| holder.is_threatened_by(&evaluation)) {
             match self.compare(
-                [source.as_str(), holder.source].map(|source| Entrant::Candidate(source.into())).into(),
+                [source.as_str(), holder.source]
+                    .map(|source| Implementation::Candidate(source.into()))
+                    .into(),
             )? {
                 Ok((comparison, warnings)) => {
                     challenge = comparison.0.get(1).map(|standing| standing.lead);

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::cancel::Cancel;
-use crate::child::{Child, Kind, keyless};
-use crate::worker::process::this_program;
+use crate::support::cancel::Cancel;
+use crate::support::child::{Child, Kind, keyless};
+use crate::support::process::this_program;
+use crate::support::wire::{lines, send};
 use crate::worker::protocol::{Done, Envelope, Listener, Request, Response};
-use crate::worker::wire::{lines, send};
 
 const POLL: Duration = Duration::from_millis(50);
 const EXIT_LIMIT: Duration = Duration::from_secs(4);
@@ -84,7 +84,7 @@ impl Link {
             match serde_json::from_value(envelope.body)
                 .context("cannot read the worker's answer; is it the same release of kopt?")?
             {
-                Response::News(news) => (self.listener)(news),
+                Response::Update(update) => (self.listener)(update),
                 Response::Error(message) => bail!(message),
                 Response::Done(done) if envelope.id == self.next_id => return Ok(*done),
                 Response::Done(_) => {}

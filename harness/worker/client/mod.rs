@@ -1,7 +1,7 @@
 //! The caller's end of a worker.
 
+mod baselines;
 mod contest;
-mod gauge;
 mod link;
 mod profile;
 
@@ -17,14 +17,12 @@ pub use contest::{Contest, Holder};
 use link::Link;
 pub use link::LinkLost;
 
-use crate::cancel::Cancel;
-use crate::check::{Blame, Concern, Entrant, Severity, Task};
-use crate::evaluation::{Evaluation, Failure};
-use crate::measure::{Comparison, Yardsticks};
-use crate::worker::protocol::{
-    Answer, DeviceChoice, Done, HEARTBEAT, Job, Listener, Machine, Options, Request,
-};
-
+use super::protocol::{Answer, DeviceChoice, Done, HEARTBEAT, Job, Listener, Machine, Options, Request};
+use crate::check::{Blame, Concern, Implementation, Severity};
+use crate::evaluate::Evaluation;
+use crate::measure::{Baselines, Comparison};
+use crate::spec::{Failure, Task};
+use crate::support::cancel::Cancel;
 use crate::tune::Sweep;
 
 const PART_BYTES: u64 = 4 << 20;
@@ -39,7 +37,7 @@ pub struct Worker {
     /// The blobs that it has.
     sent: HashSet<String>,
     task: Option<Task>,
-    yardsticks: Option<Yardsticks>,
+    baselines: Option<Baselines>,
 }
 
 fn unexpected() -> anyhow::Error {
@@ -68,7 +66,7 @@ impl Worker {
             options,
             sent: HashSet::new(),
             task: None,
-            yardsticks: None,
+            baselines: None,
         })
     }
 
@@ -116,7 +114,7 @@ impl Worker {
     pub fn reopen(&mut self, task: Task) -> Result<()> {
         self.task = None;
         drop(self.link.request(Request::Reopen(Box::new(task.clone())))?);
-        (self.task, self.yardsticks) = (Some(task), None);
+        (self.task, self.baselines) = (Some(task), None);
         Ok(())
     }
 
@@ -125,7 +123,7 @@ impl Worker {
         // The worker gives up its last task even if this fails.
         self.task = None;
         let result = self.link.request(Request::Open(Box::new(task.clone())))?.result;
-        (self.task, self.yardsticks) = (Some(task), None);
+        (self.task, self.baselines) = (Some(task), None);
         match result {
             Ok(Answer::Concerns(concerns)) => Ok(concerns),
             Ok(_) => Err(unexpected()),
@@ -164,8 +162,8 @@ impl Worker {
     }
 
     /// Later evaluations of the open workload are set against these.
-    pub fn use_yardsticks(&mut self, yardsticks: Option<Yardsticks>) {
-        self.yardsticks = yardsticks;
+    pub fn use_baselines(&mut self, baselines: Option<Baselines>) {
+        self.baselines = baselines;
     }
 
     /// Checks 1 to 3.
@@ -184,7 +182,7 @@ impl Worker {
         let mut evaluation = Evaluation::new(&task.problem, task.seed, self.machine.device.emulated, result);
         evaluation.warnings.extend(warnings);
         evaluation.check_seconds = spent;
-        self.yardsticks.iter().try_for_each(|yardsticks| evaluation.set_against(yardsticks, task))?;
+        self.baselines.iter().try_for_each(|baselines| evaluation.set_against(baselines, task))?;
         Ok((evaluation, failure))
     }
 
@@ -223,8 +221,11 @@ impl Worker {
     }
 
     /// Check 5: a fresh, interleaved measurement of the first entrant against the others, with any warnings.
-    pub fn compare(&mut self, entrants: Vec<Entrant>) -> Result<Result<(Comparison, Vec<String>), Failure>> {
-        let done = self.run(Job::Compare(entrants))?;
+    pub fn compare(
+        &mut self,
+        implementations: Vec<Implementation>,
+    ) -> Result<Result<(Comparison, Vec<String>), Failure>> {
+        let done = self.run(Job::Compare(implementations))?;
         match done.result {
             Ok(Answer::Compared(comparison)) => Ok(Ok((comparison, done.warnings))),
             Ok(_) => Err(unexpected()),

@@ -2,12 +2,10 @@
 
 use anyhow::Result;
 
-use super::Worker;
-use super::unexpected;
-use crate::evaluation::Evaluation;
+use super::{Worker, unexpected};
+use crate::evaluate::Evaluation;
 use crate::measure::Report;
-use crate::worker::NoCounters;
-use crate::worker::protocol::{Answer, Job};
+use crate::worker::protocol::{Answer, Job, NoCounters};
 
 /// Each launch is replayed some 30 times, which takes about a second.
 const MOST_CASES: usize = 4;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::channel;
 
 use anyhow::anyhow;
-use kopt_harness::cancel::Cancel;
+use kopt_harness::support::cancel::Cancel;
 
 use super::Batch;
 use super::member::{Member, Standing};

@@ -1,9 +1,9 @@
 //! Tests a workload whose parts are all there, and freezes it or sends a draft back.
 
 use anyhow::{Context, Result};
-use kopt_harness::check::{Blame, Entrant, Severity};
-use kopt_harness::verdict::Verdict;
-use kopt_harness::worker::News;
+use kopt_harness::check::{Blame, Implementation, Severity};
+use kopt_harness::spec::Verdict;
+use kopt_harness::worker::Update;
 
 use super::{drafted_vendor, refusals, specification, standing, supplied};
 use crate::journal::{Event, Part, Run};
@@ -44,7 +44,7 @@ pub(crate) fn freeze(run: &Run, lab: &mut WorkerLease) -> Result<Event> {
     let warnings = lab.open(&problem, &reference, &run.blobs)?;
 
     if call_of(Part::Reference).or(call_of(Part::Initial)).is_some() {
-        lab.say(News::Step("checking that the reference and the initial kernel agree".into()));
+        lab.say(Update::Step("checking that the reference and the initial kernel agree".into()));
         let worker = lab.worker()?;
         let mut evaluation = worker.check(&initial)?;
         worker.probe(&initial, &mut evaluation)?;
@@ -80,7 +80,7 @@ pub(crate) fn freeze(run: &Run, lab: &mut WorkerLease) -> Result<Event> {
             .brief
             .vendor
             .clone()
-            .or(state.brief.one_file.then(|| Entrant::Kernel(reference.clone())))
+            .or(state.brief.one_file.then(|| Implementation::Kernel(reference.clone())))
             .or(drafted),
         description,
         problem,

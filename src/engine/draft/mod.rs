@@ -4,9 +4,9 @@ mod freeze;
 mod rules;
 
 use anyhow::{Context, Result, bail};
-use kopt_harness::check::Entrant;
+use kopt_harness::check::Implementation;
+use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{GemmForm, Plan, Problem};
-use kopt_harness::torch::is_script;
 use serde_json::{Value, json};
 
 pub(crate) use freeze::freeze;
@@ -96,10 +96,10 @@ fn specification(run: &Run) -> Result<(String, Problem)> {
 }
 
 /// cuBLAS, if the drafted cases name it.
-fn drafted_vendor(text: &str, problem: &Problem) -> Result<Option<Entrant>> {
+fn drafted_vendor(text: &str, problem: &Problem) -> Result<Option<Implementation>> {
     match parse_json(text, "the JSON".as_ref())?.get("baseline").filter(|name| !name.is_null()) {
         None => Ok(None),
-        Some(name) if name == "cublas" => GemmForm::of(problem).map(|_| Some(Entrant::Cublas)),
+        Some(name) if name == "cublas" => GemmForm::of(problem).map(|_| Some(Implementation::Cublas)),
         Some(name) => bail!("the only `baseline` is \"cublas\", not {name}; leave it out"),
     }
 }

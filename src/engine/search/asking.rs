@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail};
-use kopt_harness::worker::News;
+use kopt_harness::worker::Update;
 
 use super::calls::{self, Errand};
 use super::flights::Flights;
@@ -76,7 +76,7 @@ impl Search<'_> {
         self.write_off(call, &error)?;
         match error.downcast_ref() {
             Some(NoReply { retry_after: Some(wait), .. }) => {
-                self.lab.say(News::Notice(error.to_string()));
+                self.lab.say(Update::Notice(error.to_string()));
                 flights.retry(call, *wait);
                 Ok(Progress::Made)
             }

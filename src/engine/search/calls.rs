@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use kopt_harness::cancel::Cancel;
-use kopt_harness::worker::News;
+use kopt_harness::support::cancel::Cancel;
+use kopt_harness::worker::Update;
 
 use super::Model;
 use crate::journal::{Run, Topic};
@@ -92,12 +92,12 @@ impl Errand {
         self.provider.terms(&self.prompt())
     }
 
-    pub(super) fn run(&mut self, cancel: &Cancel, say: &dyn Fn(News)) -> Result<Answer> {
+    pub(super) fn run(&mut self, cancel: &Cancel, say: &dyn Fn(Update)) -> Result<Answer> {
         let Self { id, spent, failures, .. } = &*self;
-        let notice = |text: &str| say(News::Notice(text.into()));
+        let notice = |text: &str| say(Update::Notice(text.into()));
         let progress =
-            |bytes: usize| say(News::Step(format!("asking for {id}: {bytes} bytes so far{spent}")));
-        say(News::Step(format!("asking for {id}{spent}")));
+            |bytes: usize| say(Update::Step(format!("asking for {id}: {bytes} bytes so far{spent}")));
+        say(Update::Step(format!("asking for {id}{spent}")));
         let context = Context { cancel, failures: *failures, notice: &notice, progress: &progress };
         let answer = self.provider.ask(&self.prompt(), &context);
         self.room = None;
@@ -107,7 +107,7 @@ impl Errand {
         })
     }
 
-    pub(super) fn run_and_spool(mut self, cancel: &Cancel, say: &dyn Fn(News)) -> Result<Answer> {
+    pub(super) fn run_and_spool(mut self, cancel: &Cancel, say: &dyn Fn(Update)) -> Result<Answer> {
         let answer = self.run(cancel, say)?;
         if let Answer::Reply(reply) = &answer {
             // If this fails, so will the journal, and that is reported.

@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
-use kopt_harness::evaluation::CaseResult;
-use kopt_harness::spec::Purpose;
-use kopt_harness::verdict::Verdict;
+use kopt_harness::evaluate::CaseResult;
+use kopt_harness::spec::{Purpose, Verdict};
 use serde_json::{Value, json};
 
 use super::experience::{Experience, lessons};

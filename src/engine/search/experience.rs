@@ -8,7 +8,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use kopt_harness::blob;
+use kopt_harness::support::blob;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Bottleneck, Candidate, Move, Run, State};

@@ -5,8 +5,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use kopt_harness::cancel::Cancel;
-use kopt_harness::worker::News;
+use kopt_harness::support::cancel::Cancel;
+use kopt_harness::worker::Update;
 
 use super::calls::Errand;
 use crate::model::Answer;
@@ -14,7 +14,7 @@ use crate::model::Answer;
 const RETRY_POLL: Duration = Duration::from_millis(50);
 
 enum Message {
-    News(News),
+    Update(Update),
     Done(usize, Result<Answer>),
 }
 
@@ -56,7 +56,7 @@ impl Flights {
     pub(super) fn start(&mut self, call: usize, errand: Errand, cancel: &Cancel) -> Result<()> {
         let (sender, cancel) = (self.channel.0.clone(), cancel.clone());
         let work = move || {
-            let ask = || errand.run_and_spool(&cancel, &|news| drop(sender.send(Message::News(news))));
+            let ask = || errand.run_and_spool(&cancel, &|news| drop(sender.send(Message::Update(news))));
             let answer = std::panic::catch_unwind(std::panic::AssertUnwindSafe(ask))
                 .unwrap_or_else(|_| Err(anyhow!("a call failed inside kopt")));
             drop(sender.send(Message::Done(call, answer)));
@@ -67,7 +67,7 @@ impl Flights {
     }
 
     /// The next call to end. With `wait`, it is `None` only if none is under way, or a retry may be due.
-    pub(super) fn land(&mut self, wait: bool, say: &dyn Fn(News)) -> Option<(usize, Result<Answer>)> {
+    pub(super) fn land(&mut self, wait: bool, say: &dyn Fn(Update)) -> Option<(usize, Result<Answer>)> {
         let (messages, deadline) = (&self.channel.1, Instant::now() + RETRY_POLL);
         while !self.calls.is_empty() || !self.retries.is_empty() {
             let message = match wait {
@@ -76,7 +76,7 @@ impl Flights {
                 true => messages.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok(),
             };
             match message? {
-                Message::News(news) => say(news),
+                Message::Update(news) => say(news),
                 Message::Done(call, answer) => {
                     self.calls.remove(&call);
                     return Some((call, answer));

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kopt_harness::worker::News;
+use kopt_harness::worker::Update;
 
 pub(crate) use calls::tidy;
 pub(crate) use digest::briefing;
@@ -140,7 +140,7 @@ impl Search<'_> {
     }
 
     fn step(&self, text: String) {
-        self.lab.say(News::Step(text));
+        self.lab.say(Update::Step(text));
     }
 
     fn perform(&mut self, action: Action, flights: &mut Flights) -> Result<Progress> {
@@ -197,7 +197,7 @@ impl Search<'_> {
         if let Some(Err(error)) =
             store.and_then(|store| Some(store.add(&store.entry(state, &state.candidates[number])?)))
         {
-            self.lab.say(News::Notice(format!("{error:#}")));
+            self.lab.say(Update::Notice(format!("{error:#}")));
         }
         Ok(Progress::Made)
     }

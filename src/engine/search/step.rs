@@ -1,8 +1,8 @@
 //! What a run is due to do next, from its state alone.
 
 use anyhow::{Result, bail};
-use kopt_harness::blob;
-use kopt_harness::verdict::Verdict;
+use kopt_harness::spec::Verdict;
+use kopt_harness::support::blob;
 
 use super::stall;
 use crate::engine::draft;
@@ -68,7 +68,7 @@ pub(super) fn next(
         }
         return Ok(if drafts.is_empty() { vec![Action::Freeze] } else { drafts });
     };
-    if state.yardsticks.is_none() && !state.emulated() {
+    if state.baselines.is_none() && !state.emulated() {
         return Ok(vec![Action::Gauge]);
     }
     if state.candidates.is_empty() {

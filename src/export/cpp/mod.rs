@@ -3,7 +3,7 @@
 mod device;
 
 use indexmap::IndexSet;
-use kopt_harness::compile::implied_headers;
+use kopt_harness::lang::cuda::implied_headers;
 use kopt_harness::spec::{Dispatch, blank_comments, directive, fold_header, inline_header};
 use serde_json::{Value, json};
 

@@ -229,7 +229,7 @@ fn parse(json: &[u8]) -> Result<Value, Failure> {
 }
 
 fn client(url: &Url, headers: HeaderMap) -> Result<Client> {
-    let mut builder = kopt_harness::tls::client_builder()
+    let mut builder = kopt_harness::support::tls::client_builder()
         .default_headers(headers)
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)

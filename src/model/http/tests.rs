@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use kopt_harness::cancel::Cancel;
+use kopt_harness::support::cancel::Cancel;
 
 use serde_json::json;
 

@@ -1,9 +1,8 @@
 //! The top of the page: how much faster, than what, how sure, and what was checked.
 
-use kopt_harness::check::Check;
-use kopt_harness::evaluation::{Evaluation, Status};
+use kopt_harness::evaluate::Evaluation;
 use kopt_harness::measure::{Ratio, Standing};
-use kopt_harness::spec::Purpose;
+use kopt_harness::spec::{Check, Purpose, Status};
 use serde_json::{Value, json};
 
 use crate::advice::words;
@@ -59,7 +58,7 @@ pub(super) fn of(state: &State) -> Option<Value> {
         "origin": best.proposal.origin,
         "rivals": concluded.map(|found| rivals(state, found)).unwrap_or_default(),
         "losses": timed.map(|found| losses(found, evaluation)).unwrap_or_default(),
-        "torch": state.yardsticks.as_ref().and_then(|found| found.torch.as_ref()).map(words::torch),
+        "torch": state.baselines.as_ref().and_then(|found| found.torch.as_ref()).map(words::torch),
         "projection": projection,
         "reference_origin": state.frozen.as_ref()?.reference_origin,
         "checks": checks(evaluation),

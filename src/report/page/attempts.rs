@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use kopt_harness::evaluation::Evaluation;
-use kopt_harness::verdict::Verdict;
+use kopt_harness::evaluate::Evaluation;
+use kopt_harness::spec::Verdict;
 use serde_json::{Value, json};
 
 use super::diff::Differ;

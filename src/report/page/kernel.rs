@@ -1,7 +1,7 @@
 //! The best kernel, and how it is launched.
 
 use anyhow::Result;
-use kopt_harness::evaluation::CaseResult;
+use kopt_harness::evaluate::CaseResult;
 use kopt_harness::spec::describe_tuned;
 use serde_json::{Value, json};
 

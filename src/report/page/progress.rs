@@ -1,6 +1,6 @@
 //! Each candidate's result, and the best so far, against model calls and against time.
 
-use kopt_harness::verdict::Verdict;
+use kopt_harness::spec::Verdict;
 use serde_json::{Value, json};
 
 use super::axis::Axis;

@@ -1,6 +1,6 @@
 //! The best kernel's scored cases against the card's measured ceilings.
 
-use kopt_harness::evaluation::CaseResult;
+use kopt_harness::evaluate::CaseResult;
 use kopt_harness::measure::{Bound, Ceilings, Roofline};
 use kopt_harness::spec::Purpose;
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ const APART: f64 = 1.4;
 
 /// `None` unless the best kernel was timed on the current device.
 pub(super) fn of(state: &State) -> Option<Value> {
-    let (best, ceilings) = (state.best()?, &state.yardsticks.as_ref()?.ceilings);
+    let (best, ceilings) = (state.best()?, &state.baselines.as_ref()?.ceilings);
     state.score(best)?;
     let scored = best.evaluation()?.cases.iter().filter(|case| case.purpose == Purpose::Performance);
     let cases: Vec<_> = scored.filter_map(|case| Some((case, case.roofline?))).collect();

@@ -82,7 +82,7 @@ impl Inliner<'_> {
         let mut text = read_text(&header, MAX_SOURCE_BYTES as u64)?.trim_end().to_owned() + "\n";
         let is_once = |line: &str| directive(line).is_some_and(|words| words == ["pragma", "once"]);
         if text.lines().any(is_once) {
-            let guard = format!("KOPT_ONCE_{}", &kopt_harness::blob::hash(text.as_bytes())[..8]);
+            let guard = format!("KOPT_ONCE_{}", &kopt_harness::support::blob::hash(text.as_bytes())[..8]);
             let body: String = text.split_inclusive('\n').filter(|line| !is_once(line)).collect();
             text = format!("#ifndef {guard}\n#define {guard}\n{body}#endif\n");
         }

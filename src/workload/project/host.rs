@@ -6,7 +6,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use kopt_harness::spec::{self, blank_comments, words};
+use kopt_harness::spec;
+use kopt_harness::spec::{blank_comments, words};
 
 use super::declarations::{Token, before_body, closed, declarations, head, is_function};
 

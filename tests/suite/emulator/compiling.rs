@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use kopt_harness::compile::Parameter;
-use kopt_harness::spec::DType;
-use kopt_harness::verdict::Fault;
-use kopt_harness::verdict::Verdict::{CompileError, Unsupported};
+use kopt_harness::lang::Parameter;
+use kopt_harness::spec::Verdict::{CompileError, Unsupported};
+use kopt_harness::spec::{DType, Fault};
 
 use super::rig::{Rig, TOOLS, assert_rejected, compile, line};
 

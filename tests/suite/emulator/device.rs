@@ -2,9 +2,8 @@
 
 use kopt_harness::device::emulated::Emulator;
 use kopt_harness::device::{Argument, Call, Device, Launch, Placement, Reset};
-use kopt_harness::spec::{DType, Geometry, TensorMapLayout};
-use kopt_harness::verdict::Fault;
-use kopt_harness::verdict::Verdict::{CompileError, Unsupported};
+use kopt_harness::spec::Verdict::{CompileError, Unsupported};
+use kopt_harness::spec::{DType, Fault, Geometry, TensorMapLayout};
 
 use super::rig::{Rig, assert_rejected, compile, geometry, line, pointer};
 

@@ -1,6 +1,6 @@
 //! Each fault that the emulator finds while a kernel runs.
 
-use kopt_harness::verdict::Verdict::{self, Crashed, Wrong};
+use kopt_harness::spec::Verdict::{self, Crashed, Wrong};
 
 use super::rig::{Rig, TOOLS, assert_rejected, geometry};
 

@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use kopt_harness::compile::{Image, Unit};
 use kopt_harness::device::emulated::{Emulator, HostCompiler};
 use kopt_harness::device::{Argument, Buffer, Call, Device, Launch, Module, Placement};
-use kopt_harness::spec::Geometry;
-use kopt_harness::verdict::{Fault, Outcome, Verdict};
+use kopt_harness::lang::Image;
+use kopt_harness::spec::{Fault, Geometry, Outcome, Unit, Verdict};
 
 pub(crate) static TOOLS: LazyLock<(HostCompiler, PathBuf)> = LazyLock::new(|| {
     let compiler = HostCompiler::find().unwrap();

@@ -1,0 +1,158 @@
+//! Widens a tolerance by what the problem itself does to rounding errors, found by running the reference again.
+
+use super::data::{Expected, TestData};
+use super::reference::{Oracle, Reference};
+use crate::check::tolerance::{Rows, SHORTEST_ROW, Spread, Tolerance, ulp};
+use crate::device::Buffer;
+use crate::exec::{Allocation, Layout, buffers, nudge};
+use crate::spec::{DType, Outcome, Precision, Tensor};
+
+/// How many ulps of noise in float32 or float64 inputs an honest kernel's rounding may amount to.
+const WIDE_ULPS: f64 = 16.0;
+/// The same for narrow types and reduced precision, which round intermediate values only a few times.
+const NARROW_ULPS: f64 = 1.0;
+/// Single errors stray further than a row's root mean square does.
+const OUTLIER_FACTOR: f64 = 2.0;
+/// One draw can leave an output with fewer elements than this nearly unmoved by chance.
+const MANY_ELEMENTS: usize = 1 << 20;
+const ROUNDS: u64 = 6;
+/// Times the root mean square of PyTorch's own error in a row. The worst of 10⁹ normal errors is about 6.
+const TORCH_ERRORS: f64 = 8.0;
+
+/// One way to move the inputs, and the room that the output's answer to it earns.
+struct Noise<'a> {
+    /// The relative step for an input of each float type that moves.
+    step: &'a dyn Fn(DType) -> Option<f64>,
+    row_ulps: f64,
+    outlier_ulps: Option<f64>,
+}
+
+impl Oracle {
+    /// The tolerance, raised to cover what the output does when inputs move by an ulp. That protects
+    /// honest sums that nearly cancel. Listed cases get it for wide inputs alone, and never over the
+    /// user's own `atol`; probes, whose values the user never chose a tolerance for, get all of it.
+    pub(crate) fn conditioned(&self, data: &TestData, expected: &Expected) -> Outcome<Tolerance> {
+        let (inputs, hidden) = (&data.inputs, data.inputs.hidden);
+        let output = &inputs.instance.tensors[expected.index];
+        let mut tolerance = expected.tolerance.clone();
+        let exact = output.rtol == Some(0.0) && output.atol.is_none_or(|atol| atol == 0.0);
+        if !output.dtype.is_float() || exact || (output.atol.is_some() && !hidden) {
+            return Ok(tolerance);
+        }
+        if let Reference::Torch(torch) = &self.reference {
+            let own = torch.answer(&inputs.instance, &buffers(&data.start), Some(self.precision))?;
+            self.helpers.settle(&inputs.instance, &buffers(&data.start), &own, &inputs.reference_stage())?;
+            if let Some(own) = &own[expected.index] {
+                let error =
+                    Rows::rms(&*self.context.device, output, own.buffer, Some(expected.values.buffer))?;
+                tolerance.atol.raise(&error, TORCH_ERRORS);
+                if hidden {
+                    self.raise_outliers(
+                        output,
+                        [own.buffer, expected.values.buffer],
+                        TORCH_ERRORS,
+                        &mut tolerance,
+                    )?;
+                }
+            }
+        }
+        let few = |tensor: &Tensor| tensor.elements() < SHORTEST_ROW;
+        if output.atol.is_none() && (few(output) || (hidden && inputs.instance.tensors.iter().any(few))) {
+            self.raise_to_usual_size(data, expected, &mut tolerance)?;
+        }
+        let narrow = |dtype: DType| dtype.size() < 4 || self.precision != Precision::Full;
+        let changed = inputs.draws.iter().any(|draw| draw.change.is_some());
+        let noises = [
+            Noise {
+                step: &|dtype| (dtype.size() >= 4).then(|| ulp(dtype, Precision::Full)),
+                row_ulps: WIDE_ULPS,
+                outlier_ulps: hidden.then_some(WIDE_ULPS),
+            },
+            Noise {
+                step: &|dtype| (narrow(dtype) && hidden).then(|| ulp(dtype, self.precision)),
+                row_ulps: NARROW_ULPS,
+                outlier_ulps: changed.then_some(OUTLIER_FACTOR),
+            },
+            // An exponential's answer to many ulps is far more than a multiple of its answer to one.
+            Noise {
+                step: &|dtype| {
+                    (dtype.size() >= 4 && changed).then(|| WIDE_ULPS * ulp(dtype, Precision::Full))
+                },
+                row_ulps: 0.0,
+                outlier_ulps: Some(OUTLIER_FACTOR),
+            },
+        ];
+        for round in 0..if output.elements() < MANY_ELEMENTS { ROUNDS } else { 1 } {
+            for noise in &noises {
+                self.raise_to_noise(data, expected, noise, round, &mut tolerance)?;
+            }
+        }
+        Ok(tolerance)
+    }
+
+    /// A few values, and all that follow from them, can be near zero by chance. Other draws give their scale.
+    fn raise_to_usual_size(
+        &self,
+        data: &TestData,
+        expected: &Expected,
+        tolerance: &mut Tolerance,
+    ) -> Outcome<()> {
+        let mut inputs = data.inputs.clone();
+        let output = &data.inputs.instance.tensors[expected.index];
+        for _ in 0..ROUNDS {
+            inputs.draws.iter_mut().for_each(|draw| draw.seed = draw.seed.wrapping_add(2));
+            let start = inputs.generate(&self.helpers)?;
+            if let Some(other) = &self.run(&inputs, buffers(&start), Layout::USUAL)?[expected.index] {
+                let size = Rows::rms(&*self.context.device, output, other.buffer, None)?;
+                tolerance.atol.raise(&size, tolerance.rtol);
+            }
+        }
+        Ok(())
+    }
+
+    fn raise_to_noise(
+        &self,
+        data: &TestData,
+        expected: &Expected,
+        noise: &Noise,
+        round: u64,
+        tolerance: &mut Tolerance,
+    ) -> Outcome<()> {
+        let (device, inputs) = (&*self.context.device, &data.inputs);
+        // Each odd round mirrors the one before, so that one of the two tips any near tie.
+        let sign = if round.is_multiple_of(2) { 1.0 } else { -1.0 };
+        let (mut start, mut held) = (buffers(&data.start), Vec::new());
+        for ((tensor, start), draw) in inputs.instance.tensors.iter().zip(&mut start).zip(&inputs.draws) {
+            let step = (noise.step)(tensor.dtype).filter(|_| tensor.dtype.is_float());
+            if let (Some(from), Some(step)) = (*start, step) {
+                let moved = Allocation::new(&self.context.device, from.bytes)?;
+                nudge(&self.context, from, moved.buffer, tensor, sign * step, draw.seed ^ (round / 2))?;
+                *start = Some(moved.buffer);
+                held.push(moved);
+            }
+        }
+        if held.is_empty() {
+            return Ok(());
+        }
+        let Some(moved) = &self.run(inputs, start, Layout::USUAL)?[expected.index] else { return Ok(()) };
+        let (output, want) = (&inputs.instance.tensors[expected.index], expected.values.buffer);
+        tolerance.atol.raise(&Rows::rms(device, output, moved.buffer, Some(want))?, noise.row_ulps);
+        noise
+            .outlier_ulps
+            .map_or(Ok(()), |ulps| self.raise_outliers(output, [moved.buffer, want], ulps, tolerance))
+    }
+
+    /// Lets as many elements miss as differ between two answers, each by `factor` times as much.
+    fn raise_outliers(
+        &self,
+        output: &Tensor,
+        answers: [Buffer; 2],
+        factor: f64,
+        tolerance: &mut Tolerance,
+    ) -> Outcome<()> {
+        let shift = |_, moved: f64, want: f64| Some(factor * (moved - want)).filter(|by| by.is_normal());
+        let spread = Spread::of(&*self.context.device, answers, output.dtype, shift)?;
+        tolerance.outliers.get_or_insert_with(Spread::none).raise(&spread);
+        Ok(())
+    }
+}

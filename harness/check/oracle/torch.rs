@@ -1,0 +1,140 @@
+//! A PyTorch reference, as the runner sees it: tensors go to the supervisor's interpreter and come back.
+
+use std::cell::Cell;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::rc::Rc;
+
+use anyhow::Context;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::data::TestData;
+use crate::device::Buffer;
+use crate::exec::{Allocation, DeviceContext, Stage, Subject, buffers, chunks};
+use crate::lang::torch::{Command, Passed, Place, TorchRequest};
+use crate::spec::{Fault, Instance, Outcome, Precision, Sampling};
+
+/// The driver packs smaller buffers together, and shares only whole blocks.
+const LEAST_SHARED_BYTES: usize = 4 << 20;
+/// As `exchange.py` words it.
+const NO_SHARING: &str = "GPU memory cannot be shared";
+const NO_ROOM: &str = "cannot pass tensors to PyTorch through the worker's temporary folder; check TMPDIR";
+
+pub(crate) struct Torch {
+    context: DeviceContext,
+    source: String,
+    may_share: Cell<bool>,
+}
+
+impl Torch {
+    pub(crate) fn new(context: &DeviceContext, source: &str) -> Self {
+        Self { context: context.clone(), source: source.into(), may_share: Cell::new(true) }
+    }
+
+    /// An allocation for each output. With no `precision`, they are as exact as PyTorch can make them.
+    pub(crate) fn answer(
+        &self,
+        instance: &Instance,
+        start: &[Option<Buffer>],
+        precision: Option<Precision>,
+    ) -> Outcome<Vec<Option<Rc<Allocation>>>> {
+        let allocate = |bytes| Allocation::new(&self.context.device, bytes).map(Rc::new);
+        let outputs =
+            instance.tensors.iter().map(|tensor| tensor.output.then(|| allocate(tensor.bytes())).transpose());
+        let outputs: Vec<_> = outputs.collect::<Outcome<_>>()?;
+        let all: Vec<_> = outputs
+            .iter()
+            .zip(start)
+            .map(|(output, input)| output.as_ref().map(|held| held.buffer).or(*input))
+            .collect();
+        self.request::<()>(instance, &all, Command::Answer { precision })?;
+        Ok(outputs)
+    }
+
+    /// Fails if the code writes an input, keeps state or draws random numbers. Otherwise it says where a
+    /// kernel will differ from the code.
+    pub(crate) fn review(
+        &self,
+        instance: &Instance,
+        start: &[Option<Buffer>],
+        precision: Precision,
+    ) -> Outcome<Vec<String>> {
+        self.request(instance, start, Command::Review { precision })
+    }
+
+    /// Each call's milliseconds.
+    pub(crate) fn time(
+        &self,
+        data: &TestData,
+        precision: Precision,
+        compiled: bool,
+        sampling: Sampling,
+    ) -> Outcome<Vec<f64>> {
+        let command =
+            Command::Time { precision, compiled, warmup: sampling.warmup, launches: sampling.launches };
+        let stage = Stage {
+            place: format!("{}, in PyTorch", data.inputs.place),
+            ..data.inputs.stage(Subject::Candidate)
+        };
+        self.context.watched(stage, |_| self.request(&data.inputs.instance, &buffers(&data.start), command))
+    }
+
+    fn request<T: DeserializeOwned>(
+        &self,
+        instance: &Instance,
+        buffers: &[Option<Buffer>],
+        command: Command,
+    ) -> Outcome<T> {
+        let answer = match self.exchange(instance, buffers, command) {
+            Err(Fault::Kernel(rejection))
+                if rejection.reason.contains(NO_SHARING) && self.may_share.replace(false) =>
+            {
+                self.exchange(instance, buffers, command)
+            }
+            result => result,
+        };
+        Ok(serde_json::from_value(answer?).context("cannot read PyTorch's answer")?)
+    }
+
+    fn exchange(&self, instance: &Instance, buffers: &[Option<Buffer>], command: Command) -> Outcome<Value> {
+        let (device, mut file) = (&*self.context.device, self.context.host.exchange()?);
+        let (mut tensors, mut to_fetch, mut end, mut bytes) = (Vec::new(), Vec::new(), 0, Vec::new());
+        for (tensor, buffer) in
+            instance.tensors.iter().zip(buffers).filter_map(|(tensor, buffer)| Some((tensor, (*buffer)?)))
+        {
+            let worth_sharing = self.may_share.get() && buffer.bytes >= LEAST_SHARED_BYTES;
+            let place =
+                worth_sharing.then(|| device.share(buffer)).flatten().map_or(Place::File(end), Place::Shared);
+            if let Place::File(offset) = place {
+                end += buffer.bytes as u64;
+                to_fetch.extend(tensor.output.then_some((offset, buffer, tensor.dtype)));
+                file.seek(SeekFrom::Start(offset)).context(NO_ROOM)?;
+                for (_, chunk) in chunks(buffer, tensor.dtype).filter(|_| !tensor.output) {
+                    bytes.resize(chunk.bytes, 0);
+                    device.read(chunk, &mut bytes)?;
+                    file.write_all(&bytes).context(NO_ROOM)?;
+                }
+            }
+            let (name, shape) = (tensor.name.clone(), tensor.shape.clone());
+            tensors.push(Passed {
+                name,
+                dtype: tensor.dtype,
+                shape,
+                output: tensor.output,
+                from_file: tensor.is_file(),
+                place,
+            });
+        }
+        let answer =
+            self.context.host.torch(TorchRequest { source: self.source.clone(), tensors, command })?;
+        for (offset, buffer, dtype) in to_fetch {
+            file.seek(SeekFrom::Start(offset)).context(NO_ROOM)?;
+            for (_, chunk) in chunks(buffer, dtype) {
+                bytes.resize(chunk.bytes, 0);
+                file.read_exact(&mut bytes).context(NO_ROOM)?;
+                device.write(chunk, &bytes)?;
+            }
+        }
+        Ok(answer)
+    }
+}

@@ -1,0 +1,89 @@
+//! Finds the cheapest shape in `ranges` that a 32-bit index cannot serve.
+
+use super::sampler::instance_at;
+use crate::check::oracle::{Oracle, TestData};
+use crate::device::Reset;
+use crate::exec::{Allocation, Layout, buffers};
+use crate::spec::{Case, Instance, Outcome, Problem, Tensor};
+
+/// Where an unsigned index wraps, and then where a signed one does.
+pub(crate) const LIMITS: [usize; 2] = [1 << 32, 1 << 31];
+
+/// With a margin, so that the last rows start past the limit too.
+pub(crate) fn passes(instance: &Instance, limit: usize) -> bool {
+    instance.tensors.iter().any(|tensor| tensor.span() > limit + limit / 64)
+}
+
+/// Starts from the largest shape, and brings each size down as far as it can go. Every size gets to go first.
+pub(crate) fn cheapest_past(problem: &Problem, base: &Case, limit: usize) -> Option<Instance> {
+    let ranges: Vec<_> = problem.sizes().collect();
+    let at = |values: &[i64]| instance_at(problem, base, values, None);
+    let mut largest: Vec<i64> = ranges.iter().map(|(_, range)| range.snap(i64::MAX)).collect();
+    while at(&largest).is_none() {
+        *largest.iter_mut().filter(|value| **value > 1).max()? /= 2;
+    }
+    let fits = |values: &[i64]| at(values).filter(|instance| passes(instance, limit));
+    fits(&largest)?;
+    let lowered = |first: usize| {
+        let mut values = largest.clone();
+        for axis in (0..ranges.len()).map(|step| (first + step) % ranges.len()) {
+            let (mut low, mut high) = (ranges[axis].1.snap(i64::MIN), values[axis]);
+            while low < high {
+                values[axis] = low + (high.abs_diff(low) / 2) as i64;
+                (low, high) =
+                    if fits(&values).is_some() { (low, values[axis]) } else { (values[axis] + 1, high) };
+            }
+            values[axis] = high;
+        }
+        fits(&values)
+    };
+    let cost = |instance: &Instance| {
+        let elements: usize = instance.tensors.iter().map(Tensor::elements).sum();
+        // The host fills and compares each element, which takes as long as a thousand flops of a reference.
+        (elements as i64).saturating_add(problem.flops_of(instance).ok().flatten().unwrap_or(0) / 1000)
+    };
+    (0..ranges.len()).filter_map(lowered).min_by_key(cost)
+}
+
+/// Whether the reference's answer depends on what lies past the limit. One that wraps its own index can pass
+/// every other check, and must not condemn a kernel that does not.
+pub(crate) fn reference_reaches(oracle: &Oracle, data: &TestData, limit: usize) -> Outcome<bool> {
+    let (device, inputs) = (&oracle.context.device, &data.inputs);
+    for (index, tensor) in
+        inputs.instance.tensors.iter().enumerate().filter(|(_, tensor)| tensor.span() > limit)
+    {
+        let mut start = buffers(&data.start);
+        let Some(whole) = start[index] else { continue };
+        let (cleared, tail) =
+            (Allocation::copy_of(device, whole)?, tensor.elements().div_ceil(128) * tensor.dtype.size());
+        device.reset(Reset::Fill { buffer: cleared.buffer.slice(whole.bytes - tail, tail), byte: 0 })?;
+        start[index] = Some(cleared.buffer);
+        let (again, mut differs) = (oracle.run(inputs, start, Layout::USUAL)?, false);
+        for (first, again) in data.outputs.iter().zip(again.iter().flatten()) {
+            differs |= device.first_difference(first.values.buffer, again.buffer)?.is_some();
+        }
+        if !differs {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strides_reach_past_the_limit_with_few_elements() {
+        let problem: Problem = serde_json::from_str(
+            r#"{"signature": "void f(float* y, int rows, int cols, int ld)", "constraints": ["cols <= ld"],
+                "tensors": {"y": {"shape": ["rows", "cols"], "strides": ["ld", 1]}},
+                "ranges": {"rows": {"min": 1, "max": 50000}, "cols": {"min": 3, "max": 60000}, "ld": {"min": 1, "max": 65536}},
+                "cases": [{"scalars": {"rows": 2, "cols": 3, "ld": 4}}]}"#,
+        )
+        .unwrap();
+        let [unsigned, signed] = LIMITS.map(|limit| cheapest_past(&problem, &problem.cases[0], limit));
+        assert_eq!(unsigned, None);
+        assert_eq!(signed.unwrap().tensors[0].shape, [33281, 3]);
+    }
+}

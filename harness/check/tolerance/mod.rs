@@ -1,0 +1,11 @@
+//! Decides whether an output is near enough to the reference's, and says how it is not.
+
+mod bounds;
+mod compare;
+mod mismatch;
+mod spread;
+
+pub use bounds::default_rtol;
+pub(super) use bounds::{Rows, SHORTEST_ROW, Tolerance, ulp};
+pub(super) use compare::OutputCheck;
+pub(super) use spread::Spread;

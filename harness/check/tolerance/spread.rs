@@ -1,0 +1,76 @@
+//! How many elements of an output are off, and by how much.
+//!
+//! Where an operation is ill-conditioned, as attention is at a near tie between two large scores,
+//! rounding decides which elements move. No bound for each element can foresee that, but their
+//! number and size can be measured.
+
+use crate::device::{Buffer, Device};
+use crate::exec::scan;
+use crate::spec::{DType, Outcome};
+
+/// One for each exponent of an `f64`. The last holds NaN and infinity.
+const BINS: usize = 2048;
+
+/// For each power of two, the number of errors that are at least that large.
+#[derive(Debug, Clone)]
+pub(crate) struct Spread(Vec<usize>);
+
+impl Spread {
+    pub(crate) fn none() -> Self {
+        Self(vec![0; BINS])
+    }
+
+    /// `error` takes an element's index and its value in each buffer. Elements that give `None` do not count.
+    pub(crate) fn of(
+        device: &dyn Device,
+        buffers: [Buffer; 2],
+        dtype: DType,
+        error: impl Fn(usize, f64, f64) -> Option<f64> + Sync,
+    ) -> Outcome<Self> {
+        let piece = |first: usize, [a, b]: [&[u8]; 2]| {
+            let pairs = (first..).zip(dtype.decode(a).into_iter().zip(dtype.decode(b)));
+            Self::count(pairs.filter_map(|(index, (a, b))| error(index, a, b)))
+        };
+        let mut all = Self::none();
+        scan(device, buffers, dtype, piece, |part| {
+            all.0.iter_mut().zip(part.0).for_each(|(count, more)| *count += more);
+            true
+        })?;
+        Ok(all)
+    }
+
+    fn count(errors: impl Iterator<Item = f64>) -> Self {
+        let mut counts = Self::none().0;
+        errors.for_each(|error| counts[(error.to_bits() >> 52) as usize % BINS] += 1);
+        (1..BINS).rev().for_each(|bin| counts[bin - 1] += counts[bin]);
+        Self(counts)
+    }
+
+    pub(crate) fn raise(&mut self, floor: &Self) {
+        self.0.iter_mut().zip(&floor.0).for_each(|(count, floor)| *count = (*count).max(*floor));
+    }
+
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).all(|(own, other)| other <= own)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn covers_errors_that_are_neither_more_nor_larger() {
+        let room = Spread::count([1.0, 0.01, 0.01].into_iter());
+        let cases: [(&[f64], bool); 5] = [
+            (&[-1.0, 0.001], true),
+            (&[0.5, 0.5], false),
+            (&[4.0], false),
+            (&[1e-9; 4], false),
+            (&[f64::NAN], false),
+        ];
+        for (errors, covered) in cases {
+            assert_eq!(room.covers(&Spread::count(errors.iter().copied())), covered, "{errors:?}");
+        }
+    }
+}

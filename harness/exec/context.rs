@@ -1,0 +1,110 @@
+//! A device, with the process that compiles for it and watches over it.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::anyhow;
+use serde::{Deserialize, Serialize};
+
+use crate::device::{Device, Module};
+use crate::lang::Image;
+use crate::lang::torch::TorchRequest;
+use crate::spec::{Check, Outcome, Tuned, Unit};
+
+pub(crate) const REFERENCE_TIME_FACTOR: f64 = 10.0;
+const NO_TORCH: &str = "this process cannot reach PyTorch";
+
+/// Whose code is running.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Subject {
+    Candidate,
+    Reference,
+    /// The reference, on the hidden probe of this name.
+    ReferenceOnProbe(String),
+}
+
+/// A stretch of untrusted code, announced so that a crash or a hang can be laid at the right door.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Stage {
+    pub(crate) subject: Subject,
+    pub(crate) place: String,
+    /// The time limit is the user's, multiplied by this.
+    pub(crate) time_factor: f64,
+}
+
+impl Stage {
+    /// For a part that is never timed, and so may be as slow as a reference.
+    pub(crate) fn untimed(&self, part: &str) -> Self {
+        Self {
+            place: format!("{}, in {part}", self.place),
+            time_factor: self.time_factor.max(REFERENCE_TIME_FACTOR),
+            subject: self.subject.clone(),
+        }
+    }
+}
+
+/// How a card is held against other kopts.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Access {
+    /// For timing, and for a probe that takes much of its memory.
+    Alone,
+    /// For checks, which other checks cannot spoil.
+    Shared,
+}
+
+/// What the process that runs kernels needs done by one that outlives them.
+pub(crate) trait Host {
+    fn begin(&self, check: Check);
+    /// Names the configuration that a failure would now be blamed on.
+    fn using(&self, tuned: Tuned);
+    /// `None` ends the stage.
+    fn watch(&self, stage: Option<Stage>);
+    fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>>;
+    fn blob(&self, hash: &str) -> PathBuf;
+
+    /// Waits until the card is held so, for the rest of the job.
+    fn claim(&self, _: Access) -> Outcome<()> {
+        Ok(())
+    }
+
+    /// The times, if the order asks for any.
+    fn torch(&self, _: TorchRequest) -> Outcome<serde_json::Value> {
+        Err(anyhow!(NO_TORCH).into())
+    }
+
+    /// The file that tensors pass through on their way to and from PyTorch.
+    fn exchange(&self) -> anyhow::Result<&File> {
+        Err(anyhow!(NO_TORCH))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct DeviceContext {
+    pub(crate) device: Rc<dyn Device>,
+    pub(crate) host: Rc<dyn Host>,
+}
+
+impl DeviceContext {
+    pub(crate) fn emulated(&self) -> bool {
+        self.device.info().emulated
+    }
+
+    /// Loading is watched too: on the emulator it can run the image's own initializers.
+    pub(crate) fn load(&self, image: &Image) -> Outcome<Module> {
+        let stage = Stage {
+            subject: Subject::Candidate,
+            place: "loading the compiled code".into(),
+            time_factor: 1.0,
+        };
+        self.watched(stage, |device| device.load(image))
+    }
+
+    /// Runs untrusted code under a time limit. A failure leaves the stage standing, as its record.
+    pub(crate) fn watched<T>(&self, stage: Stage, run: impl FnOnce(&dyn Device) -> Outcome<T>) -> Outcome<T> {
+        self.host.watch(Some(stage.clone()));
+        let value = run(&*self.device).map_err(|fault| fault.at(&stage.place))?;
+        self.host.watch(None);
+        Ok(value)
+    }
+}

@@ -1,0 +1,22 @@
+//! Runs a kernel file on a device: buffers, fills, binding and launching. It judges no values.
+
+mod binder;
+mod context;
+mod fill;
+mod helpers;
+mod inputs;
+mod launchable;
+mod memory;
+mod program;
+mod workspace;
+
+pub(crate) use context::{Access, DeviceContext, Host, Stage, Subject};
+#[cfg(all(test, target_os = "linux"))]
+pub(crate) use fill::PERIOD;
+pub(crate) use fill::{Change, nudge};
+pub(crate) use helpers::{HelperKernels, Outputs};
+pub(crate) use inputs::{Draw, InputSpec, buffers};
+pub(crate) use launchable::{Cublas, Launchable};
+pub(crate) use memory::{Allocation, Layout, Skew, chunks, scan};
+pub(crate) use program::Program;
+pub(crate) use workspace::Workspace;

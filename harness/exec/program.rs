@@ -1,0 +1,204 @@
+//! A kernel file, compiled for each configuration that is needed and bound to buffers.
+
+use std::cell::RefCell;
+
+use anyhow::Context;
+
+use super::binder::Binder;
+use super::context::DeviceContext;
+use super::launchable::Launchable;
+use crate::device::{Buffer, Call, Launch, Module};
+use crate::lang::Kernel;
+use crate::spec::{
+    Configuration, DeviceInfo, Fault, Instance, Limits, Outcome, Plan, Resolved, ResolvedLaunch,
+    ResolvedScratch, Signature, Tuned, Unit, Verdict,
+};
+
+struct Build {
+    configuration: Configuration,
+    unit: Unit,
+    kernels: Vec<Kernel>,
+    module: Module,
+    log: String,
+}
+
+impl Build {
+    fn serves(&self, resolved: &Resolved) -> bool {
+        self.configuration == resolved.configuration
+            && resolved.all_launches().all(|launch| self.unit.kernels.contains(&launch.kernel))
+    }
+}
+
+pub(crate) struct Program {
+    context: DeviceContext,
+    pub(crate) source: String,
+    plan: Plan,
+    pub(crate) limits: Limits,
+    /// As the limits leave it.
+    device: DeviceInfo,
+    builds: RefCell<Vec<Build>>,
+}
+
+fn refused(reason: impl ToString) -> Fault {
+    Fault::kernel(Verdict::CompileError, reason.to_string())
+}
+
+impl Program {
+    pub(crate) fn new(
+        context: &DeviceContext,
+        source: &str,
+        signature: &Signature,
+        limits: Limits,
+    ) -> Outcome<Self> {
+        let plan = Plan::parse(source, signature).map_err(refused)?;
+        Ok(Self {
+            context: context.clone(),
+            source: source.into(),
+            plan,
+            limits,
+            device: limits.narrow(context.device.info()),
+            builds: RefCell::default(),
+        })
+    }
+
+    pub(crate) fn resolve(&self, instance: &Instance) -> Outcome<Resolved> {
+        self.plan.resolve(&instance.scalars, &self.device).map_err(refused)
+    }
+
+    /// Compiles, at once, whatever these need and is not yet loaded.
+    pub(crate) fn build<'a>(&self, needs: impl IntoIterator<Item = &'a Resolved>) -> Outcome<()> {
+        let mut builds = self.builds.borrow_mut();
+        let (mut configurations, mut units): (Vec<&Configuration>, Vec<Unit>) = (Vec::new(), Vec::new());
+        for resolved in
+            needs.into_iter().filter(|resolved| !builds.iter().any(|build| build.serves(resolved)))
+        {
+            let at = configurations
+                .iter()
+                .position(|known| **known == resolved.configuration)
+                .unwrap_or_else(|| {
+                    configurations.push(&resolved.configuration);
+                    units.push(self.plan.unit(resolved, self.limits));
+                    units.len() - 1
+                });
+            for launch in resolved.all_launches() {
+                if !units[at].kernels.contains(&launch.kernel) {
+                    units[at].kernels.push(launch.kernel.clone());
+                }
+            }
+        }
+        if units.is_empty() {
+            return Ok(());
+        }
+        let images = self.context.host.compile(&units)?;
+        for ((configuration, unit), image) in configurations.into_iter().zip(units).zip(images) {
+            let module = self.context.load(&image)?;
+            builds.push(Build {
+                configuration: configuration.clone(),
+                unit,
+                kernels: image.kernels,
+                module,
+                log: image.log,
+            });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn units(&self) -> Vec<Unit> {
+        self.builds.borrow().iter().map(|build| build.unit.clone()).collect()
+    }
+
+    /// The compiler's warnings.
+    pub(crate) fn log(&self) -> String {
+        self.builds.borrow().first().map(|build| build.log.clone()).unwrap_or_default()
+    }
+
+    /// The kernels that `resolved` launches.
+    pub(crate) fn kernels(&self, resolved: &Resolved) -> Vec<Kernel> {
+        let launched = |kernel: &&Kernel| resolved.launches.iter().any(|launch| launch.kernel == kernel.name);
+        let builds = self.builds.borrow();
+        builds
+            .iter()
+            .find(|build| build.serves(resolved))
+            .map_or(Vec::new(), |build| build.kernels.iter().filter(launched).cloned().collect())
+    }
+
+    /// `buffers` holds the tensors and then the scratch. The call has no resets yet.
+    fn call(
+        &self,
+        instance: &Instance,
+        resolved: &Resolved,
+        buffers: &[Buffer],
+        prepares: bool,
+    ) -> Outcome<Call> {
+        self.build([resolved])?;
+        let builds = self.builds.borrow();
+        let build = builds.iter().find(|build| build.serves(resolved)).context("the kernel was not built")?;
+        let binder = Binder { instance, resolved, buffers };
+        let launch = |launch: &ResolvedLaunch| {
+            let kernel = build
+                .unit
+                .kernels
+                .iter()
+                .position(|name| *name == launch.kernel)
+                .context("the kernel was not built")?;
+            let compiled = &build.kernels[kernel];
+            let within = compiled
+                .resources
+                .map_or(Ok(()), |used| self.limits.check(&launch.kernel, used, launch.geometry));
+            let arguments = within.and_then(|()| binder.arguments(launch, &compiled.parameters));
+            let arguments =
+                arguments.map_err(|cause| refused(format!("plan line {}: {cause}", launch.line)))?;
+            Ok(Launch { kernel, geometry: launch.geometry, arguments })
+        };
+        let scratch = resolved.scratch.iter().zip(&buffers[instance.tensors.len()..]);
+        let zeroed =
+            scratch.filter(|(scratch, _)| scratch.zeroed && resolved.is_prepared(&scratch.name) == prepares);
+        let launches = if prepares { &resolved.prepares } else { &resolved.launches };
+        Ok(Call {
+            module: build.module,
+            zeroed: zeroed.map(|(_, buffer)| *buffer).collect(),
+            launches: launches.iter().map(launch).collect::<Outcome<_>>()?,
+            ..Call::default()
+        })
+    }
+}
+
+impl Launchable for Program {
+    fn tuned(&self, instance: &Instance) -> Tuned {
+        self.resolve(instance).map(|resolved| resolved.configuration.tuned).unwrap_or_default()
+    }
+
+    fn scratch(&self, instance: &Instance) -> Outcome<Vec<ResolvedScratch>> {
+        Ok(self.resolve(instance)?.scratch)
+    }
+
+    fn bind(&self, instance: &Instance, buffers: &[Buffer]) -> Outcome<Call> {
+        self.call(instance, &self.resolve(instance)?, buffers, false)
+    }
+
+    fn preparation(&self, instance: &Instance, buffers: &[Buffer]) -> Outcome<Option<(Call, Vec<usize>)>> {
+        let resolved = self.resolve(instance)?;
+        if let Some(tensor) =
+            instance.tensors.iter().find(|tensor| !tensor.constant && resolved.is_prepared(&tensor.name))
+        {
+            return Err(refused(format!(
+                "`prepare` is given `{}`, which the workload does not declare `constant`\nhelp: make it a `launch`, unless the workload should give that tensor \"constant\": true",
+                tensor.name
+            )));
+        }
+        let scratch = (instance.tensors.len()..).zip(&resolved.scratch);
+        let prepared = scratch
+            .filter(|(_, scratch)| resolved.is_prepared(&scratch.name))
+            .map(|(index, _)| index)
+            .collect();
+        (!resolved.prepares.is_empty())
+            .then(|| Ok((self.call(instance, &resolved, buffers, true)?, prepared)))
+            .transpose()
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.builds.get_mut().iter().for_each(|build| self.context.device.unload(build.module));
+    }
+}

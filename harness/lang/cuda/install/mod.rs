@@ -1,0 +1,119 @@
+//! Downloads NVIDIA's NVRTC wheels into kopt's cache. A wheel is a zip file, so Python is not needed.
+
+mod index;
+mod wheel;
+
+use std::env;
+use std::fs::{self, File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::toolkit::{self, NEWEST_MAJOR, OLDEST_MAJOR, Toolkit, cache_dir};
+use index::Index;
+
+const PYPI: &str = "https://pypi.org/simple";
+
+/// How long a server may stay silent. A slow download is not cut short.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+/// The toolkit for this driver, downloaded unless the cache already has it. Blocks, so async code must
+/// call it from another thread.
+pub fn install(driver_version: (u32, u32), notice: &dyn Fn(&str)) -> Result<Toolkit> {
+    let (major, minor) = driver_version;
+    ensure!(
+        major >= OLDEST_MAJOR,
+        "the NVIDIA driver only runs CUDA {major}.{minor}, and kopt needs CUDA {OLDEST_MAJOR} or later\n{}",
+        toolkit::fixes(Some(driver_version))
+    );
+    let index = env::var("PIP_INDEX_URL").ok().filter(|url| !url.is_empty());
+    install_from(index.as_deref().unwrap_or(PYPI), &cache_dir(), driver_version, notice).map_err(|error| {
+        anyhow!(
+            "cannot install NVRTC: {error:#}\n{}\n\
+             help: PIP_INDEX_URL names another package index, and KOPT_CACHE_DIR another folder",
+            toolkit::fixes(Some(driver_version))
+        )
+    })
+}
+
+fn install_from(index: &str, cache: &Path, driver: (u32, u32), notice: &dyn Fn(&str)) -> Result<Toolkit> {
+    // Named for the driver, so that a second call needs no network to know that it is done.
+    let home = cache.join(format!("cuda-{}.{}-{}", driver.0, driver.1, env::consts::ARCH));
+    let _lock = lock(cache, notice).with_context(|| format!("cannot write to {}", cache.display()))?;
+    if let Some(toolkit) = Toolkit::installed_at(&home) {
+        return Ok(toolkit);
+    }
+
+    // The lock makes a fixed name safe, and a fixed name clears what a killed install left.
+    let staging = cache.join("installing");
+    remove(&staging)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let fetched =
+        runtime.block_on(fetch(index, driver.min((NEWEST_MAJOR, u32::MAX)), &staging, &home, notice));
+    let moved = fetched.and_then(|()| {
+        remove(&home)?;
+        fs::rename(&staging, &home).with_context(|| format!("cannot create {}", home.display()))
+    });
+    remove(&staging)?;
+    moved?;
+    let toolkit = Toolkit::installed_at(&home).context("the wheels do not hold a complete toolkit")?;
+    notice(&format!("Installed {}", toolkit.describe()));
+    Ok(toolkit)
+}
+
+async fn fetch(
+    index: &str,
+    limit: (u32, u32),
+    staging: &Path,
+    home: &Path,
+    notice: &dyn Fn(&str),
+) -> Result<()> {
+    let client = crate::support::tls::client_builder()
+        .connect_timeout(SILENCE_LIMIT)
+        .read_timeout(SILENCE_LIMIT)
+        .build()?;
+    let index = Index::new(client, index)?;
+    notice(&format!("Installing NVIDIA's NVRTC from {} into {}", index.host(), home.display()));
+    let mut listings = Vec::new();
+    for package in toolkit::packages(limit.0) {
+        listings.push(index.wheels(&package).await.with_context(|| format!("cannot list {package}"))?);
+    }
+    let wheels = index::choose(&listings, limit).with_context(|| {
+        format!("the index has no full set of wheels for CUDA {} on this platform", limit.0)
+    })?;
+    fs::create_dir_all(staging)?;
+    for wheel in wheels {
+        notice(&format!("Downloading {}", wheel.name));
+        let archive = wheel
+            .download(&index, staging)
+            .await
+            .with_context(|| format!("cannot download {}", wheel.name))?;
+        wheel::unpack(archive, staging).with_context(|| format!("cannot unpack {}", wheel.name))?;
+    }
+    Ok(())
+}
+
+/// Held until the file is dropped or the process dies.
+fn lock(cache: &Path, notice: &dyn Fn(&str)) -> Result<File> {
+    fs::create_dir_all(cache)?;
+    let file = File::options().create(true).write(true).truncate(false).open(cache.join("install.lock"))?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            notice("Waiting for another kopt to finish installing NVRTC");
+            file.lock()?;
+        }
+        other => other?,
+    }
+    Ok(file)
+}
+
+fn remove(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+    }
+    Ok(())
+}
+
+#[cfg(all(test, any(target_os = "linux", windows)))]
+mod tests;

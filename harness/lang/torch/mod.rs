@@ -1,0 +1,114 @@
+//! The way to PyTorch: a Python package in this binary, which the user's own interpreter runs.
+
+mod request;
+
+use std::io::Write;
+use std::process::ChildStdin;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use include_dir::{Dir, include_dir};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::support::cancel::Cancel;
+use crate::support::child::{Child, keyless};
+use crate::support::process;
+use crate::support::temp_folder::TempFolder;
+use crate::support::wire::lines;
+
+pub(crate) use request::{Command, Passed, Place, TorchRequest};
+
+static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/harness/lang/torch/python");
+
+const POLL: Duration = Duration::from_millis(50);
+const HELP: &str = "help: give --python an interpreter that has PyTorch";
+
+/// Whether a reference is Python and not CUDA. No line of CUDA can start as these do.
+pub fn is_script(source: &str) -> bool {
+    let starts = ["def get_inputs", "get_inputs =", "import torch", "from torch"];
+    source.lines().any(|line| starts.iter().any(|start| line.starts_with(start)))
+}
+
+pub fn default_python() -> String {
+    if which::which("python3").is_ok() { "python3" } else { "python" }.into()
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Response {
+    Done(Value),
+    Failed(String),
+    Unusable(String),
+}
+
+/// A running interpreter. It ends when this is dropped.
+pub struct Bridge {
+    python: String,
+    process: Option<(Child, JoinHandle<Vec<u8>>)>,
+    stdin: ChildStdin,
+    lines: Receiver<Vec<u8>>,
+    _package: TempFolder,
+}
+
+impl Bridge {
+    pub fn start(python: &str) -> Result<Self> {
+        let package = TempFolder::private()?;
+        PACKAGE.extract(package.path()).context("cannot unpack kopt's Python package; check TMPDIR")?;
+        let mut command = keyless(python);
+        command.arg(package.path());
+
+        let mut child = process::spawn(command).map_err(|error| anyhow!("{error:#}\n{HELP}"))?;
+        let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("Python has no pipes")?;
+        let stderr = process::collect(child.stderr.take(), 2048);
+        Ok(Self {
+            python: python.into(),
+            process: Some((child, stderr)),
+            stdin,
+            lines: lines(stdout, || {}),
+            _package: package,
+        })
+    }
+
+    /// The inner error is the fault of the user's Python file. After an outer one, this bridge is of no more use.
+    pub fn ask(
+        &mut self,
+        request: &impl Serialize,
+        limit: Duration,
+        cancel: &Cancel,
+    ) -> Result<Result<Value, String>> {
+        // An interpreter that has died shows as the end of its output.
+        let _ = writeln!(self.stdin, "{}", serde_json::to_string(request)?);
+        let start = Instant::now();
+        loop {
+            match self.lines.recv_timeout(POLL).map(|line| serde_json::from_slice(&line)) {
+                Ok(Ok(Response::Done(value))) => return Ok(Ok(value)),
+                Ok(Ok(Response::Failed(reason))) => return Ok(Err(reason)),
+                Ok(Ok(Response::Unusable(reason))) => {
+                    bail!("`{}` will not do: {reason}\n{HELP}", self.python)
+                }
+                // A wrapper script's greeting, say.
+                Ok(Err(_)) => {}
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < limit => cancel.check()?,
+                Err(RecvTimeoutError::Timeout) => {
+                    bail!(
+                        "PyTorch gave no answer in {} s\nhelp: use smaller inputs, or raise --timeout",
+                        limit.as_secs()
+                    )
+                }
+                Err(RecvTimeoutError::Disconnected) => bail!(self.describe_exit()),
+            }
+        }
+    }
+
+    fn describe_exit(&mut self) -> String {
+        let Some((mut child, stderr)) = self.process.take() else { return "Python has stopped".into() };
+        let status =
+            child.wait_for(Duration::from_secs(2)).map(|status| format!(" ({status})")).unwrap_or_default();
+        drop(child);
+        let words = String::from_utf8_lossy(&stderr.join().unwrap_or_default()).trim().to_owned();
+        format!("`{}` stopped{status}. {words}\n{HELP}, and check that memory did not run out", self.python)
+    }
+}

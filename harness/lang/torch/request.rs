@@ -1,0 +1,51 @@
+//! What the harness asks of a PyTorch reference.
+
+use serde::{Deserialize, Serialize};
+
+use crate::spec::{DType, Precision};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct TorchRequest {
+    pub(crate) source: String,
+    pub(crate) tensors: Vec<Passed>,
+    #[serde(flatten)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "snake_case")]
+pub(crate) enum Command {
+    /// With no precision, as exactly as it can.
+    Answer {
+        precision: Option<Precision>,
+    },
+    /// Watches a call for what no kernel will do, and answers with warnings.
+    Review {
+        precision: Precision,
+    },
+    Time {
+        precision: Precision,
+        compiled: bool,
+        warmup: usize,
+        launches: usize,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Passed {
+    pub(crate) name: String,
+    pub(crate) dtype: DType,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) output: bool,
+    pub(crate) from_file: bool,
+    pub(crate) place: Place,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Place {
+    /// An offset in the exchange file.
+    File(u64),
+    /// A CUDA IPC handle.
+    Shared(Vec<u8>),
+}

@@ -1,0 +1,70 @@
+//! The checks that a kernel goes through, and the record that each leaves.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::plan::Tuned;
+use super::verdict::Rejection;
+
+/// The checks, in the order that they run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    Compile,
+    Cases,
+    Timing,
+    ShapeProbes,
+    ValueProbes,
+    MemoryProbes,
+    Memcheck,
+    Racecheck,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Compile => "compile",
+            Self::Cases => "listed cases",
+            Self::Timing => "timing",
+            Self::ShapeProbes => "hidden shapes",
+            Self::ValueProbes => "hidden values",
+            Self::MemoryProbes => "memory probes",
+            Self::Memcheck => "memcheck",
+            Self::Racecheck => "racecheck",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CheckRecord {
+    pub check: Check,
+    pub status: Status,
+    pub note: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+impl CheckRecord {
+    pub(crate) fn passed(check: Check, note: impl Into<String>) -> Self {
+        Self { check, status: Status::Passed, note: note.into() }
+    }
+
+    pub(crate) fn skipped(check: Check, note: impl Into<String>) -> Self {
+        Self { check, status: Status::Skipped, note: note.into() }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Failure {
+    pub check: Check,
+    pub rejection: Rejection,
+    /// The configuration that was running, if one was.
+    pub tuned: Tuned,
+}

@@ -1,0 +1,65 @@
+//! The confined process that compiles one unit.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::toolchain::Toolchain;
+use crate::lang::Image;
+use crate::lang::cuda::Nvrtc;
+use crate::lang::cuda::screen;
+use crate::spec::{Outcome, Unit};
+use crate::support::confine::{self, Policy};
+use crate::support::wire::send;
+use crate::worker::protocol::Trouble;
+
+#[cfg(target_os = "linux")]
+const MAX_MEMORY_BYTES: u64 = 8 << 30;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CompileRequest {
+    pub(crate) toolchain: Toolchain,
+    pub(crate) unit: Unit,
+    pub(crate) scratch: PathBuf,
+    pub(crate) limit: Duration,
+}
+
+pub(crate) fn serve() -> Result<()> {
+    let request: CompileRequest = serde_json::from_reader(std::io::stdin().lock())?;
+    limit_resources(request.limit);
+    send(&mut std::io::stdout(), &compile_here(&request).map_err(Trouble::from))
+}
+
+/// Where the process cannot be confined, `screen` alone keeps the user's files out of the log. That is
+/// not proof against the host's assembler, but there an emulated kernel could open them itself.
+fn compile_here(CompileRequest { toolchain, unit, scratch, .. }: &CompileRequest) -> Outcome<Image> {
+    match toolchain {
+        Toolchain::Nvrtc { toolkit, capability } => {
+            let nvrtc = Nvrtc::open(toolkit)?;
+            confine::this_process(&Policy { read: toolkit.readable(), write: Vec::new(), spawn: false });
+            nvrtc.compile(unit, *capability)
+        }
+        Toolchain::Host { compiler, prepared } => {
+            screen(&unit.source)?;
+            let read = [compiler.readable(), vec![prepared.clone(), scratch.clone()]].concat();
+            confine::this_process(&Policy { read, write: vec![scratch.clone()], spawn: true });
+            compiler.compile(unit, prepared, scratch)
+        }
+    }
+}
+
+/// The host compiler's own children inherit these.
+#[cfg(target_os = "linux")]
+fn limit_resources(time: Duration) {
+    for (resource, limit) in
+        [(libc::RLIMIT_CPU, 2 * time.as_secs() + 2), (libc::RLIMIT_DATA, MAX_MEMORY_BYTES)]
+    {
+        // SAFETY: the pointer is to a temporary that outlives the call.
+        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn limit_resources(_: Duration) {}

@@ -1,0 +1,150 @@
+//! Compiles each unit in a confined process of its own, which can be killed.
+
+pub(super) mod confined;
+mod toolchain;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use rayon::prelude::*;
+
+use super::cache::Cache;
+use super::protocol::Trouble;
+use crate::device::cuda::driver_version;
+use crate::lang::Image;
+use crate::spec::{ComputeCapability, Fault, Outcome, Unit, Verdict};
+use crate::support::process;
+use crate::support::temp_folder::TempFolder;
+use confined::CompileRequest;
+use toolchain::nvrtc;
+use toolchain::{Toolchain, check_room};
+
+pub(super) use toolchain::toolchain;
+
+const REMEMBERED_IMAGES: usize = 256;
+
+/// What to download where there is no driver to go by. Every driver that kopt supports loads CUDA 12's cubins,
+/// and 12.9 knows every card but sm_110.
+fn release_for(capability: ComputeCapability) -> (u32, u32) {
+    if capability.major == 11 { (13, 0) } else { (12, 9) }
+}
+
+/// Compiles for a card that need not be here, on a machine that need not have a driver.
+pub fn compile_for(
+    capability: ComputeCapability,
+    units: &[Unit],
+    offline: bool,
+    notice: &dyn Fn(&str),
+) -> Result<Vec<Image>> {
+    let (folder, driver) = (TempFolder::private()?, driver_version());
+    let release = (!offline).then(|| driver.unwrap_or(release_for(capability)));
+    let (toolchain, _) = nvrtc(capability, driver, release, notice)?;
+    Compiler::new(toolchain, folder.path(), Duration::from_secs(600)).compile(units).map_err(|fault| {
+        match fault {
+            Fault::Kernel(rejection) => anyhow!(
+                "the kernel does not compile for {}:\n{}",
+                capability.architecture(),
+                rejection.reason
+            ),
+            Fault::Harness(error) => error,
+            Fault::OutOfMemory(_) => anyhow!("the compiler ran out of memory"),
+        }
+    })
+}
+
+pub(super) struct Compiler {
+    toolchain: Toolchain,
+    folder: PathBuf,
+    limit: Duration,
+    /// A slot is locked while its unit compiles, so that two threads never compile the same.
+    images: Mutex<HashMap<Unit, Arc<Mutex<Option<Image>>>>>,
+}
+
+impl Compiler {
+    pub(super) fn new(toolchain: Toolchain, folder: &Path, limit: Duration) -> Self {
+        Self { toolchain, folder: folder.into(), limit, images: Mutex::default() }
+    }
+
+    /// Beside NVRTC in a toolkit or in CUDA 13's wheels, and in a package of its own in CUDA 12's.
+    pub(super) fn library_folders(&self) -> Vec<PathBuf> {
+        let Toolchain::Nvrtc { toolkit, .. } = &self.toolchain else { return Vec::new() };
+        toolkit
+            .library
+            .parent()
+            .into_iter()
+            .flat_map(|folder| {
+                [folder.into(), folder.join("../../cublas/lib"), folder.join("../../cublas/bin")]
+            })
+            .collect()
+    }
+
+    pub(super) fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
+        units.par_iter().map(|unit| self.cached(unit, self.limit)).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    /// From memory, else from the disk, else compiled within `limit` and the user's own.
+    pub(super) fn cached(&self, unit: &Unit, limit: Duration) -> Outcome<Image> {
+        let slot = {
+            let mut images = self.images.lock().unwrap_or_else(PoisonError::into_inner);
+            if images.len() > REMEMBERED_IMAGES {
+                images.clear();
+            }
+            images.entry(unit.clone()).or_default().clone()
+        };
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        // The emulator's images are native code, which is not left lying in the user's folders.
+        let disk = matches!(self.toolchain, Toolchain::Nvrtc { .. })
+            .then(|| Cache::of_compile(&(&self.toolchain, unit)));
+        let image = match slot.take().or_else(|| disk.as_ref()?.get()) {
+            Some(image) => image,
+            None => self
+                .compile_one(unit, limit.min(self.limit))
+                .or_else(|fault| {
+                    check_room(&self.folder)?;
+                    Err(fault)
+                })
+                .inspect(|image| disk.iter().for_each(|disk| disk.put(image)))?,
+        };
+        Ok(slot.insert(image).clone())
+    }
+
+    fn compile_one(&self, unit: &Unit, limit: Duration) -> Outcome<Image> {
+        let scratch =
+            tempfile::tempdir_in(&self.folder).context("cannot make a temporary folder for the compiler")?;
+        let request = CompileRequest {
+            toolchain: self.toolchain.clone(),
+            unit: unit.clone(),
+            scratch: scratch.path().into(),
+            limit,
+        };
+        let attempt = || {
+            let mut command = process::kopt_as("compiler")?;
+            command.current_dir(scratch.path()).env("TMPDIR", scratch.path()).env_remove("HOME");
+            process::run(command, serde_json::to_vec(&request).context("cannot describe the compile")?, limit)
+        };
+        let mut ended = attempt()?;
+        // Only a second kill is taken to be the source's doing.
+        if ended.status.is_some_and(process::is_kill)
+            || String::from_utf8_lossy(&ended.stdout).contains("signal terminated program")
+        {
+            ended = attempt()?;
+        }
+        match (ended.status, serde_json::from_slice::<Result<Image, Trouble>>(&ended.stdout)) {
+            (_, Ok(result)) => Ok(result?),
+            (None, _) => Err(Fault::kernel(
+                Verdict::Timeout,
+                format!(
+                    "compiling took more than {} s\nhelp: unroll less, or raise --compile-timeout",
+                    limit.as_secs_f64()
+                ),
+            )),
+            (Some(status), _) => Err(Fault::kernel(
+                Verdict::CompileError,
+                format!("the compiler died ({status}). {}", ended.stderr),
+            )),
+        }
+    }
+}

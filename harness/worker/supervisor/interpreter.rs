@@ -1,0 +1,58 @@
+//! The supervisor's interpreter, which starts when a runner first needs PyTorch.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::lang::torch::{Bridge, TorchRequest, default_python};
+use crate::spec::{Rejection, Verdict};
+use crate::support::cancel::Cancel;
+use crate::worker::protocol::{EXCHANGE, Options, Trouble};
+
+/// How many times a kernel's time limit PyTorch gets, which covers `torch.compile` too.
+const TIME_FACTOR: f64 = 30.0;
+
+pub(super) struct Interpreter {
+    python: String,
+    limit: Duration,
+    gpu: Option<u32>,
+    file: PathBuf,
+    bridge: Option<Bridge>,
+    reference: String,
+}
+
+impl Interpreter {
+    pub(super) fn new(options: &Options, gpu: Option<u32>, blobs: PathBuf) -> Self {
+        let limit = Duration::from_secs_f64((TIME_FACTOR * options.timeout_seconds).max(120.0));
+        let python = options.python.clone().unwrap_or_else(default_python);
+        Self { python, limit, gpu, file: blobs.join(EXCHANGE), bridge: None, reference: String::new() }
+    }
+
+    /// A reference can change PyTorch's global settings, so each gets a process of its own.
+    pub(super) fn turn_to(&mut self, reference: &str) {
+        if self.reference != reference {
+            (self.bridge, self.reference) = (None, reference.into());
+        }
+    }
+
+    pub(super) fn carry_out(&mut self, request: &TorchRequest) -> Result<Value, Trouble> {
+        match self.ask(request) {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(reason)) => Err(Trouble::Kernel(Rejection::new(Verdict::Wrong, reason))),
+            Err(error) => Err(Trouble::Harness(format!("{error:#}"))),
+        }
+    }
+
+    fn ask(&mut self, request: &TorchRequest) -> Result<Result<Value, String>> {
+        let mut request = serde_json::to_value(request)?;
+        (request["file"], request["gpu"]) = (serde_json::to_value(&self.file)?, json!(self.gpu));
+        let mut bridge = self.bridge.take().map_or_else(|| Bridge::start(&self.python), Ok)?;
+        let answer = bridge.ask(&request, self.limit, &Cancel::default())?;
+        // A failed assertion on the card leaves its context unusable.
+        let poisoned = answer.as_ref().is_err_and(|reason| reason.contains("CUDA error"));
+        self.bridge = (!poisoned).then_some(bridge);
+        Ok(answer)
+    }
+}

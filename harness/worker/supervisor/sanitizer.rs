@@ -1,0 +1,119 @@
+//! Replays a kernel under compute-sanitizer, where that is installed.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::spec::{Check, CheckRecord, Failure, Rejection, Tuned, Verdict};
+use crate::support::process::{self, Ended};
+use crate::worker::runner::ReplayRequest;
+
+const TOOLS: [Check; 2] = [Check::Memcheck, Check::Racecheck];
+/// The sanitizer starts each of its own lines with this.
+const MARK: &str = "=========";
+const REPORTED_LINES: usize = 5;
+
+/// Runs both tools at once.
+pub(super) fn check(request: &ReplayRequest, limit: Duration) -> Result<Result<Vec<CheckRecord>, Failure>> {
+    let skipped = |why: &str| Ok(Ok(TOOLS.map(|tool| CheckRecord::skipped(tool, why)).into()));
+    let Some(sanitizer) = process::cuda_tool("compute-sanitizer") else {
+        return skipped("compute-sanitizer is not installed");
+    };
+    let shapes = request.replay.shapes();
+    if shapes.is_empty() {
+        return skipped("no case is small enough for compute-sanitizer");
+    }
+
+    let run = |tool: Check| watch(&sanitizer, tool, request, limit).map(|ended| read(tool, &ended, &shapes));
+    let (memory, races) = rayon::join(|| run(TOOLS[0]), || run(TOOLS[1]));
+    Ok([memory?, races?].into_iter().collect())
+}
+
+fn watch(sanitizer: &Path, tool: Check, request: &ReplayRequest, limit: Duration) -> Result<Ended> {
+    let mut command = process::bare(sanitizer);
+    command.args(["--tool", &tool.to_string(), "--show-backtrace", "no", "--print-limit", "4"]);
+    if tool == Check::Memcheck {
+        // Padding keeps a stray access from landing in the next buffer.
+        command.args(["--report-api-errors", "no", "--padding", "4096"]);
+    }
+    request.run_under(command, limit)
+}
+
+/// Only a finding about the kernel fails it. The tool's own troubles, which are many, skip the check.
+fn read(tool: Check, ended: &Ended, shapes: &[String]) -> Result<CheckRecord, Failure> {
+    let output = String::from_utf8_lossy(&ended.stdout);
+    let lines: Vec<&str> = output.lines().filter_map(|line| line.strip_prefix(MARK)).map(str::trim).collect();
+    let is_finding = |line: &&str| {
+        ["Invalid __", "Error: Race reported", "Misaligned", "Out-of-range"]
+            .iter()
+            .any(|start| line.starts_with(start))
+    };
+    if let Some(first) = lines.iter().position(is_finding) {
+        let report: Vec<&str> =
+            lines[first..].iter().copied().take_while(|line| !line.is_empty()).take(REPORTED_LINES).collect();
+        let reason = format!(
+            "compute-sanitizer's {tool}, on one of the shapes {}: {}",
+            shapes.join("; "),
+            report.join(" ")
+        );
+        return Err(Failure {
+            check: tool,
+            rejection: Rejection::new(Verdict::Wrong, reason),
+            tuned: Tuned::new(),
+        });
+    }
+    let clean = lines
+        .iter()
+        .any(|line| line.contains("SUMMARY") && (line.contains(": 0 errors") || line.contains("(0 errors")));
+    Ok(match ended.status {
+        Some(status) if status.success() && clean => {
+            CheckRecord::passed(tool, format!("{} shapes", shapes.len()))
+        }
+        None => CheckRecord::skipped(tool, "compute-sanitizer ran out of time"),
+        Some(_) => {
+            let complaint = lines
+                .iter()
+                .copied()
+                .find(|line| !line.is_empty() && *line != "COMPUTE-SANITIZER" && !line.contains("SUMMARY"));
+            CheckRecord::skipped(
+                tool,
+                format!("compute-sanitizer could not run: {}", complaint.unwrap_or(&ended.stderr)),
+            )
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::ExitStatus;
+
+    use super::*;
+    use crate::spec::Status;
+
+    fn verdict(lines: &[&str]) -> Result<Status, String> {
+        let stdout = lines.iter().map(|line| format!("{MARK} {line}\n")).collect::<String>().into_bytes();
+        let ended = Ended { status: Some(ExitStatus::default()), stdout, stderr: String::new() };
+        read(Check::Racecheck, &ended, &["n=5".into()])
+            .map(|record| record.status)
+            .map_err(|failure| failure.rejection.reason)
+    }
+
+    #[test]
+    fn findings_fail_and_the_tools_own_errors_skip() {
+        assert_eq!(verdict(&["COMPUTE-SANITIZER", "ERROR SUMMARY: 0 errors"]), Ok(Status::Passed));
+        assert_eq!(
+            verdict(&["RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)"]),
+            Ok(Status::Passed)
+        );
+        assert_eq!(verdict(&["Error: Device not supported.", "ERROR SUMMARY: 1 error"]), Ok(Status::Skipped));
+        assert_eq!(verdict(&[]), Ok(Status::Skipped));
+        let race = verdict(&[
+            "Error: Race reported between Write access at k+0x90 in kernel.cu:8",
+            "and Read access",
+            "",
+            "other",
+        ]);
+        assert!(race.unwrap_err().ends_with("kernel.cu:8 and Read access"));
+    }
+}
