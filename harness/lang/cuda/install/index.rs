@@ -5,12 +5,18 @@ use std::env::consts::{ARCH, OS};
 
 use anyhow::{Context, Result};
 use regex_lite::Regex;
+use reqwest::Url;
+use reqwest::blocking::{Client, Response};
 use reqwest::header::ACCEPT;
-use reqwest::{Client, Response, Url};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::wheel::Wheel;
+pub(super) struct Wheel {
+    pub(super) name: String,
+    pub(super) version: Vec<u32>,
+    pub(super) url: Url,
+    pub(super) sha256: String,
+}
 
 pub(super) struct Index {
     client: Client,
@@ -45,21 +51,21 @@ impl Index {
     }
 
     /// Sends the index's credentials to the index's own origin only, and keeps them out of errors.
-    pub(super) async fn get(&self, mut url: Url, accept: &str) -> Result<Response> {
+    pub(super) fn get(&self, mut url: Url, accept: &str) -> Result<Response> {
         if url.origin() == self.url.origin() {
             // These fail only for a URL without a host, which the request then refuses.
             let _ = (url.set_username(self.url.username()), url.set_password(self.url.password()));
         }
-        let response = self.client.get(url).header(ACCEPT, accept).send().await;
+        let response = self.client.get(url).header(ACCEPT, accept).send();
         Ok(response.and_then(Response::error_for_status).map_err(reqwest::Error::without_url)?)
     }
 
     /// The final releases for this platform that can be verified.
-    pub(super) async fn wheels(&self, package: &str) -> Result<Vec<Wheel>> {
+    pub(super) fn wheels(&self, package: &str) -> Result<Vec<Wheel>> {
         let accept = "application/vnd.pypi.simple.v1+json, text/html;q=0.5";
-        let response = self.get(self.url.join(&format!("{package}/"))?, accept).await?;
+        let response = self.get(self.url.join(&format!("{package}/"))?, accept)?;
         let base = response.url().clone();
-        let text = response.text().await.map_err(reqwest::Error::without_url)?;
+        let text = response.text().map_err(reqwest::Error::without_url)?;
         let links = match text.trim_start().starts_with('{') {
             true => serde_json::from_str::<Page>(&text)?.files,
             false => html_links(&text)?,

@@ -6,11 +6,14 @@ mod wheel;
 use std::env;
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::blocking::ClientBuilder;
 
 use super::toolkit::{self, NEWEST_MAJOR, OLDEST_MAJOR, Toolkit, cache_dir};
+use crate::support::tls;
 use index::Index;
 
 const PYPI: &str = "https://pypi.org/simple";
@@ -18,8 +21,7 @@ const PYPI: &str = "https://pypi.org/simple";
 /// How long a server may stay silent. A slow download is not cut short.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
-/// The toolkit for this driver, downloaded unless the cache already has it. Blocks, so async code must
-/// call it from another thread.
+/// The toolkit for this driver, downloaded unless the cache already has it. It blocks.
 pub fn install(driver_version: (u32, u32), notice: &dyn Fn(&str)) -> Result<Toolkit> {
     let (major, minor) = driver_version;
     ensure!(
@@ -48,9 +50,14 @@ fn install_from(index: &str, cache: &Path, driver: (u32, u32), notice: &dyn Fn(&
     // The lock makes a fixed name safe, and a fixed name clears what a killed install left.
     let staging = cache.join("installing");
     remove(&staging)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let fetched =
-        runtime.block_on(fetch(index, driver.min((NEWEST_MAJOR, u32::MAX)), &staging, &home, notice));
+    let limit = driver.min((NEWEST_MAJOR, u32::MAX));
+    // The HTTP client panics on a thread that is inside an async runtime, as the caller's may be.
+    let fetched = std::thread::scope(|scope| {
+        let ((sender, notices), (staging, home)) = (mpsc::channel(), (&staging, &home));
+        let thread = scope.spawn(move || fetch(index, limit, staging, home, &|text| drop(sender.send(text))));
+        notices.iter().for_each(|text| notice(&text));
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
     let moved = fetched.and_then(|()| {
         remove(&home)?;
         fs::rename(&staging, &home).with_context(|| format!("cannot create {}", home.display()))
@@ -62,33 +69,22 @@ fn install_from(index: &str, cache: &Path, driver: (u32, u32), notice: &dyn Fn(&
     Ok(toolkit)
 }
 
-async fn fetch(
-    index: &str,
-    limit: (u32, u32),
-    staging: &Path,
-    home: &Path,
-    notice: &dyn Fn(&str),
-) -> Result<()> {
-    let client = crate::support::tls::client_builder()
-        .connect_timeout(SILENCE_LIMIT)
-        .read_timeout(SILENCE_LIMIT)
-        .build()?;
+fn fetch(index: &str, limit: (u32, u32), staging: &Path, home: &Path, notice: &dyn Fn(String)) -> Result<()> {
+    let client = ClientBuilder::from(tls::client_builder()).timeout(SILENCE_LIMIT).build()?;
     let index = Index::new(client, index)?;
-    notice(&format!("Installing NVIDIA's NVRTC from {} into {}", index.host(), home.display()));
+    notice(format!("Installing NVIDIA's NVRTC from {} into {}", index.host(), home.display()));
     let mut listings = Vec::new();
     for package in toolkit::packages(limit.0) {
-        listings.push(index.wheels(&package).await.with_context(|| format!("cannot list {package}"))?);
+        listings.push(index.wheels(&package).with_context(|| format!("cannot list {package}"))?);
     }
     let wheels = index::choose(&listings, limit).with_context(|| {
         format!("the index has no full set of wheels for CUDA {} on this platform", limit.0)
     })?;
     fs::create_dir_all(staging)?;
     for wheel in wheels {
-        notice(&format!("Downloading {}", wheel.name));
-        let archive = wheel
-            .download(&index, staging)
-            .await
-            .with_context(|| format!("cannot download {}", wheel.name))?;
+        notice(format!("Downloading {}", wheel.name));
+        let archive =
+            wheel.download(&index, staging).with_context(|| format!("cannot download {}", wheel.name))?;
         wheel::unpack(archive, staging).with_context(|| format!("cannot unpack {}", wheel.name))?;
     }
     Ok(())

@@ -108,6 +108,12 @@ fn only_libraries_and_headers_are_unpacked_and_the_password_is_never_shown() {
     assert!(said.borrow().contains("Downloading nvidia_cuda_nvrtc") && !said.borrow().contains("hunter2"));
 }
 
+#[tokio::test]
+async fn it_can_be_called_from_inside_a_runtime() {
+    let (cache, (url, _)) = (TempDir::new().unwrap(), serve(site(13)));
+    assert_eq!(install_from(&url, cache.path(), (13, 1), &|_| {}).unwrap().version, (13, 1));
+}
+
 #[test]
 fn installs_at_the_same_time_download_once() {
     let (cache, (url, requests)) = (TempDir::new().unwrap(), serve(site(13)));

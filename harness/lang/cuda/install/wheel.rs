@@ -1,34 +1,20 @@
 //! Downloads one wheel, checks it, and takes out the libraries and headers.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use reqwest::Url;
-use sha2::{Digest, Sha256};
 use zip::ZipArchive;
 
-use super::index::Index;
-
-pub(super) struct Wheel {
-    pub(super) name: String,
-    pub(super) version: Vec<u32>,
-    pub(super) url: Url,
-    pub(super) sha256: String,
-}
+use super::index::{Index, Wheel};
+use crate::support::blob;
 
 impl Wheel {
     /// A nameless file in `folder`, which goes away when it is dropped.
-    pub(super) async fn download(&self, index: &Index, folder: &Path) -> Result<File> {
-        let mut response = index.get(self.url.clone(), "*/*").await?;
+    pub(super) fn download(&self, index: &Index, folder: &Path) -> Result<File> {
         let mut file = tempfile::tempfile_in(folder)?;
-        let mut hasher = Sha256::new();
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-            hasher.update(&chunk);
-            file.write_all(&chunk)?;
-        }
-        let hash: String = hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash = blob::copy(index.get(self.url.clone(), "*/*")?, &mut file)?;
         ensure!(
             hash.eq_ignore_ascii_case(&self.sha256),
             "its SHA-256 is {hash}, but the index says {}",
