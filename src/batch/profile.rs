@@ -122,7 +122,9 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let folder = Path::new("tests/fixtures/profile-format-1");
-        let stored = parse_json(&read_text(&folder.join(NAME), 1 << 20).unwrap(), folder).unwrap();
+        let mut stored = parse_json(&read_text(&folder.join(NAME), 1 << 20).unwrap(), folder).unwrap();
         assert_eq!(json!(Profile::read(folder).unwrap()), stored);
+        stored["warnings"] = json!(["scripted"]);
+        assert_eq!(json!(Profile::deserialize(&stored).unwrap()), stored);
     }
 }

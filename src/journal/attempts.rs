@@ -5,7 +5,6 @@ use crate::settings::Price;
 
 #[derive(Debug, Clone)]
 pub(super) struct Attempt {
-    /// Absent in a journal from before requests were recorded.
     pub terms: Option<Terms>,
     /// As it was set then.
     pub price: Option<Price>,

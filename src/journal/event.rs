@@ -1,44 +1,33 @@
-//! The lines of `journal.jsonl`. Old runs must always open, so fields may be added, with defaults,
-//! but never changed or removed.
+//! What can happen in a run. `stored/` gives the names under which the journal holds it.
 
 use kopt_harness::evaluate::Evaluation;
 use kopt_harness::measure::{Baselines, Ratio, Standing};
 use kopt_harness::tune::Findings;
 use kopt_harness::worker::Machine;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
-use super::timeline::Stamp;
 use crate::model::{Terms, Usage};
 use crate::settings::Settings;
 use crate::workload::{Brief, Frozen, Origin};
 
-pub(super) const FORMAT: u64 = 2;
-/// The stamp is among the event's own fields, where a kopt that knows no stamps passes over it.
-pub(super) const STAMP: &str = "clock_seconds";
-
 /// A line of the journal.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(try_from = "Value")]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Entry {
     pub(super) event: Event,
     pub(super) stamp: Option<Stamp>,
 }
 
-impl TryFrom<Value> for Entry {
-    type Error = serde_json::Error;
-
-    fn try_from(line: Value) -> Result<Self, Self::Error> {
-        let stamp =
-            line.as_object().and_then(|line| Stamp::deserialize(line.values().next()?.get(STAMP)?).ok());
-        Ok(Self { event: serde_json::from_value(line)?, stamp })
-    }
+/// When a line of the journal was written.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Stamp {
+    pub unix: u64,
+    /// How long kopt has had the run open, over all resumes.
+    pub running: f64,
 }
 
 /// Calls and candidates are numbered from 0, in the order of their first events. Long texts are blobs,
 /// given by hash.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Event {
     Started {
         format: u64,
@@ -59,7 +48,8 @@ pub(crate) enum Event {
     /// A request that can be billed is about to leave. With no `Replied` or `Unanswered` after it, its cost is unknown.
     Sent {
         call: usize,
-        terms: Terms,
+        /// Absent if they are not known.
+        terms: Option<Terms>,
     },
     /// The call's last request gave no reply.
     Unanswered {
@@ -108,39 +98,33 @@ pub(crate) enum Event {
 }
 
 /// What a run starts from.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Start {
-    #[serde(flatten)]
     pub brief: Brief,
     /// An earlier run's candidates, to be checked again. They are numbered from 1.
-    #[serde(default)]
     pub inherited: Vec<Proposal>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Topic {
     Draft(Part),
     Research,
     Kernel(Turn),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Turn {
     pub iteration: u32,
     /// 0 is the proposal, and later ones are its repairs.
     pub attempt: u32,
     pub parent: Option<usize>,
-    #[serde(default)]
     pub proposer: u32,
     /// The parent's, when the proposal was first asked for.
-    #[serde(default)]
     pub bottleneck: Option<Bottleneck>,
-    #[serde(default)]
     pub suggested: Option<Move>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Part {
     /// For cases that the user gave.
@@ -152,7 +136,7 @@ pub(crate) enum Part {
     Initial,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Proposal {
     pub candidate: usize,
     pub iteration: u32,
@@ -164,17 +148,14 @@ pub(crate) struct Proposal {
     pub change: String,
     pub idea: String,
     pub expectation: String,
-    #[serde(default)]
     pub proposer: u32,
     /// The one that the model named, or else the one suggested.
-    #[serde(default, rename = "move")]
     pub made: Option<Move>,
     /// Whether it is to be evaluated with no sweep.
-    #[serde(default)]
     pub untuned: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Judgement {
     pub device: String,
     pub evaluation: Evaluation,
@@ -182,20 +163,16 @@ pub(crate) struct Judgement {
     pub challenge: Option<Ratio>,
     pub promoted: bool,
     /// The source with the tuner's picks, if it made any.
-    #[serde(default)]
     pub tuned: Option<String>,
-    #[serde(default)]
     pub findings: Option<Findings>,
     /// Every configuration tried, as CSV.
-    #[serde(default)]
     pub sweep: Option<String>,
     /// Nsight Compute's report, as CSV.
-    #[serde(default)]
     pub profile: Option<String>,
 }
 
 /// A fresh measurement after the search, since the one that made a kernel the best was partly luck.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Conclusion {
     pub device: String,
     pub best_candidate: usize,
@@ -203,7 +180,6 @@ pub(crate) struct Conclusion {
     pub best: Standing,
     /// As it was proposed, before any tuning.
     pub baseline: Standing,
-    #[serde(default)]
     pub vendor: Option<Standing>,
     /// Absent for PyTorch code, where it cannot be timed.
     pub reference: Option<Standing>,
@@ -211,7 +187,7 @@ pub(crate) struct Conclusion {
 }
 
 /// What holds a kernel back.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Bottleneck {
     Memory,
@@ -220,7 +196,7 @@ pub(crate) enum Bottleneck {
 }
 
 /// A named kind of change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Move {
     Coalesce,

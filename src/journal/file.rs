@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::event::{Entry, FORMAT};
+use super::event::Entry;
+use super::migrations::{Line, migrate};
+use super::stored::read_line;
 use crate::support::DirLock;
 
 pub(super) const NAME: &str = "journal.jsonl";
@@ -30,7 +32,7 @@ impl Journal {
         let mut file = DirLock::take(file, folder)?;
         let mut bytes = Vec::new();
         file.0.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", path.display()))?;
-        let (events, length) = parse(&bytes).with_context(|| path.display().to_string())?;
+        let (events, length) = parse(&bytes, folder).with_context(|| path.display().to_string())?;
         Ok((Self { file, path, length: length as u64 }, events))
     }
 
@@ -53,7 +55,7 @@ impl Journal {
 pub(super) fn read(folder: &Path) -> Result<Vec<Entry>> {
     let path = folder.join(NAME);
     let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(parse(&bytes).with_context(|| path.display().to_string())?.0)
+    Ok(parse(&bytes, folder).with_context(|| path.display().to_string())?.0)
 }
 
 pub(super) fn identity(folder: &Path) -> Result<String> {
@@ -62,9 +64,18 @@ pub(super) fn identity(folder: &Path) -> Result<String> {
     Ok(kopt_harness::support::blob::hash(first.trim().as_bytes()))
 }
 
-/// The events, and the length that holds them. A last line that is torn never happened.
-pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Entry>, usize)> {
-    let (mut events, mut length) = (Vec::new(), 0);
+/// The events in the journal of the run in `folder`, and the length that holds them.
+fn parse(bytes: &[u8], folder: &Path) -> Result<(Vec<Entry>, usize)> {
+    let (lines, length) = whole_lines(bytes)?;
+    let entry = |(number, json): Line| {
+        read_line(&json).with_context(|| format!("line {number} is damaged, or a newer kopt wrote it"))
+    };
+    Ok((migrate(lines, folder)?.into_iter().map(entry).collect::<Result<_>>()?, length))
+}
+
+/// With the length that holds them. A last line that is torn never happened.
+fn whole_lines(bytes: &[u8]) -> Result<(Vec<Line>, usize)> {
+    let (mut lines, mut length) = (Vec::new(), 0);
     for (line, number) in bytes.split_inclusive(|byte| *byte == b'\n').zip(1..) {
         let json = serde_json::from_slice::<serde_json::Value>(
             line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line),
@@ -79,18 +90,9 @@ pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Entry>, usize)> {
         let damaged = || {
             format!("line {number} is damaged\nhelp: delete it and the lines after it, to go on from there")
         };
-        let json = json.with_context(damaged)?;
-        let format = json["started"]["format"].as_u64().unwrap_or(FORMAT);
-        ensure!(
-            format <= FORMAT,
-            "it has format {format}, and this kopt reads up to {FORMAT}\nhelp: upgrade kopt"
-        );
-        events.push(
-            Entry::try_from(json)
-                .with_context(|| format!("line {number} is damaged, or a newer kopt wrote it"))?,
-        );
+        lines.push((number, json.with_context(damaged)?));
     }
-    Ok((events, length))
+    Ok((lines, length))
 }
 
 #[cfg(test)]
@@ -98,6 +100,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::journal::stored::write_line;
     use crate::journal::{Event, State};
 
     fn seeded() -> ProptestConfig {
@@ -108,7 +111,7 @@ mod tests {
         }
     }
 
-    const RECORDED: &str = include_str!("../../tests/fixtures/run-format-1/journal.jsonl");
+    const FOLDER: &str = "tests/fixtures/run-format-1";
 
     proptest! {
         #![proptest_config(seeded())]
@@ -116,17 +119,17 @@ mod tests {
         #[test]
         fn a_cut_anywhere_keeps_exactly_the_whole_lines(reasons in prop::collection::vec(any::<String>(), 1..6), cut: prop::sample::Index) {
             let events: Vec<Event> = reasons.into_iter().enumerate().map(|(call, reason)| Event::Refused { call, reason }).collect();
-            let text: String = events.iter().map(|event| serde_json::to_string(event).unwrap() + "\n").collect();
+            let text: String = events.iter().map(|event| write_line(event, None).unwrap().to_string() + "\n").collect();
             let kept = &text.as_bytes()[..cut.index(text.len() + 1)];
             let whole = kept.iter().filter(|byte| **byte == b'\n').count();
-            let (read, length) = parse(kept).unwrap();
+            let (read, length) = parse(kept, FOLDER.as_ref()).unwrap();
             prop_assert_eq!(&Vec::from_iter(read.into_iter().map(|entry| entry.event)), &events[..whole]);
             prop_assert!(length == 0 || kept[length - 1] == b'\n');
         }
 
         #[test]
         fn lines_in_any_order_fold_or_fail_cleanly(picks in prop::collection::vec(any::<prop::sample::Index>(), 0..30)) {
-            let (events, _) = parse(RECORDED.as_bytes()).unwrap();
+            let events = read(FOLDER.as_ref()).unwrap();
             let shuffled = events.iter().take(1).chain(picks.iter().map(|pick| pick.get(&events))).cloned().collect();
             if let Ok(state) = State::fold(shuffled) {
                 prop_assert!(state.best().is_none_or(|best| best.result.is_some()));
@@ -136,7 +139,7 @@ mod tests {
 
     #[test]
     fn damage_before_the_last_line_is_not_skipped() {
-        let error = parse(b"{\"refu\n{\"refused\":{\"call\":0,\"reason\":\"\"}}\n").unwrap_err();
+        let error = whole_lines(b"{\"refu\n{\"refused\":{\"call\":0,\"reason\":\"\"}}\n").unwrap_err();
         assert!(error.to_string().contains("line 1 is damaged"), "{error}");
     }
 }

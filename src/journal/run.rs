@@ -6,9 +6,10 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context, Result, ensure};
 use kopt_harness::support::temp_folder::TempFolder;
 
-use super::event::{self, Entry};
+use super::event::{Entry, Stamp};
 use super::file::{self as journal, Journal};
-use super::timeline::Stamp;
+use super::migrations::FORMAT;
+use super::stored::{Stored, read_line, write_line};
 use super::{Candidate, Event, Proposal, Start, State};
 use crate::settings::Settings;
 use crate::support::{BadInput, Blobs, PARTIAL, Secrets, address, clean_json};
@@ -43,7 +44,7 @@ impl Run {
     ) -> Result<Self> {
         let (results, settings) = (&settings.results_dir, storable(settings, &secrets));
         brief.description = secrets.redact_keys(&brief.description);
-        refuse_key(&serde_json::to_string(&brief)?, "the workload", &secrets)?;
+        refuse_key(&brief.to_json()?.to_string(), "the workload", &secrets)?;
         let make = || {
             std::fs::create_dir_all(results)?;
             let scratch = TempFolder::within(results, PARTIAL)?;
@@ -56,7 +57,7 @@ impl Run {
                 .chain(inherited.iter().map(|proposal| proposal.source.as_str()))
                 .try_for_each(|hash| blobs.adopt(files, hash))?;
             let started = Event::Started {
-                format: event::FORMAT,
+                format: FORMAT,
                 kopt_version: env!("CARGO_PKG_VERSION").into(),
                 settings,
                 brief: Box::new(Start { brief, inherited }),
@@ -245,20 +246,13 @@ fn storable(settings: &Settings, secrets: &Secrets) -> Settings {
 
 /// An event's line in the journal, and the event as a resume would read it.
 fn line_of(event: &Event, running: f64, secrets: &Secrets) -> Result<(String, Entry)> {
-    let mut json = match event {
-        Event::Settings(settings) => serde_json::to_value(Event::Settings(storable(settings, secrets)))?,
+    let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let stamp = Some(Stamp { unix, running: (running * 1e3).round() / 1e3 });
+    let line = match event {
+        Event::Settings(settings) => write_line(&Event::Settings(storable(settings, secrets)), stamp)?,
         // These hold sources, which are stored as they are.
-        Event::Started { .. } | Event::Frozen(_) => serde_json::to_value(event)?,
-        _ => clean_json(event, &|text| secrets.redact_keys(text))?,
+        Event::Started { .. } | Event::Frozen(_) => write_line(event, stamp)?,
+        _ => clean_json(&write_line(event, stamp)?, &|text| secrets.redact_keys(text))?,
     };
-    let fields = json.as_object_mut().and_then(|line| line.values_mut().next()?.as_object_mut());
-    // Settings refuse a field that they do not know.
-    if let Some(fields) = fields.filter(|_| !matches!(event, Event::Settings(_))) {
-        let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let stamp = Stamp { unix, running: (running * 1e3).round() / 1e3 };
-        fields.insert(event::STAMP.into(), serde_json::to_value(stamp)?);
-    }
-    let line = json.to_string();
-    let event = serde_json::from_str(&line).context("the journal cannot hold this event")?;
-    Ok((line, event))
+    Ok((line.to_string(), read_line(&line).context("the journal cannot hold this event")?))
 }

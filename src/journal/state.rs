@@ -179,18 +179,15 @@ impl State {
             }
             Event::Sent { call, terms } => {
                 let price = self.settings.price.clone();
-                self.call(call)?.attempts.send(Some(terms), price);
+                self.call(call)?.attempts.send(terms, price);
             }
             Event::Unanswered { call, billed, usage } => self.call(call)?.attempts.end(billed, usage),
             Event::Replied { call, reply, author, usage, defect } => {
-                let (price, has_api) = (self.settings.price.clone(), self.settings.api().is_some());
+                let has_api = self.settings.api().is_some();
                 let call = self.call(call)?;
                 // A reply can wait in its spool while the provider is changed.
-                let metered = has_api || (call.attempts.is_open() && usage != Usage::default());
+                let metered = call.attempts.is_open() && (has_api || usage != Usage::default());
                 if metered {
-                    if !call.attempts.is_open() {
-                        call.attempts.send(None, price);
-                    }
                     call.attempts.end(true, usage);
                 }
                 call.reply = Some(Reply { text: reply, author, usage, defect, metered });
@@ -240,7 +237,7 @@ impl State {
                         Some(result.challenge.filter(|_| result.promoted).map_or(1.0, |lead| lead.speedup));
                 }
                 if result.promoted {
-                    self.timeline.crown(candidate.proposal.candidate);
+                    self.timeline.note_best(candidate.proposal.candidate);
                 }
                 candidate.judged.get_or_insert(self.timeline.now);
                 candidate.result = Some(*result);

@@ -1,16 +1,6 @@
 //! When things happened in a run, in model calls and in seconds.
 
-use serde::{Deserialize, Serialize};
-
-use super::Event;
-
-/// When a line of the journal was written.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stamp {
-    pub unix: u64,
-    /// How long kopt has had the run open, over all resumes.
-    pub running: f64,
-}
+use super::event::{Event, Stamp};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Moment {
@@ -23,12 +13,10 @@ pub(crate) struct Timeline {
     pub now: Moment,
     /// Of the last stamp.
     pub unix: Option<u64>,
-    /// Whether some evaluation has no stamp. It then counts only its own checking and tuning.
-    pub estimated: bool,
     /// On checks and sweeps.
     pub device_seconds: f64,
     /// Each change of the best candidate.
-    pub reigns: Vec<(Moment, usize)>,
+    pub bests: Vec<(Moment, usize)>,
 }
 
 impl Timeline {
@@ -39,13 +27,8 @@ impl Timeline {
             Event::Evaluated { result, .. } => {
                 let sweep =
                     result.findings.as_ref().filter(|_| !is_repeat).map_or(0.0, |found| found.seconds);
-                let spent =
+                self.device_seconds +=
                     result.evaluation.check_seconds.total + result.evaluation.probe_seconds.total + sweep;
-                self.device_seconds += spent;
-                if stamp.is_none() {
-                    self.now.seconds += spent;
-                    self.estimated = true;
-                }
             }
             _ => {}
         }
@@ -54,9 +37,9 @@ impl Timeline {
         }
     }
 
-    pub(super) fn crown(&mut self, candidate: usize) {
-        if self.reigns.last().is_none_or(|(_, holder)| *holder != candidate) {
-            self.reigns.push((self.now, candidate));
+    pub(super) fn note_best(&mut self, candidate: usize) {
+        if self.bests.last().is_none_or(|(_, last)| *last != candidate) {
+            self.bests.push((self.now, candidate));
         }
     }
 }

@@ -8,7 +8,6 @@ pub(crate) struct Usage {
     /// Includes the cached tokens.
     pub input_tokens: Option<u64>,
     pub cached_input_tokens: Option<u64>,
-    #[serde(default)]
     pub cache_write_tokens: Option<u64>,
     /// Includes the reasoning tokens.
     pub output_tokens: Option<u64>,
@@ -42,7 +41,7 @@ impl Usage {
 }
 
 /// How a request can be billed, as far as is known before it is sent.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Terms {
     pub most_input_tokens: u64,
     pub most_output_tokens: u64,

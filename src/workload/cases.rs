@@ -5,7 +5,6 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::{IndexMap, IndexSet};
 use kopt_harness::spec::{DType, Number, Operand, Problem, Role, Signature, Tensor};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::manifest;
@@ -17,18 +16,13 @@ use crate::support::{Blobs, SEE_FIELDS, from_json, with_help};
 const ANY_SIGNATURE: &str = "void f(float* y)";
 
 /// The file as it was written, since its meaning depends on a signature that may not be known yet.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct CasesFile {
-    /// For messages. A run does not keep the user's paths.
-    #[serde(skip, default = "default_name")]
-    name: String,
+    /// For messages.
+    pub name: String,
     /// Each file's path has been replaced by its key in `files`.
     pub json: Value,
-    files: IndexMap<String, TensorFile>,
-}
-
-fn default_name() -> String {
-    "input_cases.json".into()
+    pub files: IndexMap<String, TensorFile>,
 }
 
 impl CasesFile {

@@ -19,16 +19,17 @@ use anyhow::{Context, Result};
 use kopt_harness::check::Implementation;
 use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{Plan, Problem};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub(crate) use builtin::{builtins, nearest, suits};
 pub(crate) use cases::CasesFile;
 pub(crate) use fingerprint::fingerprint;
 pub(crate) use load::{Loaded, load};
 pub(crate) use sources::Sources;
+pub(crate) use tensor_file::TensorFile;
 
 /// What the user gave. The model drafts the rest.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Brief {
     pub description: String,
     pub signature: Option<String>,
@@ -36,14 +37,12 @@ pub(crate) struct Brief {
     pub reference: Option<String>,
     pub initial: Option<String>,
     /// What the user would run otherwise.
-    #[serde(default)]
     pub vendor: Option<Implementation>,
     /// The name of the built-in workload that this is.
     pub builtin: Option<String>,
     /// That workload's own kernels, for a run with no model.
     pub library: Vec<String>,
     /// Whether the reference is the kernel to start from and the baseline too.
-    #[serde(default)]
     pub one_file: bool,
 }
 
@@ -77,7 +76,7 @@ impl Brief {
 }
 
 /// A workload as the search sees it. No later reply can change it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Frozen {
     /// The user's, followed by the model's exact definition if it drafted the cases.
     pub description: String,
@@ -86,7 +85,6 @@ pub(crate) struct Frozen {
     pub reference_origin: Origin,
     pub initial: String,
     pub initial_origin: Origin,
-    #[serde(default)]
     pub vendor: Option<Implementation>,
     pub warnings: Vec<String>,
 }
@@ -98,7 +96,7 @@ impl Frozen {
 }
 
 /// Who wrote a kernel.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Origin {
     User,

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, bail, ensure};
 use kopt_harness::spec::{DType, Tensor, suggestion};
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
-use serde::{Deserialize, Serialize};
 
 use crate::support::{Blobs, unreadable, with_help};
 
@@ -17,13 +16,13 @@ const MAX_NPY_HEADER_BYTES: u64 = 64 << 10;
 const INVALID_NPY: &str =
     "it is not a valid .npy file\nhelp: write it with numpy.save, or give raw bytes another extension";
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct TensorFile {
     pub hash: String,
-    bytes: u64,
+    pub bytes: u64,
     /// A raw file states neither.
-    dtype: Option<DType>,
-    shape: Option<Vec<usize>>,
+    pub dtype: Option<DType>,
+    pub shape: Option<Vec<usize>>,
 }
 
 /// Which tensor of a safetensors file is meant.

@@ -72,8 +72,7 @@ fn a_gpu_run_answers_from_the_top() {
         "passed racecheck",
         "What would run otherwise: cuBLAS",
         "Model calls",
-        "Minutes of checking and tuning",
-        "lacks timestamps",
+        "no plot against time",
         "TFLOP/s",
         "of the arithmetic ceiling",
         "Scaled hi/lo half split",
@@ -202,7 +201,7 @@ fn the_clock_goes_on_from_where_a_run_stopped() {
     sandbox.kopt("resume old --max-iterations 3").exits(75);
     let stamp = &events(&sandbox, "old").pop().unwrap()["asked"]["clock_seconds"];
     assert!((500.0..800.0).contains(&stamp["running"].as_f64().unwrap()), "{stamp}");
-    assert_in_order(&sandbox.read("old/report.html"), &["waiting", "Last event:", "lacks timestamps"]);
+    assert_in_order(&sandbox.read("old/report.html"), &["waiting", "Last event:", "Minutes of running"]);
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Search<'_> {
             {
                 return Ok(Progress::Made);
             }
-            self.record(&Event::Sent { call, terms })?;
+            self.record(&Event::Sent { call, terms: Some(terms) })?;
         }
         if is_parallel {
             return flights.start(call, errand, &self.lab.cancel).map(|()| Progress::UnderWay);

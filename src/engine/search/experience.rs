@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use kopt_harness::support::blob;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Bottleneck, Candidate, Move, Run, State};
+use crate::journal::{Bottleneck, Candidate, Move, Run, State, as_stored};
 use crate::support::Env;
 use crate::support::plain::one_line;
 
@@ -20,20 +20,22 @@ const FORMAT: u32 = 2;
 const RECENT_BYTES: u64 = 4 << 20;
 const LESSONS: usize = 3;
 
+/// A line of the file. Its field names are the stored ones.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Entry {
     format: u32,
     /// The hash of the kernel that earned it.
     source: String,
     architecture: String,
+    #[serde(with = "as_stored")]
     bottleneck: Bottleneck,
-    #[serde(rename = "move")]
+    #[serde(rename = "move", with = "as_stored")]
     pub made: Move,
     pub reward: f64,
     /// Only a gain leaves one.
     lesson: Option<String>,
-    /// Format 1 has none.
-    #[serde(default)]
+    /// A lesson with none is shown only when all are asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
     project: Option<String>,
 }
 
@@ -146,7 +148,9 @@ mod tests {
             .replace("\"emulated\":true,\"device\"", &format!("\"emulated\":{emulated},\"device\""))
             .replace("{\"kernel\":{", "{\"kernel\":{\"bottleneck\":\"memory\",")
             .replace("{\"proposed\":{", "{\"proposed\":{\"move\":\"coalesce\",");
-        State::fold(journal.lines().map(|line| serde_json::from_str(line).unwrap()).collect()).unwrap()
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("journal.jsonl"), journal).unwrap();
+        Run::read(folder.path(), Default::default()).unwrap().state().clone()
     }
 
     fn store(file: PathBuf) -> Experience {
@@ -159,6 +163,19 @@ mod tests {
             .iter()
             .filter_map(|candidate| store(PathBuf::new()).entry(state, candidate))
             .collect()
+    }
+
+    #[test]
+    fn entries_of_each_format_are_written_back_as_they_were_read() {
+        for format in 1..=FORMAT {
+            let file = format!("tests/fixtures/experience-format-{format}/experience.jsonl");
+            for line in std::fs::read_to_string(file).unwrap().lines() {
+                assert_eq!(
+                    serde_json::to_string(&serde_json::from_str::<Entry>(line).unwrap()).unwrap(),
+                    line
+                );
+            }
+        }
     }
 
     #[test]

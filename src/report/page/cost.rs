@@ -21,7 +21,7 @@ pub(super) fn of(state: &State) -> Value {
         "dollars": bill.dollars.map(money),
         "most_dollars": bill.most_dollars.filter(|_| bill.dollars.is_none()).map(money),
         "used": state.has_used_a_model(),
-        "running": timeline.unix.filter(|_| !timeline.estimated).map(|_| duration(timeline.now.seconds)),
+        "running": timeline.unix.map(|_| duration(timeline.now.seconds)),
         "checking": (timeline.device_seconds > 0.0).then(|| duration(timeline.device_seconds)),
     })
 }

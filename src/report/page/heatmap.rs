@@ -33,7 +33,7 @@ pub(super) fn of(state: &State) -> Option<Value> {
     let count = state.candidates.len();
     let (fixed, candidates) = map.rows.split_at(map.rows.len().checked_sub(count)?);
     let bests: HashSet<usize> =
-        state.timeline.reigns.iter().rev().take(SELECTED).map(|(_, best)| *best).collect();
+        state.timeline.bests.iter().rev().take(SELECTED).map(|(_, best)| *best).collect();
     let is_selected =
         |at: &usize| count <= SHORT_RUN || *at == 0 || bests.contains(at) || at + SELECTED >= count;
     let numbered = |at: usize| row(&candidates[at], Some(at), &order, doublings);

@@ -20,7 +20,7 @@ pub(super) fn of(state: &State) -> Option<Value> {
         ..10_800.0 => ("Minutes", 60.0),
         _ => ("Hours", 3600.0),
     };
-    let title = format!("{unit} of {}", if timeline.estimated { "checking and tuning" } else { "running" });
+    let title = format!("{unit} of running");
     let by_time = (timeline.now.seconds > 0.0)
         .then(|| plot(state, &scale, &title, 0.01, &|moment, _| moment.seconds / seconds));
     let elsewhere = state.candidates.iter().filter(|candidate| {
@@ -29,7 +29,6 @@ pub(super) fn of(state: &State) -> Option<Value> {
     Some(json!({
         "by_calls": by_calls,
         "by_time": by_time,
-        "estimated": timeline.estimated,
         "elsewhere": elsewhere.count(),
         "failures": state.candidates.iter().any(has_failed),
     }))
@@ -64,7 +63,7 @@ fn plot(
     }
 
     let mut steps: Vec<(f64, f64)> = Vec::new();
-    for (moment, best) in &state.timeline.reigns {
+    for (moment, best) in &state.timeline.bests {
         let Some(y) = state.candidates.get(*best).and_then(height_of) else { continue };
         let x = when(*moment, *best);
         steps.extend(steps.last().map(|(_, held)| (x, *held)));
