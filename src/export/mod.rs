@@ -1,5 +1,6 @@
 //! Turns a run's best kernel into code that runs without kopt: C++, a PyTorch package or a Rust crate.
 
+mod branches;
 mod check;
 mod cpp;
 mod judge;
@@ -92,8 +93,10 @@ impl Export {
         } else if device != *own {
             export.warnings.push(format!("this kernel was checked and tuned on {} alone", own.name));
         }
+        let source = run.source(best)?;
+        branches::require_checked(&source, own.emulated, request.target)?;
         let mut exporter = Exporter { run, problem: &frozen.problem, request, device, export };
-        exporter.project(&run.source(best)?)?;
+        exporter.project(&source)?;
         Ok(exporter.export)
     }
 
@@ -162,7 +165,7 @@ impl Exporter<'_> {
         let images = if target == Target::Cpp { Vec::new() } else { self.compile(&units)? };
 
         let mut values = values::of(problem, &dispatch, &images, self.language())?;
-        let (device, file) = (&self.device, names::cpp_file(name));
+        let (device, file) = (&self.device, names::cpp_file(name, source));
         let (lines, code) = (Plan::lines_of(source), blank_comments(&fold_header(source)));
         let plan_uses = |constant| words(&lines).any(|word| word == constant);
         let fields = json!({

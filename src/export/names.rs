@@ -28,6 +28,17 @@ const SCHEMA: &str = "Ellipsis NoneType";
 const RUST: &str = "abstract become break continue do else enum extern false final for if override priv return Self \
     static struct true try typeof unsized virtual while Some Ok Err CUBINS";
 
+/// Without `.h`: those of C, and those that an export's own `#include` lines or `kopt.cuh` bring in.
+const HEADERS: &str = "alloca assert complex corecrt crtdefs ctype endian errno features fenv float inttypes limits locale \
+    malloc math memory pthread sal sched setjmp signal stdarg stdbool stddef stdint stdio stdlib string strings \
+    syslimits time uchar unistd vadefs vcruntime wchar wctype builtin_types channel_descriptor cooperative_groups \
+    cuda cuda_awbarrier cuda_bf16 cuda_device_runtime_api cuda_fp16 cuda_fp4 cuda_fp6 cuda_fp8 cuda_pipeline \
+    cuda_pipeline_helpers cuda_pipeline_primitives cuda_runtime cuda_runtime_api device_atomic_functions \
+    device_launch_parameters device_types driver_functions driver_types library_types math_constants mma \
+    sm_20_atomic_functions sm_20_intrinsics sm_30_intrinsics sm_32_atomic_functions sm_32_intrinsics \
+    sm_35_atomic_functions sm_35_intrinsics sm_60_atomic_functions sm_61_intrinsics surface_indirect_functions \
+    surface_types texture_indirect_functions texture_types vector_functions vector_types";
+
 fn is_among(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|word| word == name)
 }
@@ -71,14 +82,22 @@ pub(super) fn operator(name: &str) -> String {
     suffixed(name, is_among(PYTHON, name) || is_among(SCHEMA, name) || name == "name")
 }
 
-/// nvcc looks for `cuda_runtime.h` in the working folder first.
-pub(super) fn cpp_file(name: &str) -> String {
-    suffixed(name, name == "cuda_runtime")
+/// Under `-I.` the export's header would hide another of its name, on some file systems in either case.
+pub(super) fn cpp_file(name: &str, source: &str) -> String {
+    let is_included = ['<', '"'].iter().any(|open| source.contains(&format!("{open}{name}.h")));
+    suffixed(name, is_included || is_among(HEADERS, &name.to_lowercase()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_header_hides_none_that_the_export_includes() {
+        let files = ["cuda", "Math", "cuda_fp16", "nvml", "cuda_gemm"]
+            .map(|name| cpp_file(name, "#include <nvml.h>"));
+        assert_eq!(files, ["cuda_", "Math_", "cuda_fp16_", "nvml_", "cuda_gemm"]);
+    }
 
     #[test]
     fn a_prefixed_name_is_no_other_parameters() {

@@ -14,6 +14,11 @@ const NOTICE: &str = r"(?ix)
     | \bapi\ error\b | \boverloaded_error\b | \A\W*(?:execution\ )?error\b";
 const SOURCE: &str = r#"```|~~~|__global__|//\s*kopt:|<<<<< SEARCH|"cases"\s*:|\bvoid\s+\w+\s*\("#;
 const LABELLED: &str = r"(?im)^\W*(?:stop|ask|move|change|idea)\W*:";
+/// A notice in the form of a stop. It must open the reason, since a model's own stop may speak of limits too.
+const STOP_NOTICE: &str = r"(?ix) \A\W* stop \W*:\W*
+    (?:(?:you(?:\ have|['’]ve)?|i|hit|reached|exceeded|the|your|my|api|claude|ai|\d+)[\ -])*
+    (?: (?:usage|session|weekly|daily|monthly|hour|rate|spend|spending|your)[\ _-]limit\b | quota\b
+      | out\ of\ (?:extra\ usage|credits?)\b | credit\ balance\b | not\ (?:logged|signed)\ in\b )";
 
 fn has(pattern: &str, text: &str) -> bool {
     Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
@@ -25,7 +30,8 @@ pub(crate) fn may_hold_source(text: &str) -> bool {
 }
 
 pub(super) fn is_notice(text: &str) -> bool {
-    text.len() <= MOST_NOTICE_BYTES && has(NOTICE, text) && !may_hold_source(text) && !has(LABELLED, text)
+    let says_so = || has(if has(LABELLED, text) { STOP_NOTICE } else { NOTICE }, text);
+    text.len() <= MOST_NOTICE_BYTES && !may_hold_source(text) && says_so()
 }
 
 #[cfg(test)]
@@ -40,6 +46,8 @@ mod tests {
             "5-hour limit reached ∙ resets 3am",
             "Not logged in · Please run /login",
             "Credit balance is too low",
+            "Stop: usage limit reached",
+            "**STOP:** You've hit your 5-hour limit",
             "ERROR: Quota exceeded. Check your plan and billing details.",
             "[API Error: You have exhausted your daily quota on this model.]",
             "Please set an Auth method in your settings.json",
@@ -48,6 +56,7 @@ mod tests {
         ];
         let replies = [
             "Stop: the copy rate limits it, and you have reached your ceiling",
+            "Stop: register usage limit reached",
             "The register limit is reached, so I would tile it.",
             "Error fixed:\n```cuda\n// quota\n```",
             "void quota(float* y)",

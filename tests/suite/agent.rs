@@ -340,7 +340,8 @@ fn the_search_stops_only_when_every_proposer_ends_on_a_stop() {
             Scripted::Text(match () {
                 () if prompt.contains("## Repair") => "Stop: no".into(),
                 () if suggestion(&prompt) == "coalesce" => fenced("A typo", &scale_kernel("z;")),
-                () => format!("{other} {number}"),
+                // Too long to be taken for a notice.
+                () => format!("{other} {number}\n").repeat(300),
             })
         });
         let summary =

@@ -49,3 +49,12 @@ fn nothing_is_written_through_a_link_in_the_run() {
         assert!(!sandbox.path("run/export/cpp/scale.h").exists(), "no part of it is written");
     }
 }
+
+#[test]
+fn a_branch_that_was_never_checked_is_not_exported() {
+    let sandbox = crate::watch::small_workload();
+    let branch = "#ifndef __KOPT_EMULATOR__\n#define BIAS 1000\n#endif\n";
+    sandbox.write("w/initial.cu", sandbox.read("w/initial.cu") + branch);
+    sandbox.kopt("--workload w --device cpu --provider none --max-iterations 0").exits(0);
+    sandbox.kopt("export results/run-001 --to cpp").exits(2).says("`#ifndef __KOPT_EMULATOR__`");
+}

@@ -78,7 +78,7 @@ fn a_command_that_reaches_no_model_stops_the_run_and_spends_nothing() {
 fn a_search_with_no_usable_reply_fails_and_gets_its_iterations_back() {
     let sandbox = small_workload();
     let server = Server::start(|number, _| {
-        Scripted::Text(if number < 5 { format!("Musing {number}") } else { winner() })
+        Scripted::Text(if number < 5 { format!("Musing {number}. ").repeat(300) } else { winner() })
     });
     let summary =
         search(&sandbox, &server, "--max-iterations 2 --max-retries 0").exits(1).says("Musing 1").json();
@@ -90,15 +90,23 @@ fn a_search_with_no_usable_reply_fails_and_gets_its_iterations_back() {
 
 #[test]
 fn a_notice_in_unknown_words_does_not_use_up_the_rest_of_a_search() {
-    let sandbox = small_workload();
-    let server = Server::start(|number, _| {
-        Scripted::Text(if number == 0 { winner() } else { "Kontingent leer".into() })
-    });
-    search(&sandbox, &server, "--max-iterations 3")
-        .exits(1)
-        .says("from iteration 2 on")
-        .says("Kontingent leer");
-    assert_eq!(server.requests().len(), 4);
+    for iterations in [2, 3] {
+        let sandbox = small_workload();
+        let server = Server::start(|number, _| {
+            Scripted::Text(if matches!(number, 1..=3) {
+                format!("Kontingent leer ({number})")
+            } else {
+                winner()
+            })
+        });
+        search(&sandbox, &server, &format!("--max-iterations {iterations}"))
+            .exits(1)
+            .says("from iteration 2 on")
+            .says("Kontingent leer (3)");
+        assert_eq!(server.requests().len(), 4);
+        sandbox.kopt(&format!("resume {RUN} --max-iterations 2")).exits(0);
+        assert!(server.requests().len() > 4, "the iteration is had again");
+    }
 }
 
 #[test]

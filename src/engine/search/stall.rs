@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use crate::journal::{Call, Outcome, Run, State, Termination, Topic};
+use crate::prompts::reply::ONLY_WORDS;
 use crate::support::plain::one_line;
 
 /// After this many iterations in a row with no usable reply, more are not worth paying for.
@@ -30,8 +31,16 @@ pub(super) fn wasted_from(state: &State, is_over: bool) -> Option<u32> {
     let useful =
         replied.chain(state.candidates.iter().map(|each| each.proposal.iteration)).max().unwrap_or(0);
     let wasted = state.latest_iteration().saturating_sub(useful);
-    let is_hopeless = wasted >= PATIENCE || repeats_itself(state) || (is_over && is_barren(state));
+    let is_hopeless =
+        wasted >= PATIENCE || ends_in_words(state) || repeats_itself(state) || (is_over && is_barren(state));
     (wasted > 0 && is_hopeless).then_some(useful + 1)
+}
+
+/// Whether all that each proposer last had, repairs and all, was a short text that may be a service's notice.
+fn ends_in_words(state: &State) -> bool {
+    let is_words =
+        |call: &Call| matches!(&call.outcome, Some(Outcome::Refused(reason)) if reason == ONLY_WORDS);
+    state.last_turns().values().all(|(call, _)| is_words(&state.calls[*call]))
 }
 
 /// The same text twice running is more likely a service's notice than a model's reply.

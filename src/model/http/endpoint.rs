@@ -89,9 +89,9 @@ impl Endpoint {
         let mut body = Vec::new();
         let _ = self.read_until(&mut response, &mut body, |body| body.len() > ERROR_LIMIT_BYTES).await;
         let body = serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
-        Err(errors::explain(Some(status), &body, self.api, &self.model)
-            .advised_by(response.headers())
-            .unbilled())
+        let failure =
+            errors::explain(Some(status), &body, self.api, &self.model).advised_by(response.headers());
+        Err(if errors::may_be_billed(status) { failure } else { failure.unbilled() })
     }
 
     /// Goes by the body's first byte, because servers and proxies mislabel content types.

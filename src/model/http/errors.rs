@@ -87,7 +87,7 @@ pub(super) fn explain(status: Option<StatusCode>, body: &Value, api: &Api, model
         )
     } else if is(&["rate_limit_exceeded", "rate_limit_error"]) || code == Some(429) {
         Failure::transient(cause("the rate limit was reached"), TRY_LATER)
-    } else if matches!(code, Some(408 | 409 | 500..)) || (code.is_none() && (is(BUSY) || is_unnamed(error))) {
+    } else if matches!(code, Some(408 | 409 | 499..)) || (code.is_none() && (is(BUSY) || is_unnamed(error))) {
         Failure::transient(cause("the server failed"), TRY_LATER)
     } else if code == Some(403) {
         Failure::rejected(cause("the server denied access"), format!("check that the key may use `{model}`"))
@@ -97,6 +97,13 @@ pub(super) fn explain(status: Option<StatusCode>, body: &Value, api: &Api, model
             "check --model, and that the model supports this --reasoning-effort",
         )
     }
+}
+
+/// Whether a model may have worked on a request that ended so, as when a gateway gives up on one that goes on.
+/// The exceptions say that the request was turned away, or that the gateway could not connect.
+pub(super) fn may_be_billed(status: StatusCode) -> bool {
+    let code = status.as_u16();
+    matches!(code, 408 | 499..) && !matches!(code, 501 | 503 | 505 | 511 | 521..=523 | 525 | 526 | 529)
 }
 
 /// A stream that fails with no code and no type gives no reason to blame the request.

@@ -110,7 +110,8 @@ fn transient_failures_are_retried_from_a_clean_start() {
         (once("400 Bad\r\nx-should-retry: true\r\nretry-after: 0", ""), false),
         (stream(&[delta("cut"), json!({"type": "error", "code": "server_error"})]), true),
     ];
-    for (failure, billed) in failures {
+    let given_up = [408, 499, 500, 502, 504, 520, 524].map(|code| (once(&format!("{code} Gone"), ""), true));
+    for (failure, billed) in failures.into_iter().chain(given_up) {
         let (model, _server) = scripted(vec![failure, stream(&[delta("whole"), completed()])], 1);
         let first: NoReply =
             model.ask(&PROMPT, &context(&Cancel::default())).unwrap_err().downcast().unwrap();

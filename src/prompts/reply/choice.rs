@@ -1,12 +1,13 @@
 //! Finds the one piece of code that a reply puts forward, among those that it quotes, tries or takes back.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::code::{Gist, includes, is_copy};
 use super::pieces::Piece;
 use super::{cues, edits, is_field, labelled};
 
 const SEND_ONE: &str = "so it is not clear what you mean; send only the one that is to be used";
+const EDITS_APART: &str = "the reply has words between its edits, so it is not clear which of them you mean; send only the edits that are to be used, one straight after another";
 /// Comparing them takes quadratic time, and no reply needs so many.
 const MOST_OFFERS: usize = 200;
 
@@ -64,7 +65,7 @@ impl<'a> Offers<'a> {
             if is_headed(pieces, at) && !matches!(body, Body::Snippet(_) | Body::Scrap(_)) {
                 offers.drop_all();
             }
-            offers.add(Offer { at, lead: std::mem::take(&mut prose), body })?;
+            offers.add(Offer { at, lead: std::mem::take(&mut prose), body }, follows_edit(pieces, at))?;
             ensure!(
                 offers.standing.len() <= MOST_OFFERS,
                 "the reply has too many blocks of code, {SEND_ONE}"
@@ -73,19 +74,20 @@ impl<'a> Offers<'a> {
         // With no code after them, these words are about an earlier turn as likely as not.
         if let Some(words) = cues::retraction(&prose).filter(|words| !words.contains("previous")) {
             offers.retract(&words, None)?;
+        } else if offers.propose_anything() && cues::disowns(&prose) {
+            bail!("the reply calls its own code wrong, {SEND_ONE}");
         }
         Ok(offers)
     }
 
-    fn add(&mut self, offer: Offer<'a>) -> Result<()> {
+    fn add(&mut self, offer: Offer<'a>, follows_edit: bool) -> Result<()> {
         let retraction = cues::retraction(&offer.lead)
             .filter(|words| !(words.contains("previous") && words.ends_with(':')));
         if let Some(words) = &retraction {
             self.retract(words, Some(&offer.body))?;
         }
-        let goes_on = retraction.is_none() && !cues::doubts(&offer.lead);
-        let last = self.standing.iter_mut().rfind(|offer| offer.is_proposal()).map(|offer| &mut offer.body);
-        if let (Body::Edits(more), Some(Body::Edits(edits)), true) = (&offer.body, last, goes_on) {
+        let last = self.standing.last_mut().map(|offer| &mut offer.body);
+        if let (Body::Edits(more), Some(Body::Edits(edits)), true) = (&offer.body, last, follows_edit) {
             edits.extend(more);
             return Ok(());
         }
@@ -159,6 +161,7 @@ impl<'a> Offers<'a> {
     /// `parent` is what edits apply to, and `noun` names a whole in an error.
     pub(super) fn choose(&self, parent: &str, noun: &str) -> Result<Option<Choice>> {
         let mut rivals: Vec<&Offer> = self.standing.iter().filter(|offer| offer.is_proposal()).collect();
+        ensure!(rivals.iter().filter(|offer| matches!(offer.body, Body::Edits(_))).count() < 2, EDITS_APART);
         let newest = rivals.iter().map(|offer| self.age(offer)).min();
         rivals.retain(|offer| Some(self.age(offer)) == newest);
         rivals.dedup_by(|a, b| matches!((&a.body, &b.body), (Body::Whole(a), Body::Whole(b)) if Gist::of(a) == Gist::of(b)));
@@ -175,13 +178,12 @@ impl<'a> Offers<'a> {
             }
             [Body::Whole(code), Body::Edits(edits)] => match edits::apply(edits, parent) {
                 Ok(edited) if Gist::of(&edited) == Gist::of(code) => ((*code).to_owned(), false),
-                Ok(_) => bail!(both()),
-                Err(_) => (edits::apply(edits, code).ok().with_context(both)?, true),
+                _ => bail!(both()),
             },
             ref all if all.iter().all(|body| matches!(body, Body::Whole(_))) => {
                 bail!("the reply has {} different {noun}s, {SEND_ONE}", all.len())
             }
-            _ => bail!("the reply has edits and then others in their place, or several {noun}s, {SEND_ONE}"),
+            _ => bail!("the reply has both edits and several {noun}s, {SEND_ONE}"),
         };
         let (at, is_old) = (rivals[0].at, newest > Some(0));
         ensure!(
@@ -194,6 +196,13 @@ impl<'a> Offers<'a> {
         );
         Ok(Some(Choice { source, at, is_edited }))
     }
+}
+
+/// Whether at most a number or a file's name parts a piece from an edit before it. Any other words might say that
+/// one of the two is not meant, so only such edits are one set.
+fn follows_edit(pieces: &[Piece], at: usize) -> bool {
+    let is_label = |piece: &&Piece| matches!(piece, Piece::Prose(line) if cues::is_bare_label(line));
+    matches!(pieces[..at].iter().rfind(|piece| !is_label(piece)), Some(Piece::Edit(_)))
 }
 
 /// Whether a piece comes straight after the reply's only `Change:` line and its fellows, as the prompt asks.

@@ -27,9 +27,14 @@ static RESTATES: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"(?i)\b(?:whole|full|complete|entire|resulting) {CODE}\b")));
 static DOUBTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(
-        r"{START}(?:(?:wait|no|instead|or)[,:.!]|(?:oops|actually|hmm|sorry|on second thought|alternatively|correction|option \w)\b|that(?:['’]s| is| was) wrong|that (?:won['’]t|will not) work)"
+        r"{START}(?:(?:wait|no|instead|or)[,:.!]|(?:oops|actually|hmm|sorry|on second thought|alternatively|correction|option \w)\b)"
     ))
 });
+static DISOWNS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"{START}that(?:(?:['’]s| is| was) wrong| (?:won['’]t|will not) work)"))
+});
+static BARE_LABEL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^[\s*_#/`=-]*(?:(?:edit|step) #?\d+|\w+\.cu|and)?[\s*_`:.]*$"));
 static AMENDS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(
         r"{START}(?:(?:then|now|also|and|but) )?(?:replace|change|swap|fix|add|insert)\b|should (?:be|read):"
@@ -59,14 +64,19 @@ pub(super) fn restates(lead: &str) -> bool {
     RESTATES.is_match(last_line(lead))
 }
 
-/// "Wait, that is wrong", or "Alternatively"
-pub(super) fn doubts(lead: &str) -> bool {
-    DOUBTS.is_match(lead) || SUPERSEDES.is_match(lead)
+/// "That is wrong"
+pub(super) fn disowns(prose: &str) -> bool {
+    DISOWNS.is_match(prose)
 }
 
-/// "Replace the loop with"
+/// "Edit 2:", "kernel.cu", or no words at all
+pub(super) fn is_bare_label(line: &str) -> bool {
+    BARE_LABEL.is_match(line)
+}
+
+/// "Replace the loop with", or "Wait, that is wrong"
 pub(super) fn amends(lead: &str) -> bool {
-    doubts(lead) || AMENDS.is_match(last_line(lead))
+    DOUBTS.is_match(lead) || disowns(lead) || SUPERSEDES.is_match(lead) || AMENDS.is_match(last_line(lead))
 }
 
 /// "The old kernel was", or "For comparison"

@@ -21,6 +21,9 @@ use pieces::Piece;
 const MAX_FIELD_CHARS: usize = 600;
 const MAX_CHANGE_CHARS: usize = 100;
 const NO_KERNEL: &str = "the reply has no kernel; put the whole file, with its `// kopt:` lines and nothing left out, in one ```cuda block";
+/// Why a short text with no code, stop or question is refused. It may be a service's notice, in any words.
+pub(crate) const ONLY_WORDS: &str = "the reply has no kernel, only words; put the whole file, with its `// kopt:` lines and nothing left out, in one ```cuda block";
+const MOST_NOTICE_BYTES: usize = 2000;
 
 /// A reply without its reasoning.
 pub(crate) struct Reply {
@@ -127,15 +130,27 @@ impl Reply {
         own.filter_map(|(_, (line, _))| labelled(line, label)).find(|value| !value.starts_with("your reason"))
     }
 
+    /// A notice in JSON looks like a block of code, but has no statement.
+    fn is_only_words(&self) -> bool {
+        let lengths = self.pieces.iter().map(|piece| match piece {
+            Piece::Prose(line) => Some(line.len()),
+            Piece::Code(code) if !code.contains(';') && !code.contains("__global__") => Some(code.len()),
+            _ => None,
+        });
+        lengths.sum::<Option<usize>>().is_some_and(|bytes| bytes <= MOST_NOTICE_BYTES)
+    }
+
     /// `parent` is the kernel that its edits change.
     pub(crate) fn intent(&self, parent: &str) -> Result<Intent> {
         let offers = self.kernels()?;
         match (self.request("stop"), self.request("ask")) {
-            _ if offers.propose_anything() => {}
+            (None, None) => ensure!(!self.is_only_words(), ONLY_WORDS),
+            _ if offers.propose_anything() => {
+                bail!("the reply has code and also stops or asks; send only one of these")
+            }
             (Some(_), Some(_)) => bail!("the reply both stops and asks; send one of the two, or a kernel"),
             (Some(reason), None) => return Ok(Intent::Stop(reason)),
             (None, Some(question)) => return Ok(Intent::Ask(question)),
-            (None, None) => {}
         }
         let Choice { source, at, is_edited } = kernel_among(&offers, parent)?;
         let field = |label| self.field(label, at);

@@ -61,7 +61,6 @@ fn kernels_are_found_however_they_are_dressed() {
         "```cuda\nBARE// </think>\n```",
         "For example: NEW",
         "NEW Once more: NEW",
-        "NEW\nStop: nothing is left after this",
     ]);
 }
 
@@ -110,7 +109,6 @@ fn what_is_quoted_abandoned_or_only_shown_is_passed_over() {
         "Let me think. DRAFT That is slow.\nChange: twice\nIdea: faster NEW",
         "EDIT which gives NEW",
         "NEW which is EDIT",
-        &format!("DRAFT One slip:\n{}", edit("draft();\n", "fast();\n")),
         "NEW The heart of it:\n```cuda\n__global__ void k() { other(); }\n```",
         "NEW In short:\n```cuda\n// kopt: launch k<<<1, 1>>>()\n__global__ void k() {\n    // ... as before\n}\n```",
         "NEW\n```diff\n // kopt: launch k<<<1, 1>>>()\n __global__ void k() {\n-    slow();\n+    fast();\n }\n```",
@@ -132,7 +130,17 @@ fn a_reply_in_doubt_is_told_what_the_doubt_is() {
         ("NEW Alternatively: DRAFT", "2 different kernels"),
         ("TRY NEW", "both edits and a whole kernel"),
         ("NEW TRY", "both edits and a whole kernel"),
-        ("TRY Wait, that is wrong. EDIT", "others in their place"),
+        ("TRY Wait, that is wrong. EDIT", "words between its edits"),
+        (
+            &format!("NEW Later we could try:\n{}", edit("fast();\n", "a();\n")),
+            "both edits and a whole kernel",
+        ),
+        ("DRAFT Actually, that is wrong; ignore it.\nStop: nothing better", "calls its own code wrong"),
+        ("DRAFT It gains nothing.\nStop: nothing better", "also stops or asks"),
+        ("TRY\nAsk: device", "also stops or asks"),
+        ("Nutzungslimit erreicht (7)", ONLY_WORDS),
+        (r#"{"fehler": "Nutzungslimit"}"#, ONLY_WORDS),
+        (&"I would tile it. ".repeat(200), NO_KERNEL),
         (&format!("{two_edits} Ignore that. EDIT"), "without saying which"),
         ("DRAFT NEW Ignore that.", "without saying which"),
         ("DRAFT That fails. The final version: OLD", "only quoted"),
@@ -151,6 +159,26 @@ fn a_reply_in_doubt_is_told_what_the_doubt_is() {
     for (reply, hint) in cases {
         let found = read(reply).map_err(|fault| format!("{fault:#}"));
         assert!(found.as_ref().is_err_and(|fault| fault.contains(hint)), "{reply}: {found:?}");
+    }
+}
+
+#[test]
+fn edits_with_any_words_between_them_are_not_one_set() {
+    let (first, second) = (edit("slow();\n", "a();\n"), edit("}\n", "b(); }\n"));
+    assert!(read(&format!("Two edits.\n{first}\nkernel.cu\n{second}That is all.")).is_ok());
+    for words in [
+        "I also considered the following, but rejected it:",
+        "But it doubles the threads for nothing. A better edit:",
+        "That does not help. Keep the launch as it was; only this is needed:",
+        "Next iteration we could try:",
+        "Besser:",
+        "更好",
+        "For comparison:",
+        "Idea: a better one",
+        "Better is\n```cuda\nb();\n```",
+    ] {
+        let fault = read(&format!("{first}{words}\n{second}")).unwrap_err();
+        assert!(fault.to_string().contains("words between its edits"), "{words}: {fault}");
     }
 }
 
@@ -184,7 +212,7 @@ fn only_a_replys_own_line_stops_or_asks() {
 #[test]
 fn edits_apply_in_order_or_say_what_is_wrong() {
     let apply = |reply: &str| Reply::parse(reply, "").unwrap().intent("a();\n    b();\nc();\nb();\n");
-    let both = edit("a();\nb();\n", "  d();\n") + "Use c instead of b:\n" + &edit("b();\n", "");
+    let both = edit("a();\nb();\n", "  d();\n") + "\n**Edit 2:**\n" + &edit("b();\n", "");
     assert!(matches!(apply(&both).unwrap(), Intent::Kernel { source, .. } if source == "  d();\nc();\n"));
     let faults = [
         (edit("b();\n", ""), "edit 1: the lines from `b();` on are in 2 places"),
