@@ -30,9 +30,7 @@ pub struct Evaluation {
     pub warnings: Vec<String>,
     pub compiler_log: String,
     /// On checks 1 to 3.
-    #[serde(default)]
     pub check_seconds: Spent,
-    #[serde(default)]
     pub probe_seconds: Spent,
 }
 
@@ -48,19 +46,15 @@ pub struct CaseResult {
     #[serde(default, skip_serializing_if = "Timing::is_usual")]
     pub timing: Timing,
     /// Of the `prepare` launches, which the latency leaves out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub prepare_ms: Option<f64>,
     pub memory_cost: Option<f64>,
     /// As the emulator counts it.
-    #[serde(default)]
     pub waste: Option<Waste>,
     /// From Nsight Compute.
-    #[serde(default)]
     pub counters: Option<Counters>,
-    #[serde(default)]
     pub roofline: Option<Roofline>,
     /// How many times faster than the vendor baseline.
-    #[serde(default)]
     pub speedup_vs_vendor: Option<f64>,
     pub plan: Option<Resolved>,
     /// By kernel.

@@ -17,7 +17,6 @@ pub struct Baselines {
     /// The vendor baseline's time in each case, and then their geometric mean. Empty if there is none.
     pub vendor_ms: Vec<f64>,
     /// Where the reference is PyTorch code that could be timed.
-    #[serde(default)]
     pub torch: Option<TorchTimes>,
     pub warnings: Vec<String>,
 }

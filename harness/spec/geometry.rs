@@ -13,7 +13,7 @@ pub struct Geometry {
     pub cluster: Option<[u32; 3]>,
     pub cooperative: bool,
     /// The percentage of L1 to prefer as shared memory.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub carveout: Option<u32>,
 }
 

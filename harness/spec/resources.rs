@@ -9,7 +9,6 @@ pub struct Resources {
     pub stack_bytes: u32,
     pub spill_store_bytes: u32,
     pub spill_load_bytes: u32,
-    #[serde(default)]
     pub code: Option<Code>,
 }
 

@@ -73,7 +73,6 @@ pub struct Machine {
     /// Why emulated kernels could reach this machine's files or network, if they could.
     pub unconfined: Option<String>,
     /// How many its host shows.
-    #[serde(default)]
     pub gpus: u32,
 }
 
