@@ -4,7 +4,9 @@ use kopt_harness::check::Implementation;
 use kopt_harness::spec::Verdict;
 use kopt_harness::worker::Machine;
 
-use super::{Candidate, Judgement, State};
+use super::candidate::Candidate;
+use super::event::Judgement;
+use super::state::State;
 
 /// After a move to another device, the leading candidates are measured again, up to this many.
 const REMEASURED: usize = 20;
@@ -31,7 +33,7 @@ impl State {
             .filter(elsewhere)
             .min_by(|a, b| old_score(a).total_cmp(&old_score(b)))
             .filter(|_| room);
-        // The holder goes first, so that the others have something to challenge.
+        // The best goes first, so that the others have something to challenge.
         let stale = [self.best(), first_correct].into_iter().flatten().find(elsewhere).or(leader);
         stale
             .or_else(|| self.candidates.iter().find(|candidate| candidate.result.is_none()))

@@ -12,9 +12,9 @@ use crate::workload::{Brief, Frozen, Origin};
 
 /// A line of the journal.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Entry {
-    pub(super) event: Event,
-    pub(super) stamp: Option<Stamp>,
+pub(super) struct Entry {
+    pub event: Event,
+    pub stamp: Option<Stamp>,
 }
 
 /// When a line of the journal was written.
@@ -136,6 +136,17 @@ pub(crate) enum Part {
     Initial,
 }
 
+impl Part {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Signature => "signature",
+            Self::Cases => "cases",
+            Self::Reference => "reference",
+            Self::Initial => "initial-kernel",
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Proposal {
     pub candidate: usize,
@@ -159,7 +170,7 @@ pub(crate) struct Proposal {
 pub(crate) struct Judgement {
     pub device: String,
     pub evaluation: Evaluation,
-    /// Against the holder, if it came to that.
+    /// Against the best so far, if it came to that.
     pub challenge: Option<Ratio>,
     pub promoted: bool,
     /// The source with the tuner's picks, if it made any.

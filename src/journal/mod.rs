@@ -1,19 +1,27 @@
 //! A run's only state: its events, the file that holds them, and their fold.
 
 mod attempts;
+mod call;
+mod candidate;
+mod current;
 mod event;
 mod file;
+mod fold;
 mod migrations;
 mod run;
 mod spending;
-mod standing;
 mod state;
 mod stored;
+mod termination;
 mod timeline;
+mod turns;
 
+pub(crate) use call::{Call, Outcome};
+pub(crate) use candidate::Candidate;
 pub(crate) use event::{Bottleneck, Conclusion, Event, Judgement, Move, Part, Proposal, Start, Topic, Turn};
 pub(crate) use run::Run;
-pub(crate) use spending::{Spending, Termination};
-pub(crate) use state::{Call, Candidate, Outcome, State};
+pub(crate) use spending::Spending;
+pub(crate) use state::State;
 pub(crate) use stored::as_stored;
+pub(crate) use termination::Termination;
 pub(crate) use timeline::Moment;

@@ -1,12 +1,10 @@
-//! What a run's calls have used, and why its search ended.
+//! What a run's calls have used.
 
 use std::fmt;
 use std::iter::Sum;
 
-use serde::Serialize;
-
-use super::State;
 use super::attempts::{Attempt, Stage};
+use super::state::State;
 use crate::model::Usage;
 use crate::settings::Price;
 
@@ -124,34 +122,6 @@ impl fmt::Display for Spending {
             (None, Some(most)) => write!(f, "cost unknown but at most {}", money(most)),
             (None, None) => f.write_str("cost unknown without --price"),
         }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Termination {
-    AgentStop,
-    IterationLimit,
-    TimeLimit,
-    TokenLimit,
-    CostLimit,
-    TargetSpeedup,
-    NearCeiling,
-    Error,
-}
-
-impl fmt::Display for Termination {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::AgentStop => "the model stopped",
-            Self::IterationLimit => "its iterations are used up",
-            Self::TimeLimit => "it reached --max-minutes",
-            Self::TokenLimit => "what it may have used reached --max-tokens",
-            Self::CostLimit => "what it may have spent reached --max-cost",
-            Self::TargetSpeedup => "it reached --target-speedup",
-            Self::NearCeiling => "every case is near its ceiling; --ceiling-percent 0 goes on",
-            Self::Error => "it failed",
-        })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::journal::event::{Entry, Event, Stamp};
 const STAMP: &str = "clock_seconds";
 
 /// A `settings` line holds a config's `optimizer` object and nothing else, so it has no time.
-pub(crate) fn write_line(event: &Event, stamp: Option<Stamp>) -> Result<Value> {
+pub(in crate::journal) fn write_line(event: &Event, stamp: Option<Stamp>) -> Result<Value> {
     let mut line = event.to_json()?;
     if let Some(stamp) = stamp.filter(|_| !matches!(event, Event::Settings(_))) {
         let kind = variant_of(&line)?.0.to_owned();
@@ -18,6 +18,6 @@ pub(crate) fn write_line(event: &Event, stamp: Option<Stamp>) -> Result<Value> {
     Ok(line)
 }
 
-pub(crate) fn read_line(line: &Value) -> Result<Entry> {
+pub(in crate::journal) fn read_line(line: &Value) -> Result<Entry> {
     Ok(Entry { event: Event::from_json(line)?, stamp: read_field(variant_of(line)?.1, STAMP).ok() })
 }

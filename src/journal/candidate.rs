@@ -1,0 +1,51 @@
+//! A kernel that was proposed, with its result.
+
+use kopt_harness::evaluate::Evaluation;
+use kopt_harness::spec::Verdict;
+
+use super::event::{Judgement, Proposal};
+use super::timeline::Moment;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Candidate {
+    pub proposal: Proposal,
+    /// The latest, which may be from another device.
+    pub result: Option<Judgement>,
+    /// Its confirmed speedup over the best when it was new, and 1 if it had none. A kernel that failed is untested.
+    pub gain: Option<f64>,
+    /// When it was first evaluated.
+    pub judged: Option<Moment>,
+}
+
+/// `3` for the first proposer, and `3b` for the second.
+pub(super) fn round(iteration: u32, proposer: u32) -> String {
+    let letter = char::from_digit(10 + proposer % 26, 36).filter(|_| proposer > 0);
+    format!("{iteration}{}", letter.map(String::from).unwrap_or_default())
+}
+
+impl Candidate {
+    pub(crate) fn round(&self) -> String {
+        round(self.proposal.iteration, self.proposal.proposer)
+    }
+
+    /// `3`, or `3.1` for its first repair.
+    pub(crate) fn label(&self) -> String {
+        match self.proposal.attempt {
+            0 => self.round(),
+            attempt => format!("{}.{attempt}", self.round()),
+        }
+    }
+
+    /// From 0 to 1, which a doubling earns. The root makes a late gain of a few percent count.
+    pub(crate) fn reward(&self) -> Option<f64> {
+        self.gain.map(|gain| gain.log2().clamp(0.0, 1.0).sqrt())
+    }
+
+    pub(crate) fn evaluation(&self) -> Option<&Evaluation> {
+        self.result.as_ref().map(|result| &result.evaluation)
+    }
+
+    pub(crate) fn verdict(&self) -> Option<Verdict> {
+        self.evaluation().map(|evaluation| evaluation.verdict)
+    }
+}
