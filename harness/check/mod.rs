@@ -1,5 +1,6 @@
 //! Decides whether a kernel is right: inputs, the oracle, tolerances and hidden probes.
 
+mod concern;
 mod implementation;
 mod oracle;
 mod probes;
@@ -9,12 +10,12 @@ mod shrink;
 mod tolerance;
 mod workload;
 
+pub use concern::{Blame, Concern, Severity};
 pub use implementation::Implementation;
 pub(crate) use oracle::TestData;
 pub(crate) use probes::Replay;
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) use probes::wide;
 pub use probes::{Dropped, Probed};
-pub use selftest::{Blame, Concern, Severity};
 pub use tolerance::default_rtol;
 pub(crate) use workload::{LoadedCase, LoadedWorkload};

@@ -1,7 +1,6 @@
 //! Tests the workload itself: would its reference and tolerances catch a kernel that does no work?
 
-use serde::{Deserialize, Serialize};
-
+use super::concern::{Blame, Concern, Severity};
 use super::oracle::TestData;
 use super::tolerance::OutputCheck;
 use super::workload::{LoadedCase, LoadedWorkload};
@@ -10,31 +9,6 @@ use crate::spec::{Data, Outcome, Plan, Purpose, Tensor, words};
 
 /// One other draw can give nearly the same single value by chance.
 const GUESSES: u64 = 3;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Concern {
-    pub severity: Severity,
-    pub blame: Blame,
-    pub text: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    /// It may well be what was meant.
-    Note,
-    /// A user is warned, and a model is asked to draft again.
-    Weak,
-    /// No verdict from this workload could be trusted.
-    Fatal,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Blame {
-    Cases,
-    Reference,
-}
 
 /// What a kernel could write without computing anything.
 #[derive(Debug, Clone, Copy)]
@@ -63,7 +37,7 @@ impl LoadedWorkload {
                     "{}: every output of the reference is NaN or infinite\nhelp: check the fills, and that it writes an output before adding to it",
                     case.inputs.place
                 );
-                return Ok(vec![Concern { severity: Severity::Fatal, blame: Blame::Reference, text }]);
+                return Ok(vec![Concern::fatal(Blame::Reference, text)]);
             }
         }
         for case in &self.cases {
@@ -263,11 +237,8 @@ impl LoadedWorkload {
     fn mean(&self, data: &TestData, output: usize) -> Outcome<f64> {
         let (tensor, mut sum) = (&data.inputs.instance.tensors[output], 0.0);
         for expected in data.outputs.iter().filter(|expected| expected.index == output) {
-            let piece = |_, [bytes]: [&[u8]; 1]| tensor.dtype.decode(bytes).iter().sum::<f64>();
-            scan(&*self.context.device, [expected.values.buffer], tensor.dtype, piece, |part| {
-                sum += part;
-                true
-            })?;
+            let piece = |_, [bytes]: [&[u8]; 1]| tensor.dtype.array(bytes).sum();
+            scan(&*self.context.device, [expected.values.buffer], tensor.dtype, piece, |part| sum += part)?;
         }
         Ok(sum / tensor.elements().max(1) as f64)
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::device::{Device, Module};
 use crate::lang::Image;
 use crate::lang::torch::TorchRequest;
-use crate::spec::{Check, Outcome, Tuned, Unit};
+use crate::spec::{Check, Fault, Outcome, Tuned, Unit};
 
 pub(crate) const REFERENCE_TIME_FACTOR: f64 = 10.0;
 const NO_TORCH: &str = "this process cannot reach PyTorch";
@@ -24,23 +24,44 @@ pub(crate) enum Subject {
     ReferenceOnProbe(String),
 }
 
-/// A stretch of untrusted code, announced so that a crash or a hang can be laid at the right door.
+/// A kernel of the workload's own, besides its reference.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Helper {
+    Setup,
+    Canonical,
+}
+
+/// A stretch of untrusted code, announced so that a crash or a hang is blamed on the right code.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Stage {
     pub(crate) subject: Subject,
+    /// Set while that runs on the subject's behalf.
+    pub(crate) helper: Option<Helper>,
     pub(crate) place: String,
     /// The time limit is the user's, multiplied by this.
     pub(crate) time_factor: f64,
 }
 
 impl Stage {
+    pub(crate) fn new(subject: Subject, place: String, time_factor: f64) -> Self {
+        Self { subject, helper: None, place, time_factor }
+    }
+
     /// For a part that is never timed, and so may be as slow as a reference.
     pub(crate) fn untimed(&self, part: &str) -> Self {
         Self {
             place: format!("{}, in {part}", self.place),
             time_factor: self.time_factor.max(REFERENCE_TIME_FACTOR),
-            subject: self.subject.clone(),
+            ..self.clone()
         }
+    }
+
+    pub(super) fn of_helper(&self, helper: Helper) -> Self {
+        let part = match helper {
+            Helper::Setup => "the set-up kernel",
+            Helper::Canonical => "the canonical kernel",
+        };
+        Self { helper: Some(helper), ..self.untimed(part) }
     }
 }
 
@@ -68,8 +89,8 @@ pub(crate) trait Host {
         Ok(())
     }
 
-    /// The times, if the order asks for any.
-    fn torch(&self, _: TorchRequest) -> Outcome<serde_json::Value> {
+    /// `None` if PyTorch cannot open the memory that the request shares with it.
+    fn torch(&self, _: TorchRequest) -> Outcome<Option<serde_json::Value>> {
         Err(anyhow!(NO_TORCH).into())
     }
 
@@ -92,11 +113,7 @@ impl DeviceContext {
 
     /// Loading is watched too: on the emulator it can run the image's own initializers.
     pub(crate) fn load(&self, image: &Image) -> Outcome<Module> {
-        let stage = Stage {
-            subject: Subject::Candidate,
-            place: "loading the compiled code".into(),
-            time_factor: 1.0,
-        };
+        let stage = Stage::new(Subject::Candidate, "loading the compiled code".into(), 1.0);
         self.watched(stage, |device| device.load(image))
     }
 
@@ -106,5 +123,11 @@ impl DeviceContext {
         let value = run(&*self.device).map_err(|fault| fault.at(&stage.place))?;
         self.host.watch(None);
         Ok(value)
+    }
+
+    /// Leaves the same record for a failure to compile or bind the stage's code.
+    pub(super) fn blame(&self, stage: &Stage, fault: Fault) -> Fault {
+        self.host.watch(Some(stage.clone()));
+        fault.at(&stage.place)
     }
 }

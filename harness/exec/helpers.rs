@@ -4,7 +4,7 @@
 
 use std::rc::Rc;
 
-use super::context::{DeviceContext, Stage};
+use super::context::{DeviceContext, Helper, Stage};
 use super::launchable::Launchable;
 use super::memory::Allocation;
 use super::program::Program;
@@ -64,10 +64,10 @@ impl HelperKernels {
     /// does not run where it would be given one.
     pub(crate) fn set_up(&self, instance: &Instance, start: &[Option<Buffer>], stage: &Stage) -> Outcome<()> {
         let Some(setup) = &self.setup else { return Ok(()) };
-        let stage = stage.untimed("the set-up kernel");
+        let stage = stage.of_helper(Helper::Setup);
         if self
             .set_up_with(instance)
-            .map_err(|fault| fault.at(&stage.place))?
+            .map_err(|fault| self.context.blame(&stage, fault))?
             .iter()
             .any(|tensor| tensor.is_file())
         {
@@ -127,7 +127,7 @@ impl HelperKernels {
     ) -> Outcome<()> {
         self.trim(instance, start, outputs)?;
         let Some(canonical) = &self.canonical else { return Ok(()) };
-        self.run(canonical, instance, current(start, outputs), Some(stage.untimed("the canonical kernel")))
+        self.run(canonical, instance, current(start, outputs), Some(stage.of_helper(Helper::Canonical)))
     }
 
     /// The tensor with its strides, and with `poison` in the gaps.
@@ -192,7 +192,7 @@ impl HelperKernels {
             program.bind(instance, &buffers)
         };
         let Some(stage) = stage else { return self.context.device.run(&bind()?) };
-        let call = bind().map_err(|fault| fault.at(&stage.place))?;
+        let call = bind().map_err(|fault| self.context.blame(&stage, fault))?;
         self.context.watched(stage, |device| device.run(&call))
     }
 }

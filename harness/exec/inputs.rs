@@ -34,7 +34,7 @@ impl InputSpec {
     }
 
     pub(crate) fn stage(&self, subject: Subject) -> Stage {
-        Stage { subject, place: self.place.clone(), time_factor: self.time_factor }
+        Stage::new(subject, self.place.clone(), self.time_factor)
     }
 
     /// For the workload's own code. A reference is slow on purpose.

@@ -132,14 +132,29 @@ pub(crate) fn chunks(buffer: Buffer, dtype: DType) -> impl Iterator<Item = (usiz
 }
 
 /// Maps matching pieces of equal buffers in parallel, given each piece's first element. The results
-/// go to `gather` in order, until it returns false.
+/// go to `gather` in order.
 pub(crate) fn scan<const N: usize, T: Send>(
     device: &dyn Device,
     buffers: [Buffer; N],
     dtype: DType,
     map: impl Fn(usize, [&[u8]; N]) -> T + Sync,
-    mut gather: impl FnMut(T) -> bool,
+    mut gather: impl FnMut(T),
 ) -> Outcome<()> {
+    let never = |result| {
+        gather(result);
+        None::<()>
+    };
+    scan_until(device, buffers, dtype, map, never).map(drop)
+}
+
+/// The same, up to the first result for which `found` gives something.
+pub(crate) fn scan_until<const N: usize, T: Send, F>(
+    device: &dyn Device,
+    buffers: [Buffer; N],
+    dtype: DType,
+    map: impl Fn(usize, [&[u8]; N]) -> T + Sync,
+    mut found: impl FnMut(T) -> Option<F>,
+) -> Outcome<Option<F>> {
     let (size, mut held) = (dtype.size(), [const { Vec::new() }; N]);
     for (first, chunk) in chunks(buffers[0], dtype) {
         for (bytes, buffer) in held.iter_mut().zip(buffers) {
@@ -153,9 +168,9 @@ pub(crate) fn scan<const N: usize, T: Send>(
             )
         };
         let results: Vec<T> = (0..chunk.bytes).into_par_iter().step_by(PIECE * size).map(piece).collect();
-        if !results.into_iter().all(&mut gather) {
-            break;
+        if let Some(found) = results.into_iter().find_map(&mut found) {
+            return Ok(Some(found));
         }
     }
-    Ok(())
+    Ok(None)
 }

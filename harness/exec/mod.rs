@@ -10,13 +10,13 @@ mod memory;
 mod program;
 mod workspace;
 
-pub(crate) use context::{Access, DeviceContext, Host, Stage, Subject};
+pub(crate) use context::{Access, DeviceContext, Helper, Host, Stage, Subject};
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) use fill::PERIOD;
 pub(crate) use fill::{Change, nudge};
 pub(crate) use helpers::{HelperKernels, Outputs};
 pub(crate) use inputs::{Draw, InputSpec, buffers};
 pub(crate) use launchable::{Cublas, Launchable};
-pub(crate) use memory::{Allocation, Layout, Skew, chunks, scan};
+pub(crate) use memory::{Allocation, Layout, Skew, chunks, scan, scan_until};
 pub(crate) use program::Program;
 pub(crate) use workspace::Workspace;

@@ -8,9 +8,10 @@ use super::plan::Tuned;
 use super::verdict::Rejection;
 
 /// The checks, in the order that they run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Check {
+    #[default]
     Compile,
     Cases,
     Timing,

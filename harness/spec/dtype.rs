@@ -149,6 +149,10 @@ impl DType {
         with_codec!(self, |read, _write| bytes.chunks_exact(self.size()).map(read).collect())
     }
 
+    pub(crate) fn array(self, bytes: &[u8]) -> ndarray::Array1<f64> {
+        self.decode(bytes).into()
+    }
+
     /// Rounds floats to nearest. Integers truncate and saturate.
     pub fn encode(self, values: &[f64], bytes: &mut [u8]) {
         with_codec!(self, |_read, write| {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,14 +43,22 @@ impl Rejection {
 }
 
 /// Why work on a kernel stopped early.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Fault {
     /// The kernel is to blame.
     Kernel(Rejection),
     /// The device could not provide this many bytes.
     OutOfMemory(usize),
     /// kopt itself cannot go on.
-    Harness(anyhow::Error),
+    Harness(#[serde(serialize_with = "write_error", deserialize_with = "read_error")] anyhow::Error),
+}
+
+fn write_error<S: Serializer>(error: &anyhow::Error, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&format_args!("{error:#}"))
+}
+
+fn read_error<'de, D: Deserializer<'de>>(from: D) -> Result<anyhow::Error, D::Error> {
+    String::deserialize(from).map(anyhow::Error::msg)
 }
 
 pub type Outcome<T> = Result<T, Fault>;

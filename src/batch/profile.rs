@@ -64,7 +64,7 @@ impl Profile {
             json!({"command": "profile", "source": source, "gpu": gpu, "top": top, "precision": precision});
         let answer = Bridge::start(python)?.ask(&request, LIMIT, cancel)?;
         let answer = answer
-            .map_err(|reason| with_help(anyhow!(reason), "docs/pytorch.md says what the file needs"))?;
+            .map_err(|reason| with_help(anyhow!("{reason}"), "docs/pytorch.md says what the file needs"))?;
         let mut profile = Self { format: FORMAT, precision, ..serde_json::from_value(answer)? };
         ensure!(!profile.parts.is_empty(), "the model computes nothing\nhelp: check its `forward`");
         for (part, rank) in profile.parts.iter_mut().zip(1..).filter(|(part, _)| part.reference.is_some()) {

@@ -5,7 +5,7 @@ use super::torch::Torch;
 use crate::check::tolerance::{Rows, Tolerance};
 use crate::device::Buffer;
 use crate::exec::{
-    DeviceContext, HelperKernels, InputSpec, Layout, Outputs, Program, Workspace, buffers, scan,
+    DeviceContext, HelperKernels, InputSpec, Layout, Outputs, Program, Workspace, buffers, scan_until,
 };
 use crate::lang::torch::is_script;
 use crate::spec::{Fault, Instance, Limits, Outcome, Precision, Signature, Tensor, Verdict, coordinates};
@@ -91,7 +91,7 @@ impl Oracle {
         let (mut outputs, mut non_finite, mut total) = (Vec::new(), 0, 0);
         for (index, values) in self.run(inputs, buffers(&start), Layout::USUAL)?.into_iter().enumerate() {
             let (Some(values), tensor) = (values, &inputs.instance.tensors[index]) else { continue };
-            let (rms, count) = Rows::census(&*self.context.device, tensor, values.buffer, None)?;
+            let (rms, count) = Rows::rms_and_non_finite(&*self.context.device, tensor, values.buffer, None)?;
             (non_finite, total) = (non_finite + count, total + tensor.elements());
             // In a float type, the poison is a NaN.
             let may_skip = tensor.data.is_none()
@@ -143,7 +143,7 @@ impl Oracle {
         buffers: [Buffer; N],
         layouts: [Layout; N],
     ) -> Outcome<Option<usize>> {
-        let (size, mut found) = (tensor.dtype.size(), None);
+        let size = tensor.dtype.size();
         let piece = |first: usize, pieces: [&[u8]; N]| {
             let poisoned = |at: &usize| {
                 (0..N).all(|which| {
@@ -155,10 +155,6 @@ impl Oracle {
                 .find(poisoned)
                 .map(|at| first + at)
         };
-        scan(&*self.context.device, buffers, tensor.dtype, piece, |at| {
-            found = at;
-            at.is_none()
-        })?;
-        Ok(found)
+        scan_until(&*self.context.device, buffers, tensor.dtype, piece, |at| at)
     }
 }

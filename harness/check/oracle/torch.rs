@@ -12,12 +12,10 @@ use super::data::TestData;
 use crate::device::Buffer;
 use crate::exec::{Allocation, DeviceContext, Stage, Subject, buffers, chunks};
 use crate::lang::torch::{Command, Passed, Place, TorchRequest};
-use crate::spec::{Fault, Instance, Outcome, Precision, Sampling};
+use crate::spec::{Instance, Outcome, Precision, Sampling};
 
 /// The driver packs smaller buffers together, and shares only whole blocks.
 const LEAST_SHARED_BYTES: usize = 4 << 20;
-/// As `exchange.py` words it.
-const NO_SHARING: &str = "GPU memory cannot be shared";
 const NO_ROOM: &str = "cannot pass tensors to PyTorch through the worker's temporary folder; check TMPDIR";
 
 pub(crate) struct Torch {
@@ -85,18 +83,20 @@ impl Torch {
         buffers: &[Option<Buffer>],
         command: Command,
     ) -> Outcome<T> {
-        let answer = match self.exchange(instance, buffers, command) {
-            Err(Fault::Kernel(rejection))
-                if rejection.reason.contains(NO_SHARING) && self.may_share.replace(false) =>
-            {
-                self.exchange(instance, buffers, command)
-            }
-            result => result,
-        };
-        Ok(serde_json::from_value(answer?).context("cannot read PyTorch's answer")?)
+        let mut answer = self.exchange(instance, buffers, command)?;
+        if answer.is_none() && self.may_share.replace(false) {
+            answer = self.exchange(instance, buffers, command)?;
+        }
+        Ok(serde_json::from_value(answer.context("PyTorch asked twice for its tensors in a file")?)
+            .context("cannot read PyTorch's answer")?)
     }
 
-    fn exchange(&self, instance: &Instance, buffers: &[Option<Buffer>], command: Command) -> Outcome<Value> {
+    fn exchange(
+        &self,
+        instance: &Instance,
+        buffers: &[Option<Buffer>],
+        command: Command,
+    ) -> Outcome<Option<Value>> {
         let (device, mut file) = (&*self.context.device, self.context.host.exchange()?);
         let (mut tensors, mut to_fetch, mut end, mut bytes) = (Vec::new(), Vec::new(), 0, Vec::new());
         for (tensor, buffer) in
@@ -127,7 +127,7 @@ impl Torch {
         }
         let answer =
             self.context.host.torch(TorchRequest { source: self.source.clone(), tensors, command })?;
-        for (offset, buffer, dtype) in to_fetch {
+        for (offset, buffer, dtype) in to_fetch.into_iter().filter(|_| answer.is_some()) {
             file.seek(SeekFrom::Start(offset)).context(NO_ROOM)?;
             for (_, chunk) in chunks(buffer, dtype) {
                 bytes.resize(chunk.bytes, 0);

@@ -1,21 +1,69 @@
-//! Finds the cheapest shape in `ranges` that a 32-bit index cannot serve.
+//! Runs the cheapest shape in `ranges` that a 32-bit index cannot serve.
 
-use super::sampler::instance_at;
+use super::prober::{Dropped, Prober};
+use super::sampler::{base_case, instance_at};
 use crate::check::oracle::{Oracle, TestData};
+use crate::check::workload::LoadedWorkload;
 use crate::device::Reset;
-use crate::exec::{Allocation, Layout, buffers};
-use crate::spec::{Case, Instance, Outcome, Problem, Tensor};
+use crate::exec::{Access, Allocation, InputSpec, Layout, buffers};
+use crate::spec::{Case, Fault, Instance, Outcome, Problem, Tensor, Verdict};
 
 /// Where an unsigned index wraps, and then where a signed one does.
 pub(crate) const LIMITS: [usize; 2] = [1 << 32, 1 << 31];
 
+/// Runs one shape that is too large for a 32-bit index, if `ranges` has any. Returns what to note of it.
+pub(super) fn run(prober: &mut Prober) -> Outcome<&'static str> {
+    let (workload, mut note) = (prober.workload, "");
+    for limit in LIMITS {
+        if workload.cases.iter().any(|case| passes(&case.inputs.instance, limit)) {
+            return Ok("");
+        }
+        let Some(instance) =
+            base_case(workload).and_then(|base| cheapest_past(&workload.task.problem, base, limit))
+        else {
+            continue;
+        };
+        note = "; one past 2³¹ elements could not be run here";
+        let half = workload.context.device.info().total_memory_bytes as usize / 2;
+        if !LoadedWorkload::needs(prober.program, &instance).is_ok_and(|bytes| bytes <= half) {
+            continue;
+        }
+        workload.context.host.claim(Access::Alone)?;
+        let ran = run_shape(prober, instance, limit)?;
+        workload.context.host.claim(Access::Shared)?;
+        if ran {
+            return Ok(", and one that needs 64-bit indices");
+        }
+    }
+    Ok(note)
+}
+
+/// False if memory or the reference falls short.
+fn run_shape(prober: &mut Prober, instance: Instance, limit: usize) -> Outcome<bool> {
+    let (workload, mut inputs) =
+        (prober.workload, InputSpec { periodic: true, ..prober.inputs_of(instance) });
+    inputs.place += ", which needs 64-bit indices";
+    let Some(data) = prober.answered(&inputs, LoadedWorkload::uncached_data)? else { return Ok(false) };
+    match workload.trial(prober.program, &data, Layout::USUAL, "") {
+        Err(Fault::OutOfMemory(_)) => Ok(false),
+        Err(Fault::Kernel(rejection))
+            if rejection.verdict == Verdict::Wrong && !reference_reaches(&workload.oracle, &data, limit)? =>
+        {
+            let reason = "the reference never reads the end of its largest input, so its own indices may be too narrow";
+            prober.result.dropped.push(Dropped { probe: inputs.place, reason: reason.into() });
+            Ok(false)
+        }
+        result => result.map(|()| true),
+    }
+}
+
 /// With a margin, so that the last rows start past the limit too.
-pub(crate) fn passes(instance: &Instance, limit: usize) -> bool {
+fn passes(instance: &Instance, limit: usize) -> bool {
     instance.tensors.iter().any(|tensor| tensor.span() > limit + limit / 64)
 }
 
 /// Starts from the largest shape, and brings each size down as far as it can go. Every size gets to go first.
-pub(crate) fn cheapest_past(problem: &Problem, base: &Case, limit: usize) -> Option<Instance> {
+fn cheapest_past(problem: &Problem, base: &Case, limit: usize) -> Option<Instance> {
     let ranges: Vec<_> = problem.sizes().collect();
     let at = |values: &[i64]| instance_at(problem, base, values, None);
     let mut largest: Vec<i64> = ranges.iter().map(|(_, range)| range.snap(i64::MAX)).collect();

@@ -3,13 +3,11 @@
 //! By default `atol` is `rtol` times the root mean square of the expected row. It follows the
 //! output's own size, so zeros never pass for small values.
 
+use super::rows::Rows;
 use super::spread::Spread;
-use crate::device::{Buffer, Device};
-use crate::exec::{Change, InputSpec, scan};
-use crate::spec::{DType, Outcome, Precision, Tensor};
+use crate::exec::{Change, InputSpec};
+use crate::spec::{DType, Precision, Tensor};
 
-/// A shorter row says too little about its scale, so the whole tensor counts as one.
-pub(crate) const SHORTEST_ROW: usize = 32;
 /// The most that a probe's values add to a tolerance, as a share of the output.
 const MOST_SLACK: f64 = 0.01;
 /// The least value that rounds to infinity in half.
@@ -64,83 +62,6 @@ fn smallest(dtype: DType) -> f64 {
     }
 }
 
-/// One figure for each row of a tensor.
-#[derive(Debug, Clone)]
-pub(crate) struct Rows {
-    pub(crate) length: usize,
-    pub(crate) values: Vec<f64>,
-}
-
-impl Rows {
-    /// Splits `count` elements from `first` at row ends: each part's row, and its range within them.
-    pub(crate) fn parts(
-        length: usize,
-        first: usize,
-        count: usize,
-    ) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
-        let rows = first / length..(first + count).div_ceil(length);
-        rows.map(move |row| {
-            (row, (row * length).saturating_sub(first)..((row + 1) * length - first).min(count))
-        })
-    }
-
-    /// The root mean square of each row of `a`, or of `a - b`. NaN and infinities count as zero.
-    pub(crate) fn rms(device: &dyn Device, tensor: &Tensor, a: Buffer, b: Option<Buffer>) -> Outcome<Self> {
-        Ok(Self::census(device, tensor, a, b)?.0)
-    }
-
-    /// The same, with how many values are NaN or infinite.
-    pub(crate) fn census(
-        device: &dyn Device,
-        tensor: &Tensor,
-        a: Buffer,
-        b: Option<Buffer>,
-    ) -> Outcome<(Self, usize)> {
-        let length = tensor
-            .shape
-            .last()
-            .copied()
-            .filter(|last| *last >= SHORTEST_ROW)
-            .unwrap_or(tensor.elements().max(1));
-        let (mut sums, mut non_finite) = (vec![0.0; tensor.elements().div_ceil(length)], 0);
-        let squares = |first: usize, values: Vec<f64>| -> (Vec<(usize, f64)>, usize) {
-            let sum = |part: &[f64]| {
-                part.iter().map(|value| value * value).filter(|square| square.is_finite()).sum()
-            };
-            let parts = Self::parts(length, first, values.len()).map(|(row, part)| (row, sum(&values[part])));
-            (parts.collect(), values.iter().filter(|value| !value.is_finite()).count())
-        };
-        let gather = |(parts, count): (Vec<(usize, f64)>, usize)| {
-            parts.into_iter().for_each(|(row, sum)| sums[row] += sum);
-            non_finite += count;
-            true
-        };
-        let dtype = tensor.dtype;
-        let difference = |a: &[u8], b: &[u8]| {
-            dtype.decode(a).into_iter().zip(dtype.decode(b)).map(|(a, b)| a - b).collect()
-        };
-        match b {
-            None => scan(device, [a], dtype, |first, [a]| squares(first, dtype.decode(a)), gather)?,
-            Some(b) => scan(device, [a, b], dtype, |first, [a, b]| squares(first, difference(a, b)), gather)?,
-        }
-        let root = |sum: f64| if sum.is_finite() { (sum / length as f64).sqrt() } else { 0.0 };
-        Ok((Self { length, values: sums.into_iter().map(root).collect() }, non_finite))
-    }
-
-    /// The root mean square of the rows' figures.
-    pub(crate) fn overall(&self) -> f64 {
-        (self.values.iter().map(|value| value * value).sum::<f64>() / self.values.len().max(1) as f64).sqrt()
-    }
-
-    /// Raises each row to at least `factor` times the same row of `floor`.
-    pub(crate) fn raise(&mut self, floor: &Self, factor: f64) {
-        self.values
-            .iter_mut()
-            .zip(&floor.values)
-            .for_each(|(value, floor)| *value = value.max(factor * floor));
-    }
-}
-
 #[derive(Debug, Clone)]
 pub(crate) struct Tolerance {
     pub(crate) rtol: f64,
@@ -156,7 +77,7 @@ impl Tolerance {
     pub(crate) fn new(tensor: &Tensor, precision: Precision, mut rms: Rows) -> Self {
         let rtol = tensor.rtol.unwrap_or_else(|| default_rtol(tensor.dtype, precision));
         let atol = |rms: f64| tensor.atol.unwrap_or((rtol * rms).max(smallest(tensor.dtype)));
-        rms.values.iter_mut().for_each(|value| *value = atol(*value));
+        rms.values.mapv_inplace(atol);
         Self { rtol, atol: rms, overflow: f64::INFINITY, outliers: None }
     }
 
@@ -187,7 +108,7 @@ impl Tolerance {
             }
             _ => 0.0,
         };
-        self.atol.values.iter_mut().for_each(|atol| *atol = atol.max(floor));
+        self.atol.values.mapv_inplace(|atol| atol.max(floor));
         if let Some(Change::Constant(_)) = change {
             // Equal terms all round the same way, so the error grows with their number, not its root.
             let extents = inputs.instance.tensors.iter().flat_map(|tensor| &tensor.shape);
@@ -213,7 +134,7 @@ mod tests {
 
     #[test]
     fn non_finite_values_must_match_exactly() {
-        let atol = Rows { length: 1, values: vec![] };
+        let atol = Rows { length: 1, values: vec![].into() };
         let tolerance = Tolerance { rtol: 1.0, atol, overflow: f64::INFINITY, outliers: None };
         let (nan, inf) = (f64::NAN, f64::INFINITY);
         let cases = [
@@ -228,10 +149,5 @@ mod tests {
         for (got, want, passes) in cases {
             assert_eq!(tolerance.passes(got, want, f64::MAX), passes, "{got} for {want}");
         }
-    }
-
-    #[test]
-    fn pieces_split_at_row_ends() {
-        assert_eq!(Rows::parts(10, 17, 15).collect::<Vec<_>>(), [(1, 0..3), (2, 3..13), (3, 13..15)]);
     }
 }

@@ -1,12 +1,12 @@
 //! Compares an output with the reference's, on the host.
 
-use ndarray::{ArrayView1, Zip};
+use ndarray::Zip;
 
-use super::bounds::{Rows, Tolerance};
+use super::bounds::Tolerance;
 use super::mismatch::{Element, Mismatch};
 use super::spread::Spread;
 use crate::device::{Buffer, Device};
-use crate::exec::scan;
+use crate::exec::{scan, scan_until};
 use crate::spec::{Outcome, Tensor};
 
 pub(crate) struct OutputCheck<'a> {
@@ -31,28 +31,19 @@ impl OutputCheck<'_> {
             };
             return Ok(outliers.covers(&Spread::of(device, [got, self.want], tensor.dtype, miss)?));
         }
-        let mut accepted = true;
-        let piece = |first, [got, want]: [&[u8]; 2]| {
+        let passes = |first, [got, want]: [&[u8]; 2]| {
             all_pass(tolerance, first, &tensor.dtype.decode(got), &tensor.dtype.decode(want))
         };
-        scan(device, [got, self.want], tensor.dtype, piece, |passed| {
-            accepted = passed;
-            passed
-        })?;
-        Ok(accepted)
+        Ok(scan_until(device, [got, self.want], tensor.dtype, passes, failed)?.is_none())
     }
 
     /// Whether an output that held `value` everywhere would pass.
     pub(crate) fn accepts_constant(&self, device: &dyn Device, value: f64) -> Outcome<bool> {
-        let (dtype, tolerance, mut accepted) = (self.tensor.dtype, self.tolerance, true);
-        let piece = |first, [want]: [&[u8]; 1]| {
+        let (dtype, tolerance) = (self.tensor.dtype, self.tolerance);
+        let passes = |first, [want]: [&[u8]; 1]| {
             all_pass(tolerance, first, &vec![value; want.len() / dtype.size()], &dtype.decode(want))
         };
-        scan(device, [self.want], dtype, piece, |passed| {
-            accepted = passed;
-            passed
-        })?;
-        Ok(accepted)
+        Ok(scan_until(device, [self.want], dtype, passes, failed)?.is_none())
     }
 
     /// Looks at every element, to say where and how `got` is wrong.
@@ -61,28 +52,22 @@ impl OutputCheck<'_> {
         let (size, exact) = (tensor.dtype.size(), exact(tensor, tolerance));
         let piece = |first: usize, [got_bytes, want_bytes]: [&[u8]; 2]| {
             let mut found = Mismatch::new(&tensor.shape);
-            let values = tensor.dtype.decode(got_bytes).into_iter().zip(tensor.dtype.decode(want_bytes));
-            for (at, (got, want)) in values.enumerate() {
-                let (index, bytes) = (first + at, at * size..(at + 1) * size);
-                let atol = tolerance.atol.values[index / tolerance.atol.length];
-                if !tolerance.passes(got, want, atol)
-                    || (exact && got_bytes[bytes.clone()] != want_bytes[bytes.clone()])
-                {
-                    let unwritten =
-                        poison.is_some_and(|poison| got_bytes[bytes].iter().all(|byte| *byte == poison));
-                    found.add(
-                        Element { index, got, want, allowed: atol + tolerance.rtol * want.abs() },
-                        unwritten,
-                    );
-                }
+            let (got, want) = (tensor.dtype.decode(got_bytes), tensor.dtype.decode(want_bytes));
+            for (start, atol, [got, want]) in tolerance.atol.cut(first, [&got, &want]) {
+                Zip::indexed(got).and(want).for_each(|at, &got, &want| {
+                    let (index, offset) = (start + at, (start + at - first) * size);
+                    let [own, wanted] = [got_bytes, want_bytes].map(|bytes| &bytes[offset..offset + size]);
+                    if !tolerance.passes(got, want, atol) || (exact && own != wanted) {
+                        let unwritten = poison.is_some_and(|poison| own.iter().all(|byte| *byte == poison));
+                        let allowed = atol + tolerance.rtol * want.abs();
+                        found.add(Element { index, got, want, allowed }, unwritten);
+                    }
+                });
             }
             found
         };
         let mut all = Mismatch::new(&tensor.shape);
-        scan(device, [got, self.want], tensor.dtype, piece, |found| {
-            all.merge(&found);
-            true
-        })?;
+        scan(device, [got, self.want], tensor.dtype, piece, |found| all.merge(&found))?;
         Ok(all.describe(&tensor.name))
     }
 }
@@ -93,9 +78,11 @@ fn exact(tensor: &Tensor, tolerance: &Tolerance) -> bool {
 }
 
 fn all_pass(tolerance: &Tolerance, first: usize, got: &[f64], want: &[f64]) -> bool {
-    Rows::parts(tolerance.atol.length, first, got.len()).all(|(row, part)| {
-        let atol = tolerance.atol.values[row];
-        let pairs = Zip::from(ArrayView1::from(&got[part.clone()])).and(ArrayView1::from(&want[part]));
-        pairs.all(|&got, &want| tolerance.passes(got, want, atol))
+    tolerance.atol.cut(first, [got, want]).all(|(_, atol, [got, want])| {
+        Zip::from(got).and(want).all(|&got, &want| tolerance.passes(got, want, atol))
     })
+}
+
+fn failed(passed: bool) -> Option<()> {
+    (!passed).then_some(())
 }

@@ -3,9 +3,11 @@
 mod bounds;
 mod compare;
 mod mismatch;
+mod rows;
 mod spread;
 
 pub use bounds::default_rtol;
-pub(super) use bounds::{Rows, SHORTEST_ROW, Tolerance, ulp};
+pub(super) use bounds::{Tolerance, ulp};
 pub(super) use compare::OutputCheck;
+pub(super) use rows::{Rows, SHORTEST_ROW};
 pub(super) use spread::Spread;

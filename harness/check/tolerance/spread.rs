@@ -4,6 +4,8 @@
 //! rounding decides which elements move. No bound for each element can foresee that, but their
 //! number and size can be measured.
 
+use ndarray::{Array1, Axis, Zip, s};
+
 use crate::device::{Buffer, Device};
 use crate::exec::scan;
 use crate::spec::{DType, Outcome};
@@ -13,11 +15,11 @@ const BINS: usize = 2048;
 
 /// For each power of two, the number of errors that are at least that large.
 #[derive(Debug, Clone)]
-pub(crate) struct Spread(Vec<usize>);
+pub(crate) struct Spread(Array1<usize>);
 
 impl Spread {
     pub(crate) fn none() -> Self {
-        Self(vec![0; BINS])
+        Self(Array1::zeros(BINS))
     }
 
     /// `error` takes an element's index and its value in each buffer. Elements that give `None` do not count.
@@ -32,26 +34,22 @@ impl Spread {
             Self::count(pairs.filter_map(|(index, (a, b))| error(index, a, b)))
         };
         let mut all = Self::none();
-        scan(device, buffers, dtype, piece, |part| {
-            all.0.iter_mut().zip(part.0).for_each(|(count, more)| *count += more);
-            true
-        })?;
-        Ok(all)
+        scan(device, buffers, dtype, piece, |part| all.0 += &part.0).map(|()| all)
     }
 
     fn count(errors: impl Iterator<Item = f64>) -> Self {
         let mut counts = Self::none().0;
         errors.for_each(|error| counts[(error.to_bits() >> 52) as usize % BINS] += 1);
-        (1..BINS).rev().for_each(|bin| counts[bin - 1] += counts[bin]);
+        counts.slice_mut(s![..;-1]).accumulate_axis_inplace(Axis(0), |larger, count| *count += larger);
         Self(counts)
     }
 
     pub(crate) fn raise(&mut self, floor: &Self) {
-        self.0.iter_mut().zip(&floor.0).for_each(|(count, floor)| *count = (*count).max(*floor));
+        self.0.zip_mut_with(&floor.0, |count, floor| *count = (*count).max(*floor));
     }
 
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).all(|(own, other)| other <= own)
+        Zip::from(&self.0).and(&other.0).all(|own, other| other <= own)
     }
 }
 

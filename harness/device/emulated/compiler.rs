@@ -1,6 +1,6 @@
 //! Builds a kernel file into a shared library: preprocess, rewrite, compile, inspect, link.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::fs;
 use std::path::{self, Path};
 use std::process::{Command, Output};
@@ -35,6 +35,16 @@ const CLANG: &str = "-mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-inst
 
 /// Naming the libraries saves reading libstdc++, which the runner may not be allowed to open.
 const LIBRARIES: &str = if cfg!(target_os = "linux") { "-nodefaultlibs -lm -lc -lgcc" } else { "-lm" };
+
+/// A signal ended the compiler, which need not be the source's doing.
+#[derive(Debug)]
+pub(crate) struct CompilerKilled;
+
+impl fmt::Display for CompilerKilled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a signal ended the C++ compiler")
+    }
+}
 
 impl HostCompiler {
     /// Writes the headers and builds the runtime into `dir`, for any number of compilations.
@@ -113,8 +123,10 @@ impl HostCompiler {
 
     fn run(&self, command: &mut Command) -> anyhow::Result<Output> {
         let output = command.output().map_err(|error| anyhow!("cannot run {}: {error}", self.describe()))?;
-        // In GCC's own words for one of its parts, so that both are tried again.
-        ensure!(output.status.code().is_some(), "a signal terminated program {}", self.describe());
+        // GCC outlives a part of itself that is killed, and then says so.
+        let log = String::from_utf8_lossy(&output.stderr);
+        let part_killed = !output.status.success() && log.contains("signal terminated program");
+        ensure!(output.status.code().is_some() && !part_killed, CompilerKilled);
         Ok(output)
     }
 }

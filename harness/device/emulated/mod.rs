@@ -18,6 +18,7 @@ mod rewrite;
 mod survey;
 mod toolchain;
 
+pub(crate) use compiler::CompilerKilled;
 pub use emulator::Emulator;
 pub use toolchain::HostCompiler;
 

@@ -2,6 +2,7 @@
 
 mod request;
 
+use std::fmt;
 use std::io::Write;
 use std::process::ChildStdin;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -40,8 +41,27 @@ pub fn default_python() -> String {
 #[serde(rename_all = "snake_case")]
 enum Response {
     Done(Value),
-    Failed(String),
     Unusable(String),
+    #[serde(untagged)]
+    Failed(ScriptError),
+}
+
+/// Why the user's Python file gave no answer.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScriptError {
+    Failed(String),
+    /// It failed on the card, whose context this interpreter can no longer use.
+    Poisoned(String),
+    /// The interpreter cannot open the GPU memory that it was given.
+    Unshared(String),
+}
+
+impl fmt::Display for ScriptError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Failed(reason) | Self::Poisoned(reason) | Self::Unshared(reason)) = self;
+        f.write_str(reason)
+    }
 }
 
 /// A running interpreter. It ends when this is dropped.
@@ -78,7 +98,7 @@ impl Bridge {
         request: &impl Serialize,
         limit: Duration,
         cancel: &Cancel,
-    ) -> Result<Result<Value, String>> {
+    ) -> Result<Result<Value, ScriptError>> {
         // An interpreter that has died shows as the end of its output.
         let _ = writeln!(self.stdin, "{}", serde_json::to_string(request)?);
         let start = Instant::now();

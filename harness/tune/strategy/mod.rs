@@ -3,7 +3,6 @@
 //! The default comes first, then a few at random. After that a cost model, fitted to what has been
 //! measured, ranks a shortlist by how much each entry is expected to improve on the best so far.
 
-mod cholesky;
 mod model;
 mod process;
 mod ranking;

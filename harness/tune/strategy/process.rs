@@ -3,7 +3,9 @@
 //! The formulas are from Rasmussen and Williams, *Gaussian Processes for Machine Learning*: 2.25 and 2.26
 //! for predictions, 5.9 for the likelihood's gradient and 5.12 for leaving one out.
 
-use super::cholesky::{Cholesky, dot};
+use std::cmp::Ordering;
+
+use nalgebra::{Cholesky, DMatrix, DVector, DVectorView, Dyn};
 
 /// Gradient steps in one fit. A few suffice, since each fit starts where the last one stopped.
 const STEPS: usize = 3;
@@ -21,8 +23,8 @@ pub(super) struct Process {
     inputs: Vec<Vec<f64>>,
     weights: Vec<f64>,
     pub(super) noise: f64,
-    factor: Cholesky,
-    inverse: Vec<Vec<f64>>,
+    factor: Cholesky<f64, Dyn>,
+    inverse: DMatrix<f64>,
     pub(super) outputs: Vec<Output>,
 }
 
@@ -30,13 +32,13 @@ pub(super) struct Output {
     mean: f64,
     /// The variance far from every example.
     pub(super) variance: f64,
-    coefficients: Vec<f64>,
+    coefficients: DVector<f64>,
 }
 
 impl Output {
     /// The expected value at a point that has these [`Process::similarities`].
     pub(super) fn predict(&self, similarities: &[f64]) -> f64 {
-        self.mean + dot(&self.coefficients, similarities)
+        self.mean + dot(self.coefficients.as_slice(), similarities)
     }
 }
 
@@ -62,17 +64,21 @@ impl Process {
     fn new(inputs: &[Vec<f64>], targets: &[Vec<f64>], scales: &Scales) -> Option<Self> {
         let mut weights: Vec<f64> = scales.0.iter().map(|scale| scale.exp()).collect();
         let noise = weights.pop()?;
-        let factor = Cholesky::new(inputs.iter().enumerate().map(|(i, a)| {
-            inputs[..i].iter().map(|b| matern(distance(&weights, a, b))).chain([1.0 + noise]).collect()
-        }))?;
+        // Only the lower triangle is read.
+        let entry = |i: usize, j: usize| match i.cmp(&j) {
+            Ordering::Greater => matern(distance(&weights, &inputs[i], &inputs[j])),
+            Ordering::Equal => 1.0 + noise,
+            Ordering::Less => 0.0,
+        };
+        let factor = DMatrix::from_fn(inputs.len(), inputs.len(), entry).cholesky()?;
         let inverse = factor.inverse();
         // The plain average would lean toward the good region, where a search spends most of its tries.
-        let shares: Vec<f64> = inverse.iter().map(|row| row.iter().sum()).collect();
+        let shares = inverse.column_sum();
         let output = |target: &Vec<f64>| {
-            let mean = dot(&shares, target) / shares.iter().sum::<f64>();
-            let centred: Vec<f64> = target.iter().map(|value| value - mean).collect();
-            let coefficients: Vec<f64> = inverse.iter().map(|row| dot(row, &centred)).collect();
-            let variance = (dot(&coefficients, &centred) / centred.len() as f64).max(1e-12);
+            let mean = dot(shares.as_slice(), target) / shares.sum();
+            let centred = DVector::from_column_slice(target).add_scalar(-mean);
+            let coefficients = &inverse * &centred;
+            let variance = (coefficients.dot(&centred) / centred.len() as f64).max(1e-12);
             Output { mean, variance, coefficients }
         };
         let outputs = targets.iter().map(output).collect();
@@ -83,7 +89,8 @@ impl Process {
     fn likelihood_gradient(&self) -> Vec<f64> {
         let varying: Vec<&Output> = self.outputs.iter().filter(|output| output.variance > 1e-10).collect();
         let sensitivity = |i: usize, j: usize| {
-            let term = |o: &&Output| o.coefficients[i] * o.coefficients[j] / o.variance - self.inverse[i][j];
+            let term =
+                |o: &&Output| o.coefficients[i] * o.coefficients[j] / o.variance - self.inverse[(j, i)];
             varying.iter().map(term).sum::<f64>() / varying.len().max(1) as f64
         };
         let (mut gradient, mut noise_slope) = (vec![0.0; self.weights.len()], 0.0);
@@ -115,13 +122,20 @@ impl Process {
 
     /// A vector whose product with another point's is the part of their similarity that the examples explain.
     pub(super) fn explained(&self, similarities: Vec<f64>) -> Vec<f64> {
-        self.factor.solve_lower(similarities)
+        let mut values = DVector::from_vec(similarities);
+        self.factor.l_dirty().solve_lower_triangular_unchecked_mut(&mut values);
+        values.data.into()
     }
 
     /// How far an example's value lies above what all the other examples predict for it.
     pub(super) fn surprise(&self, output: &Output, example: usize) -> f64 {
-        output.coefficients[example] / self.inverse[example][example]
+        output.coefficients[example] / self.inverse[(example, example)]
     }
+}
+
+/// Of two slices of one length.
+pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    DVectorView::from_slice(a, a.len()).dot(&DVectorView::from_slice(b, b.len()))
 }
 
 fn distance(weights: &[f64], a: &[f64], b: &[f64]) -> f64 {

@@ -3,8 +3,7 @@
 //! A point that is being measured will soon remove the doubt about points like it. Removing that doubt at
 //! once (the "kriging believer" of Ginsbourger and others, 2010) sends the next proposal elsewhere.
 
-use super::cholesky::dot;
-use super::process::Process;
+use super::process::{Process, dot};
 
 /// Each proposal makes the next one dearer, so after this many a new fit is cheaper.
 const MAX_PROPOSALS: usize = 128;

@@ -18,7 +18,7 @@ use link::Link;
 pub use link::LinkLost;
 
 use super::protocol::{Answer, DeviceChoice, Done, HEARTBEAT, Job, Listener, Machine, Options, Request};
-use crate::check::{Blame, Concern, Implementation, Severity};
+use crate::check::{Concern, Implementation};
 use crate::evaluate::Evaluation;
 use crate::measure::{Baselines, Comparison};
 use crate::spec::{Failure, Task};
@@ -124,33 +124,8 @@ impl Worker {
         self.task = None;
         let result = self.link.request(Request::Open(Box::new(task.clone())))?.result;
         (self.task, self.baselines) = (Some(task), None);
-        match result {
-            Ok(Answer::Concerns(concerns)) => Ok(concerns),
-            Ok(_) => Err(unexpected()),
-            Err(Failure { rejection, .. }) => {
-                let helpers = [("in the set-up kernel", "setup"), ("in the canonical kernel", "canonical")];
-                if let Some((_, field)) = helpers.iter().find(|(place, _)| rejection.reason.contains(place)) {
-                    let text = format!(
-                        "`{field}` cannot be used ({}): {}\nhelp: correct that kernel",
-                        rejection.verdict,
-                        rejection.reason.trim_end().replace("kernel.cu", field)
-                    );
-                    return Ok(vec![Concern { severity: Severity::Fatal, blame: Blame::Cases, text }]);
-                }
-                let reason = rejection.reason.replace("kernel.cu", "reference.cu");
-                let help = if reason.contains("help:") {
-                    ""
-                } else {
-                    "\nhelp: correct the reference, or give the headers and macros that it needs with -I and -D"
-                };
-                let text = format!(
-                    "the reference cannot be used ({}): {}{help}",
-                    rejection.verdict,
-                    reason.trim_end()
-                );
-                Ok(vec![Concern { severity: Severity::Fatal, blame: Blame::Reference, text }])
-            }
-        }
+        let Ok(Answer::Concerns(concerns)) = result else { return Err(unexpected()) };
+        Ok(concerns)
     }
 
     fn run(&mut self, job: Job) -> Result<Done> {

@@ -7,13 +7,12 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::toolchain::Toolchain;
+use crate::device::emulated::CompilerKilled;
 use crate::lang::Image;
-use crate::lang::cuda::Nvrtc;
-use crate::lang::cuda::screen;
-use crate::spec::{Outcome, Unit};
+use crate::lang::cuda::{Nvrtc, screen};
+use crate::spec::{Fault, Outcome, Unit};
 use crate::support::confine::{self, Policy};
 use crate::support::wire::send;
-use crate::worker::protocol::Trouble;
 
 #[cfg(target_os = "linux")]
 const MAX_MEMORY_BYTES: u64 = 8 << 30;
@@ -26,10 +25,21 @@ pub(crate) struct CompileRequest {
     pub(crate) limit: Duration,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(super) enum Compiled {
+    Done(Outcome<Image>),
+    /// The program that this process ran was killed.
+    Killed,
+}
+
 pub(crate) fn serve() -> Result<()> {
     let request: CompileRequest = serde_json::from_reader(std::io::stdin().lock())?;
     limit_resources(request.limit);
-    send(&mut std::io::stdout(), &compile_here(&request).map_err(Trouble::from))
+    let answer = match compile_here(&request) {
+        Err(Fault::Harness(error)) if error.is::<CompilerKilled>() => Compiled::Killed,
+        result => Compiled::Done(result),
+    };
+    send(&mut std::io::stdout(), &answer)
 }
 
 /// Where the process cannot be confined, `screen` alone keeps the user's files out of the log. That is

@@ -10,15 +10,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use rayon::prelude::*;
+use tracing::{Span, debug_span};
 
 use super::cache::Cache;
-use super::protocol::Trouble;
 use crate::device::cuda::driver_version;
+use crate::device::emulated::CompilerKilled;
 use crate::lang::Image;
 use crate::spec::{ComputeCapability, Fault, Outcome, Unit, Verdict};
 use crate::support::process;
 use crate::support::temp_folder::TempFolder;
-use confined::CompileRequest;
+use confined::{CompileRequest, Compiled};
 use toolchain::nvrtc;
 use toolchain::{Toolchain, check_room};
 
@@ -82,7 +83,9 @@ impl Compiler {
     }
 
     pub(super) fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
-        units.par_iter().map(|unit| self.cached(unit, self.limit)).collect::<Vec<_>>().into_iter().collect()
+        let span = Span::current();
+        let one = |unit| span.in_scope(|| self.cached(unit, self.limit));
+        units.par_iter().map(one).collect::<Vec<_>>().into_iter().collect()
     }
 
     /// From memory, else from the disk, else compiled within `limit` and the user's own.
@@ -112,6 +115,7 @@ impl Compiler {
     }
 
     fn compile_one(&self, unit: &Unit, limit: Duration) -> Outcome<Image> {
+        let _span = debug_span!("compile", kernels = unit.kernels.join(", ")).entered();
         let scratch =
             tempfile::tempdir_in(&self.folder).context("cannot make a temporary folder for the compiler")?;
         let request = CompileRequest {
@@ -123,17 +127,20 @@ impl Compiler {
         let attempt = || {
             let mut command = process::kopt_as("compiler")?;
             command.current_dir(scratch.path()).env("TMPDIR", scratch.path()).env_remove("HOME");
-            process::run(command, serde_json::to_vec(&request).context("cannot describe the compile")?, limit)
+            let input = serde_json::to_vec(&request).context("cannot describe the compile")?;
+            let ended = process::run(command, input, limit)?;
+            anyhow::Ok((serde_json::from_slice(&ended.stdout).ok(), ended))
         };
-        let mut ended = attempt()?;
+        let (mut answer, mut ended) = attempt()?;
         // Only a second kill is taken to be the source's doing.
-        if ended.status.is_some_and(process::is_kill)
-            || String::from_utf8_lossy(&ended.stdout).contains("signal terminated program")
-        {
-            ended = attempt()?;
+        if matches!(answer, Some(Compiled::Killed)) || ended.status.is_some_and(process::is_kill) {
+            (answer, ended) = attempt()?;
         }
-        match (ended.status, serde_json::from_slice::<Result<Image, Trouble>>(&ended.stdout)) {
-            (_, Ok(result)) => Ok(result?),
+        match (ended.status, answer) {
+            (_, Some(Compiled::Done(result))) => result,
+            (_, Some(Compiled::Killed)) => {
+                Err(Fault::kernel(Verdict::CompileError, CompilerKilled.to_string()))
+            }
             (None, _) => Err(Fault::kernel(
                 Verdict::Timeout,
                 format!(

@@ -13,7 +13,7 @@ use crate::spec::{DeviceInfo, Failure, Task};
 use crate::tune::Sweep;
 
 /// A client and a supervisor on different machines may be different releases.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// A supervisor sends an empty line this often, so that a dead link can be told from a long job.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -22,8 +22,8 @@ pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
 pub(crate) struct Envelope<T> {
     /// It comes first, since a client finds the start of a message by it.
     kopt_protocol: u32,
-    #[serde(default)]
-    kopt_version: String,
+    /// Only for the message that two ends differ, which must come whatever the other end is.
+    kopt_version: Option<String>,
     /// A response carries the id of its request.
     pub(crate) id: u64,
     pub(crate) body: T,
@@ -31,11 +31,11 @@ pub(crate) struct Envelope<T> {
 
 impl<T> Envelope<T> {
     pub(crate) fn new(id: u64, body: T) -> Self {
-        Self { kopt_protocol: VERSION, kopt_version: RELEASE.into(), id, body }
+        Self { kopt_protocol: VERSION, kopt_version: Some(RELEASE.into()), id, body }
     }
 
     pub(crate) fn check(&self, sender: &str, receiver: &str) -> Result<()> {
-        let release = if self.kopt_version.is_empty() { "of an earlier release" } else { &self.kopt_version };
+        let release = self.kopt_version.as_deref().unwrap_or("of an earlier release");
         ensure!(
             self.kopt_protocol == VERSION,
             "the {sender} is kopt {release}, with protocol {}, and the {receiver} is kopt {RELEASE}, with protocol {VERSION}\nhelp: install the same kopt on both machines",
@@ -61,7 +61,6 @@ pub struct Options {
     pub timeout_seconds: f64,
     pub compile_timeout_seconds: f64,
     /// The interpreter for a PyTorch reference, on the worker's machine.
-    #[serde(default)]
     pub python: Option<String>,
 }
 
@@ -140,6 +139,22 @@ pub(crate) enum Job {
 }
 
 impl Job {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::SelfTest => "self-test",
+            Self::Check(_) => "check",
+            Self::Probe(_) => "probe",
+            Self::Compare(_) => "compare",
+            Self::Ceilings => "ceilings",
+            Self::Transfers => "transfers",
+            Self::Vendor(_) => "baseline",
+            Self::WarmTorch => "torch.compile",
+            Self::Profile { .. } => "profile",
+            Self::Screen { .. } => "screen",
+            Self::Race { .. } => "race",
+        }
+    }
+
     /// A shorter time limit in seconds, for a configuration that is of no use if it is this much slower than the leader.
     pub(crate) fn shorter_limit(&self) -> Option<f64> {
         if let Self::Screen { leader_ms: Some(leader), .. } = self {

@@ -5,4 +5,4 @@ mod runner;
 
 pub(super) use client::{Answer, Done, Envelope, HEARTBEAT, Job, Request, Response};
 pub use client::{DeviceChoice, Listener, Machine, NoCounters, Options, Update};
-pub(super) use runner::{EXCHANGE, FromRunner, ToRunner, Trouble};
+pub(super) use runner::{EXCHANGE, FromRunner, ToRunner};

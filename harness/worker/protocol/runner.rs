@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
 use super::client::{Answer, Job};
@@ -10,7 +9,7 @@ use crate::check::{Dropped, Replay};
 use crate::exec::{Access, Stage};
 use crate::lang::Image;
 use crate::lang::torch::TorchRequest;
-use crate::spec::{Check, CheckRecord, DeviceInfo, Fault, Rejection, Task, Tuned, Unit};
+use crate::spec::{Check, CheckRecord, DeviceInfo, Outcome, Task, Tuned, Unit};
 
 /// The file among the blobs that tensors pass through.
 pub(crate) const EXCHANGE: &str = "exchange";
@@ -30,9 +29,9 @@ pub(crate) enum ToRunner {
         fatal: Vec<Dropped>,
     },
     Claimed,
-    Compiled(Result<Vec<Image>, Trouble>),
-    Sanitized(Result<Vec<CheckRecord>, Trouble>),
-    TorchAnswered(Result<serde_json::Value, Trouble>),
+    Compiled(Outcome<Vec<Image>>),
+    Sanitized(Outcome<Vec<CheckRecord>>),
+    TorchAnswered(Outcome<Option<serde_json::Value>>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,33 +44,5 @@ pub(crate) enum FromRunner {
     Compile(Vec<Unit>),
     Sanitize(Box<Replay>),
     Torch(Box<TorchRequest>),
-    Done(Result<Answer, Trouble>),
-}
-
-/// A [`Fault`] on its way to another process.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Trouble {
-    Kernel(Rejection),
-    OutOfMemory(usize),
-    Harness(String),
-}
-
-impl From<Fault> for Trouble {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Kernel(rejection) => Self::Kernel(rejection),
-            Fault::OutOfMemory(bytes) => Self::OutOfMemory(bytes),
-            Fault::Harness(error) => Self::Harness(format!("{error:#}")),
-        }
-    }
-}
-
-impl From<Trouble> for Fault {
-    fn from(trouble: Trouble) -> Self {
-        match trouble {
-            Trouble::Kernel(rejection) => Self::Kernel(rejection),
-            Trouble::OutOfMemory(bytes) => Self::OutOfMemory(bytes),
-            Trouble::Harness(message) => Self::Harness(anyhow!(message)),
-        }
-    }
+    Done(Outcome<Answer>),
 }

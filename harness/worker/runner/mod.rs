@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::protocol::{Answer, EXCHANGE, FromRunner, Job, ToRunner, Trouble};
+use super::protocol::{Answer, EXCHANGE, FromRunner, Job, ToRunner};
 use crate::check::{Dropped, LoadedWorkload, Replay};
 use crate::device::Device;
 use crate::device::cuda::Cuda;
@@ -43,7 +43,7 @@ impl SupervisorLink {
         let ToRunner::Sanitized(records) = receive()? else {
             return Err(anyhow!("expected a sanitizer's report").into());
         };
-        Ok(records?)
+        records
     }
 }
 
@@ -77,15 +77,15 @@ impl Host for SupervisorLink {
         let ToRunner::Compiled(images) = receive()? else {
             return Err(anyhow!("expected compiled code").into());
         };
-        Ok(images?)
+        images
     }
 
-    fn torch(&self, request: TorchRequest) -> Outcome<serde_json::Value> {
+    fn torch(&self, request: TorchRequest) -> Outcome<Option<serde_json::Value>> {
         self.tell(&FromRunner::Torch(Box::new(request)));
         let ToRunner::TorchAnswered(answer) = receive()? else {
             return Err(anyhow!("expected PyTorch's answer").into());
         };
-        Ok(answer?)
+        answer
     }
 
     fn exchange(&self) -> Result<&File> {
@@ -110,7 +110,7 @@ pub(super) fn serve() -> Result<()> {
     let context = match device {
         Ok(device) => DeviceContext { device, host: supervisor.clone() },
         Err(fault) => {
-            supervisor.tell(&FromRunner::Done(Err(fault.into())));
+            supervisor.tell(&FromRunner::Done(Err(fault)));
             return Ok(());
         }
     };
@@ -122,7 +122,7 @@ pub(super) fn serve() -> Result<()> {
             ToRunner::Task(new) => (task, workload) = (Some(*new), None),
             ToRunner::Run { job, fatal } => {
                 let result = work(&supervisor, &context, task.as_ref(), &mut workload, job, &fatal);
-                supervisor.tell(&FromRunner::Done(result.map_err(Trouble::from)));
+                supervisor.tell(&FromRunner::Done(result));
             }
             other => bail!("unexpected message: {other:?}"),
         }

@@ -14,7 +14,6 @@ use crate::exec::{DeviceContext, Host, Stage};
 use crate::lang::Image;
 use crate::spec::{Check, Outcome, Tuned, Unit};
 use crate::support::process::{self, Ended};
-use crate::worker::protocol::Trouble;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ReplayRequest {
@@ -66,5 +65,5 @@ impl Host for ReplayRequest {
 pub(crate) fn serve() -> Result<()> {
     let request: Rc<ReplayRequest> = Rc::new(serde_json::from_reader(std::io::stdin().lock())?);
     let context = DeviceContext { device: Rc::new(Cuda::open(request.gpu)?), host: request.clone() };
-    request.replay.run(&context).map_err(|fault| anyhow!("{:?}", Trouble::from(fault)))
+    request.replay.run(&context).map_err(|fault| anyhow!("{fault:?}"))
 }

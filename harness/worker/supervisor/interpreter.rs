@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::lang::torch::{Bridge, TorchRequest, default_python};
-use crate::spec::{Rejection, Verdict};
+use crate::lang::torch::{Bridge, ScriptError, TorchRequest, default_python};
+use crate::spec::{Fault, Outcome, Verdict};
 use crate::support::cancel::Cancel;
-use crate::worker::protocol::{EXCHANGE, Options, Trouble};
+use crate::worker::protocol::{EXCHANGE, Options};
 
 /// How many times a kernel's time limit PyTorch gets, which covers `torch.compile` too.
 const TIME_FACTOR: f64 = 30.0;
@@ -37,22 +37,22 @@ impl Interpreter {
         }
     }
 
-    pub(super) fn carry_out(&mut self, request: &TorchRequest) -> Result<Value, Trouble> {
-        match self.ask(request) {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(reason)) => Err(Trouble::Kernel(Rejection::new(Verdict::Wrong, reason))),
-            Err(error) => Err(Trouble::Harness(format!("{error:#}"))),
+    /// `None` if PyTorch cannot open the memory that the request shares with it.
+    pub(super) fn carry_out(&mut self, request: &TorchRequest) -> Outcome<Option<Value>> {
+        let _span = tracing::debug_span!("pytorch").entered();
+        match self.ask(request)? {
+            Ok(answer) => Ok(Some(answer)),
+            Err(ScriptError::Unshared(_)) => Ok(None),
+            Err(error) => Err(Fault::kernel(Verdict::Wrong, error.to_string())),
         }
     }
 
-    fn ask(&mut self, request: &TorchRequest) -> Result<Result<Value, String>> {
+    fn ask(&mut self, request: &TorchRequest) -> Result<Result<Value, ScriptError>> {
         let mut request = serde_json::to_value(request)?;
         (request["file"], request["gpu"]) = (serde_json::to_value(&self.file)?, json!(self.gpu));
         let mut bridge = self.bridge.take().map_or_else(|| Bridge::start(&self.python), Ok)?;
         let answer = bridge.ask(&request, self.limit, &Cancel::default())?;
-        // A failed assertion on the card leaves its context unusable.
-        let poisoned = answer.as_ref().is_err_and(|reason| reason.contains("CUDA error"));
-        self.bridge = (!poisoned).then_some(bridge);
+        self.bridge = Some(bridge).filter(|_| !matches!(answer, Err(ScriptError::Poisoned(_))));
         Ok(answer)
     }
 }

@@ -33,6 +33,7 @@ impl GpuLock {
         let first = self.queue.try_lock().is_ok();
         let mut locked = Ok(());
         if !first || if alone { self.card.try_lock() } else { self.card.try_lock_shared() }.is_err() {
+            let _span = tracing::debug_span!("wait_for_gpu").entered();
             waiting();
             locked = if first { Ok(()) } else { self.queue.lock() }
                 .and_then(|()| if alone { self.card.lock() } else { self.card.lock_shared() });

@@ -7,6 +7,8 @@ mod lock;
 mod nsight;
 mod runner;
 mod sanitizer;
+mod serving;
+mod state;
 mod tuning;
 
 use std::cell::Cell;
@@ -20,7 +22,7 @@ use super::protocol::{Answer, Done, Envelope, HEARTBEAT, Job, Request, Response,
 use crate::support::temp_folder::TempFolder;
 use crate::support::wire::{lines, send};
 use crate::support::{blob, child};
-use jobs::Supervisor;
+use state::Supervisor;
 
 /// Each try can lose a race with a file that is still being made.
 const REMOVAL_TRIES: usize = 10;

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::jobs::Supervisor;
+use super::state::Supervisor;
 use crate::spec::Failure;
 use crate::tune::{self, Setup, Tester};
 use crate::worker::protocol::{Answer, Done, Job, Update};
 
 impl Supervisor<'_> {
     pub(super) fn tune(&mut self, source: &str, seconds: f64) -> Result<Done> {
+        let _span = tracing::debug_span!("tune").entered();
         let (task, device, compiler) = (
             self.task.clone().context("no workload is open")?,
             self.machine.device.clone(),

@@ -6,3 +6,7 @@ USER_FILES = ("reference.py", "model.py")
 
 class Refusal(Exception):
     """The user's file cannot be used. The message gives the cause, and a `help:` line the fix."""
+
+
+class Unshared(Exception):
+    """kopt's GPU memory cannot be opened here, so it must send the tensors through a file."""

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import Refusal
+from . import Refusal, Unshared
 
 # kopt's name for each type, with PyTorch's and CUDA's.
 TYPES = {
@@ -26,8 +26,6 @@ TYPES = {
     "float8_e5m2": (torch.float8_e5m2, "__nv_fp8_e5m2"),
 }
 CUDA_NAMES = dict(TYPES.values())
-# kopt looks for this, and tries again through the file.
-NO_SHARING = "GPU memory cannot be shared"
 LAZY_PEER_ACCESS = 1
 
 
@@ -47,18 +45,18 @@ def memory_of(tensor: Tensor) -> Any:
 
 def copy_shared(tensor: Tensor, handle: list[int], fetch: bool) -> None:
     if not tensor.is_cuda:
-        raise Refusal(NO_SHARING)
+        raise Unshared("PyTorch has no GPU")
     torch.cuda.synchronize()
     theirs, ours = ctypes.c_uint64(), ctypes.c_uint64(tensor.data_ptr())
     opened = Handle.from_buffer_copy(bytes(handle))
     if status := driver().cuIpcOpenMemHandle_v2(ctypes.byref(theirs), opened, LAZY_PEER_ACCESS):
-        raise Refusal(f"{NO_SHARING} (error {status})")
+        raise Unshared(f"driver error {status}")
     to, source = (ours, theirs) if fetch else (theirs, ours)
     status = driver().cuMemcpyDtoD_v2(to, source, ctypes.c_size_t(tensor.nbytes))
     torch.cuda.synchronize()
     driver().cuIpcCloseMemHandle(theirs)
     if status:
-        raise Refusal(f"{NO_SHARING} (error {status})")
+        raise Unshared(f"driver error {status}")
 
 
 def fetch(spec: dict[str, Any], file: str, device: str) -> Tensor:

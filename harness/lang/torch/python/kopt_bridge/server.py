@@ -7,7 +7,7 @@ import sys
 import traceback
 from typing import Any
 
-from . import USER_FILES, Refusal
+from . import USER_FILES, Refusal, Unshared
 
 # Each is a function of the module of that name, or of the one given.
 COMMANDS = {
@@ -38,8 +38,11 @@ def respond(request: dict[str, Any]) -> dict[str, Any]:
     try:
         module = importlib.import_module(f".{COMMANDS[command]}", __package__)
         return {"done": getattr(module, command)(**request)}
+    except Unshared as error:
+        return {"unshared": str(error)}
     except (Exception, SystemExit) as error:
-        return {"failed": explain(error)}
+        # A failed assertion on the card leaves its context unusable. Older PyTorch has no type for that.
+        return {"poisoned" if "CUDA error" in str(error) else "failed": explain(error)}
 
 
 def serve() -> None:

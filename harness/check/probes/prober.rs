@@ -1,0 +1,93 @@
+//! What every probe works with.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::replay::Replay;
+use crate::check::oracle::TestData;
+use crate::check::workload::LoadedWorkload;
+use crate::exec::{InputSpec, Program};
+use crate::spec::{Check, CheckRecord, Fault, Instance, Outcome, Rejection, Verdict, describe_scalars};
+
+/// Past this, the emulator runs only the most telling probes of a case.
+pub(super) const HEAVY_WORK: f64 = 5e7;
+
+/// A probe that the reference could not answer.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub probe: String,
+    pub reason: String,
+}
+
+impl Dropped {
+    pub(crate) fn failed(probe: String, rejection: &Rejection) -> Self {
+        Self { reason: format!("the reference fails{}", rejection.reason.trim_start_matches(&probe)), probe }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Probed {
+    pub checks: Vec<CheckRecord>,
+    pub dropped: Vec<Dropped>,
+}
+
+/// Replays calls under compute-sanitizer, in another process.
+pub(super) type Sanitize<'a> = &'a dyn Fn(Replay) -> Outcome<Vec<CheckRecord>>;
+
+pub(super) struct Prober<'a> {
+    pub(super) workload: &'a LoadedWorkload,
+    pub(super) program: &'a Program,
+    /// Probes on which the reference took an earlier runner down.
+    pub(super) fatal: &'a [Dropped],
+    /// The greatest share of NaN and infinities that the reference gives in a listed case.
+    pub(super) usual_non_finite: f64,
+    pub(super) sanitize: Sanitize<'a>,
+    /// The hidden shapes that have run.
+    pub(super) shapes: Vec<InputSpec>,
+    pub(super) result: Probed,
+}
+
+impl Prober<'_> {
+    /// `None` if the reference overflows or fails here. A crash is passed up, since it needs a new runner.
+    pub(super) fn data(&mut self, inputs: &InputSpec) -> Outcome<Option<Rc<TestData>>> {
+        self.answered(inputs, LoadedWorkload::try_data)
+    }
+
+    pub(super) fn answered(
+        &mut self,
+        inputs: &InputSpec,
+        answer: fn(&LoadedWorkload, &InputSpec) -> Outcome<Rc<TestData>>,
+    ) -> Outcome<Option<Rc<TestData>>> {
+        let reason = match self.fatal.iter().find(|dropped| dropped.probe == inputs.place) {
+            Some(dropped) => dropped.reason.clone(),
+            None => match answer(self.workload, inputs) {
+                Ok(data) if data.non_finite_share <= 2.0 * self.usual_non_finite => {
+                    return Ok(Some(data));
+                }
+                Ok(_) => "the reference gives NaN or infinity".into(),
+                Err(Fault::Kernel(rejection)) if rejection.verdict != Verdict::Crashed => {
+                    self.workload.context.host.watch(None);
+                    Dropped::failed(inputs.place.clone(), &rejection).reason
+                }
+                Err(Fault::OutOfMemory(_)) => "the device has too little memory".into(),
+                Err(fault) => return Err(fault),
+            },
+        };
+        self.result.dropped.push(Dropped { probe: inputs.place.clone(), reason });
+        Ok(None)
+    }
+
+    pub(super) fn record(&mut self, check: Check, count: usize, passed: String, skipped: &str) {
+        self.result.checks.push(if count > 0 {
+            CheckRecord::passed(check, passed)
+        } else {
+            CheckRecord::skipped(check, skipped)
+        });
+    }
+
+    pub(super) fn inputs_of(&self, instance: Instance) -> InputSpec {
+        let place = format!("hidden probe: the shape {}", describe_scalars(&instance.scalars));
+        InputSpec { hidden: true, ..InputSpec::new(place, instance, self.workload.task.seed + 1) }
+    }
+}

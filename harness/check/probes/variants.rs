@@ -1,0 +1,169 @@
+//! The hidden values that one shape is tried with.
+
+use crate::check::workload::LoadedWorkload;
+use crate::exec::{Change, Draw, InputSpec};
+use crate::spec::{BLOCKS_HEADER, Case, DType, Number, Precision, Tensor, describe_scalars};
+use crate::support::random::Random;
+
+/// Past 88, where `expf` overflows, and low enough for half.
+const LARGE: f64 = 300.0;
+/// A power of two, so that partial sums stay near round numbers. Any other would make each of
+/// many atomic additions round the same way, and an honest sum drift.
+const OFFSET: f64 = 256.0;
+const TINY: f64 = 1e-3;
+/// Powers of two that float32 takes in its stride, and that half turns into infinity and zero.
+const PAST_HALF: [i32; 2] = [20, -30];
+/// What a kernel cannot use half or fp8 without.
+const NARROW_WORDS: [&str; 9] =
+    ["cuda_fp16", "cuda_fp8", "__half", "2half", "<half>", "<half,", ".f16", ".e4m3", ".e5m2"];
+
+/// How many probes a shape is worth.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    MostTelling,
+    Usual,
+    All,
+}
+
+/// One probe as a list of recipes. The first that the reference can answer is used.
+pub(super) type Alternatives = Vec<InputSpec>;
+
+fn probed(tensor: &Tensor) -> bool {
+    tensor.probe && tensor.dtype.is_float() && tensor.data.is_some()
+}
+
+/// Whether the kernel uses a type with less range than any that the workload has or allows.
+fn narrows(source: &str, tensors: &[Tensor], precision: Precision) -> bool {
+    let wide = |dtype: DType| !dtype.is_float() || dtype.size() >= 4 || dtype == DType::Bfloat16;
+    let source = source.replace(BLOCKS_HEADER, "");
+    precision != Precision::Fp16
+        && tensors.iter().all(|tensor| wide(tensor.dtype) && tensor.rtol.is_none() && tensor.atol.is_none())
+        && NARROW_WORDS.iter().any(|word| source.contains(word))
+}
+
+pub(super) fn probes(
+    workload: &LoadedWorkload,
+    source: &str,
+    base: &InputSpec,
+    depth: Depth,
+) -> Vec<Alternatives> {
+    let tensors = &base.instance.tensors;
+    let mut random = Random::new(workload.task.seed, &format!("values/{}", base.place));
+    let variant = |what: &str, random: &mut Random| {
+        let prefix = if base.hidden { "" } else { "hidden probe: " };
+        let mut inputs =
+            InputSpec { place: format!("{prefix}{}, {what}", base.place), hidden: true, ..base.clone() };
+        inputs.draws.fill(Draw { seed: random.below(u64::MAX), change: None });
+        inputs
+    };
+    let mut redrawn = variant("redrawn", &mut random);
+    let varied = vary_scalars(workload, &mut redrawn, Toward::FarEnd, &mut random);
+    // Tensors that opt out do not fix the scalars, unless files do, as in the original tool's manifests.
+    let free_scalars = varied && workload.task.problem.cases.iter().any(Case::resizable);
+    if !free_scalars && !tensors.iter().any(|tensor| tensor.probe && tensor.data.is_some()) {
+        return Vec::new();
+    }
+    let mut probes = vec![vec![redrawn]];
+
+    let Some(main) =
+        tensors.iter().filter(|tensor| probed(tensor)).rev().max_by_key(|tensor| tensor.elements())
+    else {
+        return probes;
+    };
+    // A spike must stand out of a long sum.
+    let outputs =
+        tensors.iter().filter(|tensor| tensor.output).map(Tensor::elements).max().unwrap_or(1).max(1);
+    let height = (main.elements() as f64 / outputs as f64 / 100.0)
+        .clamp(LARGE, if main.dtype == DType::Float16 { 3e4 } else { 1e9 });
+    // The most telling come first. The constant is a power of two, so that honest sums of it are exact.
+    let changes = [
+        (format!("scaled by {LARGE}"), Change::Scale(LARGE)),
+        ("negated".into(), Change::Scale(-1.0)),
+        (format!("given one spike of {height:.0} at the last element"), Change::Spike { place: 1.0, height }),
+        (format!("offset to -{OFFSET}"), Change::Offset(-OFFSET)),
+        (format!("offset to {OFFSET}"), Change::Offset(OFFSET)),
+        (format!("scaled by {TINY}"), Change::Scale(TINY)),
+        ("set to 1".into(), Change::Constant(1.0)),
+        (
+            format!("given one spike of {height:.0} at the first element"),
+            Change::Spike { place: 0.0, height },
+        ),
+        (
+            format!("given one spike of {height:.0} at a random place"),
+            Change::Spike { place: random.unit(), height },
+        ),
+        ("set to 0".into(), Change::Constant(0.0)),
+        (
+            format!("given one spike of -{height:.0} at the last element"),
+            Change::Spike { place: 1.0, height: -height },
+        ),
+    ];
+    let affordable = match depth {
+        Depth::MostTelling => 4,
+        Depth::Usual => changes.len() - 2,
+        Depth::All => changes.len(),
+    };
+    let past_half = PAST_HALF
+        .map(|power| {
+            (format!("scaled by 2^{power}, past the range of half"), Change::Scale(2f64.powi(power)))
+        })
+        .into_iter()
+        .filter(|_| narrows(source, tensors, workload.task.precision));
+    for (what, change) in changes.into_iter().take(affordable).chain(past_half) {
+        let mut changed = |subject: &str, chosen: &dyn Fn(&Tensor) -> bool| {
+            let mut inputs = variant(&format!("with {subject} {what}"), &mut random);
+            inputs
+                .draws
+                .iter_mut()
+                .zip(tensors)
+                .for_each(|(draw, tensor)| draw.change = chosen(tensor).then_some(change));
+            if change == Change::Scale(-1.0) {
+                vary_scalars(workload, &mut inputs, Toward::NearEnd, &mut random);
+            }
+            inputs
+        };
+        // Where some input has a domain, such as a variance, the main one can still be changed alone.
+        let alone = changed(&format!("`{}`", main.name), &|tensor| tensor.name == main.name);
+        probes.push(match tensors.iter().filter(|tensor| probed(tensor)).count() {
+            1 => vec![alone],
+            _ => vec![changed("every float input", &probed), alone],
+        });
+    }
+    probes
+}
+
+/// Which end of its range a scalar moves to, as seen from its listed value.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Toward {
+    FarEnd,
+    NearEnd,
+}
+
+/// Returns whether any float scalar changed. One with a range goes at least half way to an end, since
+/// a free draw could land on the listed value. With no range, it keeps its sign and shrinks, which
+/// keeps probabilities and epsilons meaningful.
+fn vary_scalars(
+    workload: &LoadedWorkload,
+    inputs: &mut InputSpec,
+    toward: Toward,
+    random: &mut Random,
+) -> bool {
+    let mut changed = false;
+    for (name, value) in &mut inputs.instance.scalars {
+        let Number::Float(old) = *value else { continue };
+        let new = match workload.task.problem.ranges.get(name) {
+            Some(range) => {
+                let (min, max) = (range.min.as_f64(), range.max.as_f64());
+                let end = if (max - old > old - min) == (toward == Toward::FarEnd) { max } else { min };
+                end + (old - end) * 0.5 * random.unit()
+            }
+            None if toward == Toward::NearEnd => old,
+            None => (if old == 0.0 { 1.0 } else { old }) * (0.4 + 0.4 * random.unit()),
+        };
+        (*value, changed) = (Number::Float(new), changed || new != old);
+    }
+    if changed {
+        inputs.place += &format!(", at {}", describe_scalars(&inputs.instance.scalars));
+    }
+    changed
+}
