@@ -1,4 +1,4 @@
-//! A workload set up on a device: its oracle, its listed cases, and the fixtures that stay resident.
+//! A workload set up on a device: its oracle, its listed cases, and the test data that stays resident.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -89,7 +89,7 @@ impl LoadedWorkload {
         self.program_within(source, self.task.limits)
     }
 
-    pub(crate) fn program_within(&self, source: &str, limits: Limits) -> Outcome<Rc<Program>> {
+    pub(super) fn program_within(&self, source: &str, limits: Limits) -> Outcome<Rc<Program>> {
         let mut programs = self.programs.borrow_mut();
         let program = match programs
             .iter()
@@ -129,16 +129,16 @@ impl LoadedWorkload {
     }
 
     /// For a probe that is too large to keep.
-    pub(crate) fn uncached_data(&self, inputs: &InputSpec) -> Outcome<Rc<TestData>> {
+    pub(super) fn uncached_data(&self, inputs: &InputSpec) -> Outcome<Rc<TestData>> {
         self.oracle.answer(inputs, &self.listed_rms.borrow()).map(Rc::new)
     }
 
     /// A [`Fault::Kernel`] from here is the reference's.
-    pub(crate) fn try_data(&self, inputs: &InputSpec) -> Outcome<Rc<TestData>> {
+    pub(super) fn try_data(&self, inputs: &InputSpec) -> Outcome<Rc<TestData>> {
         let mut resident = self.resident.borrow_mut();
         let known =
             resident.iter().position(|known| known.inputs == *inputs).and_then(|at| resident.remove(at));
-        // Others share the card, so fixtures that merely save time keep to half of it.
+        // Others share the card, so data that merely saves time keeps to half of it.
         let spare = (self.oracle.room() / 2).saturating_sub(TestData::peak_bytes(&inputs.instance));
         while resident.iter().map(|held| TestData::footprint(&held.inputs.instance)).sum::<usize>() > spare {
             // Probes come round in a cycle, so dropping the newest keeps some of them resident.

@@ -1,4 +1,4 @@
-//! The paths that only a card takes, on an emulator that poses as one. Its times are scripted.
+//! The paths that only a card takes, on an emulator that reports itself as one. Its times are scripted.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -9,9 +9,9 @@ use crate::check::{Implementation, LoadedWorkload, Replay, wide};
 use crate::device::emulated::{Emulator, HostCompiler};
 use crate::device::{Argument, Buffer, Call, Device, Module, Placement, Reset, Survey};
 use crate::exec::{DeviceContext, Host, InputSpec, PERIOD, Stage};
-use crate::lang::Image;
+use crate::lang::{Image, Unit};
 use crate::measure;
-use crate::spec::{Check, DeviceInfo, Outcome, Problem, Sampling, Task, Tuned, Unit};
+use crate::spec::{Check, DeviceInfo, Outcome, Problem, Sampling, Task, Tuned};
 
 struct ScriptedCard {
     emulator: Emulator,

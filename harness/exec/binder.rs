@@ -8,7 +8,7 @@ use crate::spec::{Instance, Resolved, ResolvedLaunch, ResolvedMap, Value};
 
 const TENSOR_MAP_BYTES: usize = 128;
 
-pub(crate) struct Binder<'a> {
+pub(super) struct Binder<'a> {
     pub(crate) instance: &'a Instance,
     pub(crate) resolved: &'a Resolved,
     pub(crate) buffers: &'a [Buffer],

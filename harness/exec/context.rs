@@ -8,11 +8,11 @@ use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
 use crate::device::{Device, Module};
-use crate::lang::Image;
 use crate::lang::torch::TorchRequest;
-use crate::spec::{Check, Fault, Outcome, Tuned, Unit};
+use crate::lang::{Image, Unit};
+use crate::spec::{Check, Fault, Outcome, Tuned};
 
-pub(crate) const REFERENCE_TIME_FACTOR: f64 = 10.0;
+pub(super) const REFERENCE_TIME_FACTOR: f64 = 10.0;
 const NO_TORCH: &str = "this process cannot reach PyTorch";
 
 /// Whose code is running.

@@ -1,4 +1,4 @@
-//! Makes a tensor's starting values from its recipe and a seed.
+//! Makes a tensor's starting values from its fill and a seed.
 
 use std::fs::File;
 use std::io::Read;
@@ -91,7 +91,7 @@ pub(crate) fn generate(
 }
 
 /// Draws [`PERIOD`] values, and has the device repeat them.
-pub(crate) fn generate_periodic(
+pub(super) fn generate_periodic(
     context: &DeviceContext,
     to: Buffer,
     tensor: &Tensor,

@@ -1,6 +1,6 @@
 //! The kernels that serve a workload and are never judged: its set-up, its canonical form, and strides.
 //!
-//! All that a fixture holds is dense. Only the memory that a judged kernel gets has strides.
+//! Inputs and expected outputs are dense. Only the memory that a judged kernel gets has strides.
 
 use std::rc::Rc;
 
@@ -9,7 +9,8 @@ use super::launchable::Launchable;
 use super::memory::Allocation;
 use super::program::Program;
 use crate::device::{Buffer, Reset};
-use crate::spec::{Instance, Limits, Number, Outcome, Problem, Tensor, Timing, Unit};
+use crate::lang::Unit;
+use crate::spec::{Instance, Limits, Number, Outcome, Problem, Tensor, Timing};
 
 const RESTRIDE: &str = "void restride(const uint8_t* from, uint8_t* to, int size, int spread, long count, \
     long e0, long e1, long e2, long e3, long e4, long e5, long s0, long s1, long s2, long s3, long s4, long s5)";
@@ -62,7 +63,7 @@ impl HelperKernels {
 
     /// The set-up kernel may write every tensor that has a fill. Files have their structure already, so it
     /// does not run where it would be given one.
-    pub(crate) fn set_up(&self, instance: &Instance, start: &[Option<Buffer>], stage: &Stage) -> Outcome<()> {
+    pub(super) fn set_up(&self, instance: &Instance, start: &[Option<Buffer>], stage: &Stage) -> Outcome<()> {
         let Some(setup) = &self.setup else { return Ok(()) };
         let stage = stage.of_helper(Helper::Setup);
         if self

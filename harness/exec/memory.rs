@@ -9,7 +9,7 @@ use crate::spec::{DType, Outcome};
 
 /// Elements in the unit of parallel work. Random streams are cut at the same places, so changing
 /// this changes what a recorded seed means.
-pub(crate) const PIECE: usize = 1 << 14;
+pub(super) const PIECE: usize = 1 << 14;
 /// Elements moved to or from the host at once.
 const CHUNK: usize = 256 * PIECE;
 const GUARD_BYTES: usize = 16 << 10;
@@ -105,7 +105,7 @@ impl Allocation {
     }
 
     /// The offset from the buffer's start of the first guard byte that is no longer `byte`.
-    pub(crate) fn breach(&self, byte: u8) -> Outcome<Option<i64>> {
+    pub(super) fn breach(&self, byte: u8) -> Outcome<Option<i64>> {
         for guard in self.guards().into_iter().filter(|guard| guard.bytes > 0) {
             let mut bytes = vec![0; guard.bytes];
             self.device.read(guard, &mut bytes)?;

@@ -8,10 +8,10 @@ use super::binder::Binder;
 use super::context::DeviceContext;
 use super::launchable::Launchable;
 use crate::device::{Buffer, Call, Launch, Module};
-use crate::lang::Kernel;
+use crate::lang::{Kernel, Unit};
 use crate::spec::{
     Configuration, DeviceInfo, Fault, Instance, Limits, Outcome, Plan, Resolved, ResolvedLaunch,
-    ResolvedScratch, Signature, Tuned, Unit, Verdict,
+    ResolvedScratch, Signature, Tuned, Verdict,
 };
 
 struct Build {
@@ -77,7 +77,12 @@ impl Program {
                 .position(|known| **known == resolved.configuration)
                 .unwrap_or_else(|| {
                     configurations.push(&resolved.configuration);
-                    units.push(self.plan.unit(resolved, self.limits));
+                    units.push(Unit::new(
+                        &self.plan,
+                        &resolved.configuration,
+                        resolved.kernels(),
+                        self.limits,
+                    ));
                     units.len() - 1
                 });
             for launch in resolved.all_launches() {

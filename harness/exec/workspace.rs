@@ -15,7 +15,7 @@ struct Piece {
     name: String,
     element_bytes: usize,
     memory: Rc<Allocation>,
-    /// What it holds before a call, where that is not the fixture's dense copy.
+    /// What it holds before a call, where that is not the dense starting values.
     image: Option<Rc<Allocation>>,
 }
 

@@ -9,7 +9,7 @@ use crate::spec::{DType, Resources};
 pub struct Image {
     #[serde(with = "crate::support::base64_bytes")]
     pub bytes: Vec<u8>,
-    /// In the order of [`crate::spec::Unit::kernels`].
+    /// In the order of [`super::Unit::kernels`].
     pub kernels: Vec<Kernel>,
     /// Symbols of `const __device__` data, which a card must check for writes through a cast.
     pub constants: Vec<String>,

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::statistics::median;
 use crate::device::{Argument, Buffer, Call, Launch, Module, Placement, Reset};
 use crate::exec::DeviceContext;
-use crate::spec::{Geometry, Outcome, Unit};
+use crate::lang::{Source, Unit};
+use crate::spec::{Geometry, Outcome};
 
 const KERNELS: [&str; 5] = ["nothing", "copy", "multiply_add<float>", "multiply_add<double>", "tensor"];
 const COPY_BYTES: usize = 1 << 30;
@@ -29,7 +30,7 @@ pub struct Ceilings {
 impl Ceilings {
     pub fn unit() -> Unit {
         Unit {
-            source: include_str!("ceilings.cu").into(),
+            source: Source::cuda(include_str!("ceilings.cu")),
             kernels: KERNELS.map(Into::into).into(),
             max_registers: None,
         }

@@ -15,7 +15,7 @@ const MAX_BATCH: usize = 256;
 
 impl Sampling {
     /// Cut down for a kernel that takes `millis`, but to no fewer than `least` launches.
-    pub(crate) fn for_latency(self, millis: f64, least: usize) -> Self {
+    pub(super) fn for_latency(self, millis: f64, least: usize) -> Self {
         let cut = |count: usize| (count as f64 * (SLOW_MS / millis).min(1.0)).round() as usize;
         Self { warmup: cut(self.warmup), launches: cut(self.launches).max(least.min(self.launches)).max(1) }
     }

@@ -1,4 +1,4 @@
-//! Recipes for a tensor's starting values.
+//! How a tensor gets its starting values.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::expr::Lookup;
-use super::text::{comma_separated, parenthesized};
+use super::scan::{comma_separated, parenthesized};
 use super::{DType, Expr, suggestion};
 
 const FORMS: [&str; 6] = [
@@ -18,7 +18,7 @@ const FORMS: [&str; 6] = [
     "permutation(n)",
 ];
 
-/// A recipe as a workload states it.
+/// A fill as a workload states it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Fill {
@@ -30,7 +30,7 @@ pub enum Fill {
     Permutation(Expr),
 }
 
-/// A recipe for one case.
+/// A fill for one case.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Data {
     Normal {

@@ -14,10 +14,10 @@ mod number;
 mod plan;
 mod problem;
 mod resources;
+mod scan;
 mod signature;
+mod suggestion;
 mod task;
-mod text;
-mod unit;
 mod validate;
 mod verdict;
 
@@ -32,15 +32,15 @@ pub(crate) use instance::coordinates;
 pub use instance::{Instance, Tensor, USUAL_ALIGN};
 pub use limits::Limits;
 pub use number::{Number, Scalars, describe_scalars};
-pub(crate) use plan::{BLOCKS_HEADER, CARVEOUT_PARAMETER, REGISTERS_PARAMETER};
+pub(crate) use plan::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER, guards};
 pub use plan::{
     Configuration, Dispatch, MAX_SOURCE_BYTES, NoLaunchLine, Passed, Plan, Resolved, ResolvedLaunch,
-    ResolvedMap, ResolvedScratch, Tuned, Value, Variant, describe_tuned, fold_header, inline_header,
+    ResolvedMap, ResolvedScratch, Tuned, Value, Variant, describe_tuned,
 };
 pub use problem::{Case, Precision, Problem, Purpose, Range, TensorSpec, Timing};
 pub use resources::{Code, Resources};
+pub use scan::{Token, blank_comments, code_tokens, directive, directives, group_length, tokens, words};
 pub use signature::{Operand, Role, Signature};
+pub use suggestion::suggestion;
 pub use task::{Sampling, Task};
-pub use text::{blank_comments, directive, suggestion, tokens, words};
-pub use unit::Unit;
 pub use verdict::{Fault, Outcome, Rejection, Verdict};

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::text::{comma_separated, is_identifier, parenthesized, words};
+use super::scan::{comma_separated, is_identifier, parenthesized, words};
 use super::{DType, blank_comments, suggestion};
 
 const MAX_PARAMETERS: usize = 256;

@@ -13,7 +13,7 @@ const PARAMETERS: [(&str, &str); 3] = [
     (CARVEOUT_PARAMETER, "-1, 0, 100"),
 ];
 
-/// The source with a `tune` line for each knob that `wanted` accepts and that has something to act on.
+/// The source with a `tune` line for each parameter that `wanted` accepts and that has something to act on.
 pub(super) fn add(source: &str, wanted: impl Fn(&str) -> bool) -> String {
     let code = blank_comments(source);
     let loops = if wanted(UNROLL_PARAMETER) { innermost_loops(&code) } else { Vec::new() };

@@ -23,7 +23,7 @@ use crate::spec::{Failure, Tuned};
 /// Everything that a search tried.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Sweep {
-    /// The kernel file, with `tune` lines for kopt's own knobs if it had none.
+    /// The kernel file, with `tune` lines for kopt's own parameters if it had none.
     source: String,
     knobs: bool,
     pub parameters: IndexMap<String, Vec<i64>>,

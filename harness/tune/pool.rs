@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use crate::lang::Image;
-use crate::spec::{Outcome, Unit};
+use crate::lang::{Image, Unit};
+use crate::spec::Outcome;
 
 /// Gives up at the time limit, or at its own if that comes first.
 pub(crate) type CompileFn = Arc<dyn Fn(&Unit, Duration) -> Outcome<Image> + Send + Sync>;

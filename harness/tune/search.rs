@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::pool::{CompileFn, CompilePool, Compiled};
 use super::strategy::{Observation, Strategy};
 use super::{Sweep, Trial, builtin};
-use crate::lang::Image;
+use crate::lang::{Image, Unit};
 use crate::spec::{
     Check, DeviceInfo, Failure, Fault, Limits, Plan, Problem, Purpose, Rejection, Resolved, Scalars, Verdict,
 };
@@ -217,7 +217,9 @@ impl<'a> Search<'a> {
                     Ok((plan, plans)) => {
                         let units = plans
                             .iter()
-                            .map(|(_, resolved)| plan.unit(resolved, self.setup.limits))
+                            .map(|(_, each)| {
+                                Unit::new(&plan, &each.configuration, each.kernels(), self.setup.limits)
+                            })
                             .collect();
                         pool.submit(point, units, if point < defaults { Duration::MAX } else { left });
                     }

@@ -7,10 +7,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::*;
-use crate::lang::Image;
-use crate::spec::{
-    Check, DeviceInfo, Fault, Limits, Number, Plan, Problem, Rejection, Scalars, Unit, Verdict,
-};
+use crate::lang::{Image, Unit};
+use crate::spec::{Check, DeviceInfo, Fault, Limits, Number, Plan, Problem, Rejection, Scalars, Verdict};
 
 fn problem() -> Problem {
     let cases = [100, 10_000, 40_000].map(|n| json!({"scalars": {"n": n}}));
@@ -80,10 +78,10 @@ fn run(source: &str, seconds: u64, time: impl Fn(&Tuned, usize) -> Option<f64>) 
 fn run_on(source: &str, seconds: u64, tester: &mut dyn Tester) -> Sweep {
     let seen = std::sync::Mutex::new(std::collections::HashSet::new());
     let compile = move |unit: &Unit, _| {
-        if unit.source.contains("#define ITEMS 2") && seen.lock().unwrap().insert(unit.clone()) {
+        if unit.source.text.contains("#define ITEMS 2") && seen.lock().unwrap().insert(unit.clone()) {
             return Err(Fault::kernel(Verdict::Timeout, "cut short"));
         }
-        let code: String = unit.source.lines().filter(|line| !line.contains("UNUSED")).collect();
+        let code: String = unit.source.text.lines().filter(|line| !line.contains("UNUSED")).collect();
         let image = Image {
             bytes: format!("{code}{:?}", unit.max_registers).into(),
             kernels: Vec::new(),
@@ -185,7 +183,7 @@ fn a_kernel_that_always_fails_is_given_up_on() {
 }
 
 #[test]
-fn only_a_knob_that_helps_is_left_in_the_source() {
+fn only_a_builtin_parameter_that_helps_is_left_in_the_source() {
     let plain = "// kopt: launch f<<<1, 32>>>(y, n)\nvoid f() {\n  for (;;) g();\n}\n";
     let (sweep, _) = run(plain, 600, |tuned, _| Some(if tuned["KOPT_REGISTERS"] == 64 { 1.0 } else { 2.0 }));
     let picked = sweep.picked_source(plain, &problem());

@@ -4,7 +4,8 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use kopt_harness::device::cuda::{driver_version, gpus};
 use kopt_harness::device::emulated::HostCompiler;
 use kopt_harness::lang::cuda::{Nvrtc, Toolkit};
-use kopt_harness::spec::{ComputeCapability, Fault, Unit};
+use kopt_harness::lang::{Source, Unit};
+use kopt_harness::spec::{ComputeCapability, Fault};
 use kopt_harness::support::confine;
 use kopt_harness::support::confine::Confinement;
 use kopt_harness::support::process::cuda_tool;
@@ -129,7 +130,7 @@ fn nvrtc() -> Result<String> {
         .unwrap_or(ComputeCapability { major: 8, minor: 0 });
     let unit = Unit {
         max_registers: None,
-        source: "#include <cuda_fp16.h>\n__global__ void k(__half* y) { *y = 1.0f; }".into(),
+        source: Source::cuda("#include <cuda_fp16.h>\n__global__ void k(__half* y) { *y = 1.0f; }"),
         kernels: vec!["k".into()],
     };
     match Nvrtc::open(&toolkit)?.compile(&unit, capability) {

@@ -153,7 +153,7 @@ impl Open {
     fn best(&self) -> Result<Value> {
         let Some(best) = self.run.state().best() else { return Ok(Value::Null) };
         let mut value = self.describe(best);
-        value["source"] = kopt_harness::spec::fold_header(&self.run.source(best)?).into();
+        value["source"] = kopt_harness::lang::cuda::fold_header(&self.run.source(best)?).into();
         Ok(value)
     }
 

@@ -1,7 +1,8 @@
 //! Refuses a kernel whose text would be other code for the export's compiler than for the one that checked it.
 
 use anyhow::{Result, bail};
-use kopt_harness::spec::{blank_comments, directive, fold_header, words};
+use kopt_harness::lang::cuda::fold_header;
+use kopt_harness::spec::{blank_comments, directive, words};
 
 use super::Target;
 use crate::support::plain::one_line;
@@ -95,7 +96,7 @@ mod tests {
     #[test]
     fn includes_comments_and_kopts_own_header_pass() {
         let guarded = "#ifndef __CUDACC_RTC__\n#include <cstdint>\n#endif\nf(); // __NVCC__\n";
-        let with_header = kopt_harness::spec::inline_header("#include <kopt.cuh>\n");
+        let with_header = kopt_harness::lang::cuda::inline_header("#include <kopt.cuh>\n");
         assert!(with_header.contains("__KOPT_EMULATOR__"));
         assert_eq!([refusals(guarded), refusals(&with_header)], [[false; 4]; 2]);
     }

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use kopt_harness::check::default_rtol;
-use kopt_harness::spec::{Data, Language, Number, Plan, Purpose, Tensor, Unit};
+use kopt_harness::lang::{Source, Unit};
+use kopt_harness::spec::{Data, Language, Number, Plan, Purpose, Tensor};
 use serde_json::{Value, json};
 
 use super::Exporter;
@@ -16,7 +17,7 @@ pub(super) fn sweep() -> Unit {
     let source = "extern \"C\" __global__ void sweep(uint4* p, unsigned long long count) {\n\
                   for (auto i = blockIdx.x * 256ull + threadIdx.x; i < count; i += gridDim.x * 256ull) {\n\
                   const uint4 v = p[i]; if (v.x | v.y | v.z | v.w) p[0].x = 0; } }\n";
-    Unit { source: source.into(), kernels: vec!["sweep".into()], max_registers: None }
+    Unit { source: Source::cuda(source), kernels: vec!["sweep".into()], max_registers: None }
 }
 
 /// Tensors that come from files are copied beside `test`.

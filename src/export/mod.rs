@@ -14,8 +14,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 use kopt_harness::lang::Image;
+use kopt_harness::lang::Unit;
+use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::spec::{
-    ComputeCapability, DeviceInfo, Language, Limits, Plan, Problem, Unit, blank_comments, fold_header, words,
+    ComputeCapability, DeviceInfo, Language, Limits, Plan, Problem, Variant, blank_comments, words,
 };
 use kopt_harness::worker::compile_for;
 use serde_json::{Value, json};
@@ -161,7 +163,8 @@ impl Exporter<'_> {
     fn module(&mut self, &Module { name, folder, source, problem, limits }: &Module) -> Result<Value> {
         let (plan, target) = (Plan::parse(source, &problem.signature)?, self.request.target);
         let dispatch = plan.dispatch(problem, &self.device, limits)?;
-        let units: Vec<Unit> = dispatch.variants.iter().map(|variant| variant.unit.clone()).collect();
+        let unit = |each: &Variant| Unit::new(&plan, &each.configuration, each.kernels.clone(), limits);
+        let units: Vec<Unit> = dispatch.variants.iter().map(unit).collect();
         let images = if target == Target::Cpp { Vec::new() } else { self.compile(&units)? };
 
         let mut values = values::of(problem, &dispatch, &images, self.language())?;
@@ -187,7 +190,7 @@ impl Exporter<'_> {
         fields.as_object().into_iter().flatten().for_each(|(key, value)| values[key] = value.clone());
         match target {
             Target::Cpp => {
-                cpp::add_sources(&mut values, name, &dispatch);
+                cpp::add_sources(&mut values, name, &dispatch, &units);
                 self.add(&format!("{folder}{file}.h"), "launch.h", &values)?;
                 self.add(&format!("{folder}{file}.cu"), "launch.cu", &values)?;
                 return Ok(values);

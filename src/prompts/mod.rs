@@ -5,7 +5,8 @@ pub(crate) mod reply;
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use kopt_harness::check::default_rtol;
-use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN, fold_header};
+use kopt_harness::lang::cuda::fold_header;
+use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN};
 use serde_json::{Value, json};
 
 use crate::advice::words;

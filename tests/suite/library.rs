@@ -2,8 +2,10 @@
 
 use std::fs::read_to_string;
 
+use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::lang::cuda::{Nvrtc, Toolkit};
-use kopt_harness::spec::{ComputeCapability, DeviceInfo, Plan, Problem, Unit, fold_header};
+use kopt_harness::lang::{Source, Unit};
+use kopt_harness::spec::{ComputeCapability, DeviceInfo, Plan, Problem};
 use rayon::prelude::*;
 use serde_json::Value;
 
@@ -51,7 +53,7 @@ fn every_kernel_compiles_cleanly_for_each_card_that_it_claims() {
                 // As best.cu has it for one card, and as a run has it for the others.
                 let standalone = plan.standalone(&resolved.configuration);
                 let source = if arch == 89 { standalone } else { fold_header(&standalone) };
-                units.insert(Unit { source, kernels, max_registers: None });
+                units.insert(Unit { source: Source::cuda(source), kernels, max_registers: None });
             }
             for unit in units {
                 let place = format!("{} for sm_{arch}", file.display());
@@ -63,8 +65,11 @@ fn every_kernel_compiles_cleanly_for_each_card_that_it_claims() {
 }
 
 fn compile(source: String, kernels: &[&str], arch: u32) -> kopt_harness::lang::Image {
-    let unit =
-        Unit { source, kernels: kernels.iter().map(|name| name.to_string()).collect(), max_registers: None };
+    let unit = Unit {
+        source: Source::cuda(source),
+        kernels: kernels.iter().map(|name| name.to_string()).collect(),
+        max_registers: None,
+    };
     let card = ComputeCapability { major: arch / 10, minor: arch % 10 };
     Nvrtc::open(&Toolkit::find(None).unwrap()).unwrap().compile(&unit, card).unwrap()
 }

@@ -1,8 +1,8 @@
 //! Compiles real kernels. Run with `cargo test --test suite nvrtc:: -- --include-ignored`; no GPU is needed.
 
 use kopt_harness::lang::cuda::{Nvrtc, Toolkit};
-use kopt_harness::lang::{Image, Parameter};
-use kopt_harness::spec::{ComputeCapability, DType, Fault, Unit, Verdict};
+use kopt_harness::lang::{Image, Parameter, Source, Unit};
+use kopt_harness::spec::{ComputeCapability, DType, Fault, Verdict};
 
 const HOPPER: ComputeCapability = ComputeCapability { major: 9, minor: 0 };
 
@@ -23,7 +23,7 @@ fn nvrtc() -> Nvrtc {
 fn unit(source: &str, kernels: &[&str]) -> Unit {
     Unit {
         max_registers: None,
-        source: source.into(),
+        source: Source::cuda(source),
         kernels: kernels.iter().map(|name| name.to_string()).collect(),
     }
 }

@@ -35,7 +35,7 @@ impl TestData {
         Self::footprint(instance) + 2 * instance.bytes() + strided.map(Tensor::span_bytes).sum::<usize>()
     }
 
-    /// Device memory that a fixture holds, at most.
+    /// Device memory that it holds, at most.
     pub(crate) fn footprint(instance: &Instance) -> usize {
         let copies = |output: bool, filled: bool| 2 * usize::from(output) + usize::from(filled);
         instance

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::sampler::{Cost, branch};
 use crate::check::workload::{LoadedCase, LoadedWorkload};
 use crate::exec::{DeviceContext, HelperKernels, InputSpec, Layout, Program, Subject, Workspace, buffers};
-use crate::spec::{Instance, Limits, Outcome, Problem, Unit, describe_scalars};
+use crate::lang::Unit;
+use crate::spec::{Instance, Limits, Outcome, Problem, describe_scalars};
 
 const SHAPES_PER_BRANCH: usize = 3;
 const MAX_BRANCHES: usize = 8;

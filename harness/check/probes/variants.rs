@@ -2,7 +2,8 @@
 
 use crate::check::workload::LoadedWorkload;
 use crate::exec::{Change, Draw, InputSpec};
-use crate::spec::{BLOCKS_HEADER, Case, DType, Number, Precision, Tensor, describe_scalars};
+use crate::lang::cuda::BLOCKS_HEADER;
+use crate::spec::{Case, DType, Number, Precision, Tensor, describe_scalars};
 use crate::support::random::Random;
 
 /// Past 88, where `expf` overflows, and low enough for half.
@@ -25,7 +26,7 @@ pub(super) enum Depth {
     All,
 }
 
-/// One probe as a list of recipes. The first that the reference can answer is used.
+/// One probe as a list of inputs. The first that the reference can answer is used.
 pub(super) type Alternatives = Vec<InputSpec>;
 
 fn probed(tensor: &Tensor) -> bool {

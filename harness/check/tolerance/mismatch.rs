@@ -18,7 +18,7 @@ impl Element {
     }
 }
 
-pub(crate) struct Mismatch<'a> {
+pub(super) struct Mismatch<'a> {
     shape: &'a [usize],
     /// The first and the worst.
     examples: Option<(Element, Element)>,

@@ -27,8 +27,8 @@ use launch::Prepared;
 pub use launch::tensor_map_element;
 
 use super::{Argument, Buffer, Call, Device, Launch, Module, Placement, Reset, Survey};
-use crate::lang::Image;
-use crate::spec::{DeviceInfo, Fault, Geometry, Outcome, Unit, Verdict};
+use crate::lang::{Image, Source, Unit};
+use crate::spec::{DeviceInfo, Fault, Geometry, Outcome, Verdict};
 
 /// L2 is not strictly least-recently-used, so emptying it takes a sweep of more than its size.
 const SWEEP_TIMES_L2: f64 = 2.5;
@@ -99,7 +99,7 @@ impl Cuda {
     pub(crate) fn instruments() -> Unit {
         Unit {
             max_registers: None,
-            source: include_str!("instruments.cu").into(),
+            source: Source::cuda(include_str!("instruments.cu")),
             kernels: vec!["sweep".into(), "first_difference".into(), "soil_shared".into()],
         }
     }

@@ -12,8 +12,8 @@ use super::inspect::Object;
 use super::toolchain::HostCompiler;
 use super::{diagnose, headers, rewrite};
 use crate::lang::cuda::describer_for;
-use crate::lang::{Image, Kernel};
-use crate::spec::{Outcome, Unit};
+use crate::lang::{Image, Kernel, Unit};
+use crate::spec::Outcome;
 use crate::support::process;
 
 const COMMON: &str = "-std=c++17 -O2 -pipe -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
@@ -92,7 +92,10 @@ impl HostCompiler {
         write("unit.cpp", with_entries(unit))?;
         let (expanded, early_log) = step("include", "-E unit.cpp")?;
         let source = rewrite::rewrite(&expanded, &unit.kernels)?;
-        write("unit.cpp", headers::prelude_for(&source.text) + &describer_for(&unit.source) + &source.text)?;
+        write(
+            "unit.cpp",
+            headers::prelude_for(&source.text) + &describer_for(&unit.source.text) + &source.text,
+        )?;
         let (_, log) = step("prelude", "-c unit.cpp -o unit.o")?;
 
         let object = read("unit.o")?;
@@ -138,7 +141,7 @@ fn words(flags: &str) -> impl Iterator<Item = &str> {
 /// Appends, for each kernel, a function that calls it and a table of its parameters. They follow the
 /// source because a kernel's name may use its macros, so they use only names that start with `kopt_`.
 fn with_entries(unit: &Unit) -> String {
-    let mut text = format!("#include <kopt_macros.h>\n#line 1 \"kernel.cu\"\n{}\n\n", unit.source);
+    let mut text = format!("#include <kopt_macros.h>\n#line 1 \"kernel.cu\"\n{}\n\n", unit.source.text);
     for (index, name) in unit.kernels.iter().enumerate() {
         let _ = write!(
             text,

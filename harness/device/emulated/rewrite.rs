@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::diagnose;
-use crate::spec::{Fault, Outcome, Verdict, blank_comments, suggestion};
+use crate::spec::{Fault, Outcome, Token, Verdict, blank_comments, code_tokens, group_length, suggestion};
 
 /// `used` stops the compiler from reasoning that a variable is never written, and so is zero. The
 /// alignment leaves gaps between variables, where an overrun is caught.
@@ -22,44 +22,35 @@ pub(super) struct Source {
     pub constant_names: BTreeSet<String>,
 }
 
-/// An identifier, a number or one character of punctuation.
-#[derive(Clone, Copy)]
-struct Token<'a> {
-    text: &'a str,
-    start: usize,
+fn range(&(text, start): &Token) -> Range<usize> {
+    start..start + text.len()
 }
 
-impl Token<'_> {
-    fn range(self) -> Range<usize> {
-        self.start..self.start + self.text.len()
-    }
-
-    fn is_name(self) -> bool {
-        self.text.starts_with(|c: char| c == '_' || c.is_alphabetic())
-    }
+fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c == '_' || c.is_alphabetic())
 }
 
 type Edit = (Range<usize>, String);
 
 pub(super) fn rewrite(expanded: &str, kernels: &[String]) -> Outcome<Source> {
     let blanked = blank_comments(expanded);
-    let tokens = tokenize(&blanked);
+    let tokens = code_tokens(&blanked);
     let mut source = Source::default();
     let (mut edits, mut globals) = (Vec::<Edit>::new(), BTreeSet::new());
     for (at, token) in tokens.iter().enumerate() {
-        let names = || declaration(&tokens, at).iter().filter(|t| t.is_name()).map(|t| t.text.to_owned());
-        match token.text {
+        let names = || declaration(&tokens, at).iter().filter(|t| is_name(t.0)).map(|t| t.0.to_owned());
+        match token.0 {
             "__global__" => {
                 globals.extend(function_name(&tokens[at + 1..]));
-                edits.push((token.range(), GLOBAL.into()));
+                edits.push((range(token), GLOBAL.into()));
             }
             "__constant__" => {
                 source.constant_names.extend(names());
-                edits.push((token.range(), String::new()));
+                edits.push((range(token), String::new()));
             }
             "__shared__" => {
                 let declaration = declaration(&tokens, at);
-                if !declaration.iter().any(|t| t.text == "extern") {
+                if !declaration.iter().any(|t| t.0 == "extern") {
                     source.shared_names.extend(names());
                     edits.extend(empty_initializers(&tokens[at..]));
                 }
@@ -68,10 +59,7 @@ pub(super) fn rewrite(expanded: &str, kernels: &[String]) -> Outcome<Source> {
             "asm" | "__asm" | "__asm__" if is_compiler_barrier(&tokens[at + 1..]) => {}
             word => {
                 if let Some(feature) = diagnose::unsupported_word(word) {
-                    return Err(diagnose::unsupported(format!(
-                        "{feature} ({})",
-                        place(expanded, token.start)
-                    )));
+                    return Err(diagnose::unsupported(format!("{feature} ({})", place(expanded, token.1))));
                 }
             }
         }
@@ -90,57 +78,40 @@ pub(super) fn rewrite(expanded: &str, kernels: &[String]) -> Outcome<Source> {
     Ok(source)
 }
 
-/// Skips directives, which by now are only line markers and pragmas.
-fn tokenize(code: &str) -> Vec<Token<'_>> {
-    let mut directive_end = 0;
-    let is_code = |&(text, start): &(&str, usize)| {
-        if text == "#" && start >= directive_end {
-            directive_end = code[start..].find('\n').map_or(code.len(), |length| start + length);
-        }
-        start >= directive_end
-    };
-    crate::spec::tokens(code).filter(is_code).map(|(text, start)| Token { text, start }).collect()
-}
-
-/// The length of the shortest prefix that ends with `last` outside all brackets.
-fn length_through(tokens: &[Token], last: &str) -> usize {
-    let mut depth = 0;
-    let end = tokens.iter().position(|token| {
-        depth += i32::from(matches!(token.text, "(" | "[" | "{"))
-            - i32::from(matches!(token.text, ")" | "]" | "}"));
-        depth <= 0 && token.text == last
-    });
-    end.map_or(tokens.len(), |end| end + 1)
+/// The length through the first semicolon outside all brackets.
+fn statement_length(tokens: &[Token]) -> usize {
+    let mut length = 0;
+    while let Some(&(token, _)) = tokens.get(length).filter(|token| token.0 != ";") {
+        length += if token == "<" { 1 } else { group_length(&tokens[length..]) };
+    }
+    tokens.len().min(length + 1)
 }
 
 /// The declaration around `at`, with its semicolon.
 fn declaration<'t, 'a>(tokens: &'t [Token<'a>], at: usize) -> &'t [Token<'a>] {
-    let start = tokens[..at].iter().rposition(|t| matches!(t.text, ";" | "{" | "}")).map_or(0, |end| end + 1);
-    &tokens[start..at + length_through(&tokens[at..], ";")]
+    let start = tokens[..at].iter().rposition(|t| matches!(t.0, ";" | "{" | "}")).map_or(0, |end| end + 1);
+    &tokens[start..at + statement_length(&tokens[at..])]
 }
 
 /// A shared variable becomes a static. An `extern` one becomes a `typedef`, and then a reference of
 /// that type to the runtime's buffer.
 fn shared_edits(declaration: &[Token]) -> Vec<Edit> {
-    let has = |word: &str| declaration.iter().any(|t| t.text == word);
+    let has = |word: &str| declaration.iter().any(|t| t.0 == word);
     let dynamic = has("extern");
     let (mut edits, mut references) = (Vec::new(), String::new());
     for (at, token) in declaration.iter().enumerate() {
         let rest = &declaration[at + 1..];
-        let replacement = match token.text {
-            "alignas" | "__attribute__" if dynamic || token.text == "alignas" => {
-                let attribute = &declaration[at..=at + length_through(rest, ")")];
-                edits.extend(attribute.iter().map(|t| (t.range(), String::new())));
+        let replacement = match token.0 {
+            "alignas" | "__attribute__" if dynamic || token.0 == "alignas" => {
+                let attribute = &declaration[at..=at + group_length(rest)];
+                edits.extend(attribute.iter().map(|t| (range(t), String::new())));
                 continue;
             }
             "extern" => "typedef".into(),
             "__shared__" if dynamic => String::new(),
             "__shared__" if has("static") => SHARED.into(),
             "__shared__" => format!("static {SHARED}"),
-            name if dynamic
-                && token.is_name()
-                && rest.first().is_some_and(|t| matches!(t.text, "[" | ";")) =>
-            {
+            name if dynamic && is_name(token.0) && rest.first().is_some_and(|t| matches!(t.0, "[" | ";")) => {
                 let alias = format!("kopt_type_of_{name}");
                 references +=
                     &format!(" static {alias}& {name} = reinterpret_cast<{alias}&>(kopt_dynamic_shared);");
@@ -149,7 +120,7 @@ fn shared_edits(declaration: &[Token]) -> Vec<Edit> {
             ";" if rest.is_empty() => format!(";{references}"),
             _ => continue,
         };
-        edits.push((token.range(), replacement));
+        edits.push((range(token), replacement));
     }
     edits
 }
@@ -159,46 +130,28 @@ fn empty_initializers(mut tokens: &[Token]) -> Vec<Edit> {
     let mut edits = Vec::new();
     while let [previous, next, ..] = tokens {
         tokens = &tokens[1..];
-        match next.text {
+        match next.0 {
             "=" => break,
-            "," | ";" if previous.text != "}" => edits.push((next.start..next.start, "{}".into())),
-            "(" => tokens = &tokens[length_through(tokens, ")") - 1..],
-            "[" => tokens = &tokens[length_through(tokens, "]") - 1..],
-            "{" => tokens = &tokens[length_through(tokens, "}") - 1..],
-            "<" => tokens = &tokens[template_arguments_length(tokens) - 1..],
+            "," | ";" if previous.0 != "}" => edits.push((next.1..next.1, "{}".into())),
+            "(" | "[" | "{" | "<" => tokens = &tokens[group_length(tokens) - 1..],
             _ => {}
         }
-        if next.text == ";" {
+        if next.0 == ";" {
             break;
         }
     }
     edits
 }
 
-/// The length of the `<...>` that `tokens` begin with.
-fn template_arguments_length(tokens: &[Token]) -> usize {
-    let (mut angles, mut parentheses) = (0, 0);
-    let end = tokens.iter().position(|token| {
-        parentheses += i32::from(token.text == "(") - i32::from(token.text == ")");
-        if parentheses == 0 {
-            angles += i32::from(token.text == "<") - i32::from(token.text == ">");
-        }
-        angles == 0 || token.text == ";"
-    });
-    end.map_or(tokens.len(), |end| end + 1)
-}
-
 /// The name in the function declaration that `tokens` begin within.
 fn function_name<'a>(mut tokens: &[Token<'a>]) -> Option<&'a str> {
     loop {
         match tokens {
-            [first, rest @ ..] if first.text == "__attribute__" => {
-                tokens = &rest[length_through(rest, ")")..]
-            }
-            [name, next, ..] if name.is_name() && next.text == "(" => return Some(name.text),
+            [first, rest @ ..] if first.0 == "__attribute__" => tokens = &rest[group_length(rest)..],
+            [name, next, ..] if is_name(name.0) && next.0 == "(" => return Some(name.0),
             // Before the name, an angle bracket can only open a return type such as `enable_if_t<...>`.
-            [first, ..] if first.text == "<" => tokens = &tokens[template_arguments_length(tokens)..],
-            [first, rest @ ..] if !matches!(first.text, "{" | ";") => tokens = rest,
+            [first, ..] if first.0 == "<" => tokens = &tokens[group_length(tokens)..],
+            [first, rest @ ..] if !matches!(first.0, "{" | ";") => tokens = rest,
             _ => return None,
         }
     }
@@ -206,12 +159,12 @@ fn function_name<'a>(mut tokens: &[Token<'a>]) -> Option<&'a str> {
 
 /// Whether the tokens after `asm` are `("" ::: "memory")` or the like, which holds no PTX.
 fn is_compiler_barrier(tokens: &[Token]) -> bool {
-    let statement = &tokens[..length_through(tokens, ";")];
-    let quotes: Vec<usize> = statement.iter().filter(|t| t.text == "\"").map(|t| t.start).collect();
-    let has_operands = statement.iter().filter(|t| t.text == "(").count() > 1;
+    let statement = &tokens[..statement_length(tokens)];
+    let quotes: Vec<usize> = statement.iter().filter(|t| t.0 == "\"").map(|t| t.1).collect();
+    let has_operands = statement.iter().filter(|t| t.0 == "(").count() > 1;
     matches!(quotes[..], [open, close] | [open, close, _, _] if close == open + 1)
         && !has_operands
-        && (quotes.len() == 2 || statement.iter().any(|t| t.text == ":"))
+        && (quotes.len() == 2 || statement.iter().any(|t| t.0 == ":"))
 }
 
 fn check_launchable(kernel: &str, globals: &BTreeSet<&str>) -> Outcome<()> {

@@ -126,7 +126,7 @@ impl<'a> Parser<'a> {
             "(" => self.parenthesized(),
             "true" | "false" => Ok(Node::Literal((token == "true").into())),
             _ if token.starts_with(|c: char| c.is_ascii_digit() || c == '.') => literal(token),
-            _ if !crate::spec::text::is_identifier(token) => bail!("unexpected `{token}`"),
+            _ if !crate::spec::scan::is_identifier(token) => bail!("unexpected `{token}`"),
             _ if self.eat("(") => self.call(token),
             _ => Ok(Node::Name(token.into())),
         }

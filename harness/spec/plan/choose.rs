@@ -9,10 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::names::DEVICE_NAMES;
 use super::space::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER, Tuned};
 use super::{Line, Meaning, Plan};
-use crate::spec::device::DeviceInfo;
-use crate::spec::expr::Expr;
 use crate::spec::instance::integer;
-use crate::spec::number::Scalars;
+use crate::spec::{DeviceInfo, Expr, Scalars};
 
 /// Bounds the search for a configuration that applies to about a second.
 const MAX_STEPS: usize = 2_000_000;

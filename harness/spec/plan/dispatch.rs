@@ -11,14 +11,8 @@ use super::choose::Configuration;
 use super::names::DEVICE_NAMES;
 use super::resolve::Resolved;
 use super::{Argument, Meaning, Plan};
-use crate::spec::device::DeviceInfo;
-use crate::spec::dtype::DType;
-use crate::spec::expr::Expr;
-use crate::spec::limits::Limits;
-use crate::spec::number::{Number, Scalars};
-use crate::spec::problem::Problem;
-use crate::spec::text::words;
-use crate::spec::unit::Unit;
+use crate::spec::scan::words;
+use crate::spec::{DType, DeviceInfo, Expr, Limits, Number, Problem, Scalars};
 use crate::support::random::Random;
 
 const SAMPLED_SHAPES: usize = 5000;
@@ -33,7 +27,8 @@ pub struct Dispatch {
 #[derive(Debug)]
 pub struct Variant {
     pub configuration: Configuration,
-    pub unit: Unit,
+    /// What its launches name.
+    pub kernels: Vec<String>,
     pub carveout: Option<u32>,
     /// Each one's name, its bytes, and whether it is zeroed.
     pub scratch: Vec<(String, Expr, bool)>,
@@ -56,7 +51,7 @@ pub struct MapStep {
 #[derive(Debug)]
 pub struct LaunchStep {
     pub condition: Expr,
-    /// An index into the unit's kernels. Absent if no sampled shape reaches it, since it then may not exist.
+    /// An index into the variant's kernels. Absent if no sampled shape reaches it, since it then may not exist.
     pub kernel: Option<usize>,
     /// The grid, the block, the dynamic shared memory and the cluster: 3 + 3 + 1 + 3.
     pub geometry: Vec<Expr>,
@@ -153,7 +148,7 @@ impl Plan {
                 }
             }
             routes.push((usize::MAX, applies, variants.len()));
-            variants.push(self.variant(resolved, &names, limits)?);
+            variants.push(self.variant(resolved, &names)?);
         }
         routes.retain(|(_, test, _)| test.constant() != Some(0));
         routes.sort_by_key(|(rank, ..)| *rank);
@@ -222,11 +217,11 @@ impl Plan {
         Ok(Expr::all(tests.collect::<Result<Vec<_>>>()?))
     }
 
-    fn variant(&self, resolved: &Resolved, names: &Names, limits: Limits) -> Result<Variant> {
-        let (configuration, unit) = (resolved.configuration.clone(), self.unit(resolved, limits));
+    fn variant(&self, resolved: &Resolved, names: &Names) -> Result<Variant> {
+        let (configuration, kernels) = (resolved.configuration.clone(), resolved.kernels());
         let carveout = resolved.launches.first().and_then(|launch| launch.geometry.carveout);
         let (scratch, maps, launches) = Default::default();
-        let mut variant = Variant { configuration, unit, carveout, scratch, maps, launches };
+        let mut variant = Variant { configuration, kernels, carveout, scratch, maps, launches };
         for scratch in self.scratch.iter().map(|line| &line.item) {
             let bytes =
                 Expr::apply("*", [names.apply(&scratch.elements)?, (scratch.dtype.size() as i64).into()]);
@@ -254,7 +249,7 @@ impl Plan {
                 [three(&launch.grid), three(&launch.block), vec![launch.shared.clone()], three(cluster)];
             variant.launches.push(LaunchStep {
                 condition: names.test(&line.condition)?,
-                kernel: variant.unit.kernels.iter().position(|name| *name == launch.kernel),
+                kernel: variant.kernels.iter().position(|name| *name == launch.kernel),
                 geometry: names.each(&geometry.concat())?,
                 cooperative: launch.cooperative,
                 prepares: launch.prepares,

@@ -1,25 +1,23 @@
 //! The launch plan that a kernel file carries in its `// kopt:` comments.
 
-mod blocks;
 mod choose;
 mod dispatch;
+mod macros;
 mod names;
 mod parse;
 mod resolve;
-mod source;
 mod space;
 #[cfg(test)]
 mod tests;
 
 use anyhow::{Result, anyhow, ensure};
 
-pub use blocks::{fold_header, inline_header};
 pub use choose::Configuration;
 pub use dispatch::{Dispatch, Passed, Variant};
 pub use parse::NoLaunchLine;
 pub use resolve::{Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value};
 
-pub(crate) use blocks::HEADER as BLOCKS_HEADER;
+pub(crate) use macros::guards;
 pub(crate) use space::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER};
 pub use space::{Tuned, describe_tuned};
 
@@ -30,7 +28,7 @@ const MAX_LINES: usize = 1000;
 
 #[derive(Debug, Clone)]
 pub struct Plan {
-    source: String,
+    pub(crate) source: String,
     signature: Signature,
     /// Ordered so that each follows the names that it uses.
     definitions: Vec<Line<Definition>>,
@@ -147,6 +145,10 @@ impl Plan {
     /// Whether the source has a `launch` line, valid or not.
     pub fn has_launch(source: &str) -> bool {
         parse::statements(source).any(|(_, statement)| statement.starts_with("launch"))
+    }
+
+    pub(crate) fn is_pick(line: &str) -> bool {
+        parse::statements(line).any(|(_, statement)| statement.starts_with("pick"))
     }
 
     /// Whether some launch is given a struct, which the compiler must then describe.

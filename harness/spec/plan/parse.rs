@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Argument, Definition, Launch, Line, Meaning, Pick, Plan, Scratch, TensorMap};
-use crate::spec::text::{comma_separated, is_identifier, parenthesized};
+use crate::spec::scan::{comma_separated, is_identifier, parenthesized};
 use crate::spec::{DType, Expr, suggestion};
 
 const FORMS: [(&str, &str); 8] = [

@@ -6,11 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::choose::{Configuration, Scope};
 use super::space::CARVEOUT_PARAMETER;
 use super::{Argument, Launch, Plan, Scratch, TensorMap};
-use crate::spec::device::DeviceInfo;
-use crate::spec::dtype::DType;
-use crate::spec::expr::Expr;
-use crate::spec::geometry::{Geometry, TensorMapLayout};
-use crate::spec::number::{Number, Scalars};
+use crate::spec::{DType, DeviceInfo, Expr, Geometry, Number, Scalars, TensorMapLayout};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Resolved {
@@ -24,6 +20,12 @@ pub struct Resolved {
 }
 
 impl Resolved {
+    /// Each kernel that it launches, once.
+    pub fn kernels(&self) -> Vec<String> {
+        let kernels = self.all_launches().map(|launch| launch.kernel.clone());
+        indexmap::IndexSet::<String>::from_iter(kernels).into_iter().collect()
+    }
+
     pub fn all_launches(&self) -> impl Iterator<Item = &ResolvedLaunch> {
         self.prepares.iter().chain(&self.launches)
     }

@@ -5,8 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::parse::statements;
 use super::{Line, Plan};
-use crate::spec::device::DeviceInfo;
-use crate::spec::number::Scalars;
+use crate::spec::{DeviceInfo, Scalars};
 use crate::support::random::Random;
 
 /// A value for each `tune` name.

@@ -1,6 +1,6 @@
 use super::*;
-use crate::spec::device::DeviceInfo;
-use crate::spec::number::{Number, Scalars};
+use crate::lang::cuda::fold_header;
+use crate::spec::{DeviceInfo, Number, Scalars};
 
 fn plan(lines: &str) -> Result<Plan> {
     let source: String = lines.split(';').map(|line| format!("// kopt: {}\n", line.trim())).collect();

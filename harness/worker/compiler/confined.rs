@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::toolchain::Toolchain;
 use crate::device::emulated::CompilerKilled;
-use crate::lang::Image;
-use crate::lang::cuda::{Nvrtc, screen};
-use crate::spec::{Fault, Outcome, Unit};
+use crate::lang::cuda::screen;
+use crate::lang::{Image, Language, Unit};
+use crate::spec::{Fault, Outcome};
 use crate::support::confine::{self, Policy};
 use crate::support::wire::send;
 
@@ -46,13 +46,11 @@ pub(crate) fn serve() -> Result<()> {
 /// not proof against the host's assembler, but there an emulated kernel could open them itself.
 fn compile_here(CompileRequest { toolchain, unit, scratch, .. }: &CompileRequest) -> Outcome<Image> {
     match toolchain {
-        Toolchain::Nvrtc { toolkit, capability } => {
-            let nvrtc = Nvrtc::open(toolkit)?;
-            confine::this_process(&Policy { read: toolkit.readable(), write: Vec::new(), spawn: false });
-            nvrtc.compile(unit, *capability)
-        }
+        Toolchain::Gpu(compilers) => compilers.confine_and_compile(unit),
         Toolchain::Host { compiler, prepared } => {
-            screen(&unit.source)?;
+            // The emulator builds CUDA alone.
+            let Language::Cuda = unit.source.language;
+            screen(&unit.source.text)?;
             let read = [compiler.readable(), vec![prepared.clone(), scratch.clone()]].concat();
             confine::this_process(&Policy { read, write: vec![scratch.clone()], spawn: true });
             compiler.compile(unit, prepared, scratch)

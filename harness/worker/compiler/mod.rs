@@ -15,12 +15,11 @@ use tracing::{Span, debug_span};
 use super::cache::Cache;
 use crate::device::cuda::driver_version;
 use crate::device::emulated::CompilerKilled;
-use crate::lang::Image;
-use crate::spec::{ComputeCapability, Fault, Outcome, Unit, Verdict};
+use crate::lang::{Compilers, Image, Unit};
+use crate::spec::{ComputeCapability, Fault, Outcome, Verdict};
 use crate::support::process;
 use crate::support::temp_folder::TempFolder;
 use confined::{CompileRequest, Compiled};
-use toolchain::nvrtc;
 use toolchain::{Toolchain, check_room};
 
 pub(super) use toolchain::toolchain;
@@ -42,7 +41,7 @@ pub fn compile_for(
 ) -> Result<Vec<Image>> {
     let (folder, driver) = (TempFolder::private()?, driver_version());
     let release = (!offline).then(|| driver.unwrap_or(release_for(capability)));
-    let (toolchain, _) = nvrtc(capability, driver, release, notice)?;
+    let toolchain = Toolchain::Gpu(Compilers::find(capability, driver, release, notice)?);
     Compiler::new(toolchain, folder.path(), Duration::from_secs(600)).compile(units).map_err(|fault| {
         match fault {
             Fault::Kernel(rejection) => anyhow!(
@@ -69,17 +68,9 @@ impl Compiler {
         Self { toolchain, folder: folder.into(), limit, images: Mutex::default() }
     }
 
-    /// Beside NVRTC in a toolkit or in CUDA 13's wheels, and in a package of its own in CUDA 12's.
     pub(super) fn library_folders(&self) -> Vec<PathBuf> {
-        let Toolchain::Nvrtc { toolkit, .. } = &self.toolchain else { return Vec::new() };
-        toolkit
-            .library
-            .parent()
-            .into_iter()
-            .flat_map(|folder| {
-                [folder.into(), folder.join("../../cublas/lib"), folder.join("../../cublas/bin")]
-            })
-            .collect()
+        let Toolchain::Gpu(compilers) = &self.toolchain else { return Vec::new() };
+        compilers.library_folders()
     }
 
     pub(super) fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
@@ -99,8 +90,8 @@ impl Compiler {
         };
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
         // The emulator's images are native code, which is not left lying in the user's folders.
-        let disk = matches!(self.toolchain, Toolchain::Nvrtc { .. })
-            .then(|| Cache::of_compile(&(&self.toolchain, unit)));
+        let disk =
+            matches!(self.toolchain, Toolchain::Gpu(_)).then(|| Cache::of_compile(&(&self.toolchain, unit)));
         let image = match slot.take().or_else(|| disk.as_ref()?.get()) {
             Some(image) => image,
             None => self

@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::cuda::driver_version;
 use crate::device::emulated::HostCompiler;
-use crate::lang::cuda::{self, Toolkit};
-use crate::spec::{ComputeCapability, DeviceInfo};
+use crate::lang::Compilers;
+use crate::spec::DeviceInfo;
 
 /// More than the files of any ordinary compile.
 const ROOM_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Toolchain {
-    Nvrtc { toolkit: Toolkit, capability: ComputeCapability },
+    Gpu(Compilers),
     Host { compiler: HostCompiler, prepared: PathBuf },
 }
 
@@ -34,32 +34,8 @@ pub(crate) fn toolchain(
         return Ok((Toolchain::Host { compiler, prepared }, "the host's C++ compiler".into()));
     }
     let driver = driver_version();
-    nvrtc(device.compute_capability, driver, driver.filter(|_| !offline), notice)
-}
-
-/// An NVRTC whose cubins `driver` loads. If there is none, it downloads the `release`, if it is given one.
-pub(crate) fn nvrtc(
-    capability: ComputeCapability,
-    driver: Option<(u32, u32)>,
-    release: Option<(u32, u32)>,
-    notice: &dyn Fn(&str),
-) -> Result<(Toolchain, String)> {
-    let release = release.filter(|_| std::env::var_os("KOPT_CUDA_HOME").is_none());
-    let toolkit = match (Toolkit::find(driver), release) {
-        (Err(_), Some(release)) => cuda::install(release, notice)?,
-        // PyTorch's wheels, say, have NVRTC but not all of its headers. They beat having nothing.
-        (Ok(partial), Some(release)) if !partial.missing().is_empty() => cuda::install(release, notice)
-            .unwrap_or_else(|error| {
-                notice(&format!(
-                    "going on with an NVRTC that lacks {}: {error:#}",
-                    partial.missing().join(", ")
-                ));
-                partial
-            }),
-        (found, _) => found?,
-    };
-    let name = format!("NVRTC {}.{}", toolkit.version.0, toolkit.version.1);
-    Ok((Toolchain::Nvrtc { toolkit, capability }, name))
+    let compilers = Compilers::find(device.compute_capability, driver, driver.filter(|_| !offline), notice)?;
+    Ok((Toolchain::Gpu(compilers.clone()), compilers.name()))
 }
 
 /// A full disk must not be blamed on a kernel. The log cannot tell, since a kernel can write anything there.

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::client::{Answer, Job};
 use crate::check::{Dropped, Replay};
 use crate::exec::{Access, Stage};
-use crate::lang::Image;
 use crate::lang::torch::TorchRequest;
-use crate::spec::{Check, CheckRecord, DeviceInfo, Outcome, Task, Tuned, Unit};
+use crate::lang::{Image, Unit};
+use crate::spec::{Check, CheckRecord, DeviceInfo, Outcome, Task, Tuned};
 
 /// The file among the blobs that tensors pass through.
 pub(crate) const EXCHANGE: &str = "exchange";

@@ -16,10 +16,10 @@ use crate::device::Device;
 use crate::device::cuda::Cuda;
 use crate::device::emulated::Emulator;
 use crate::exec::{Access, DeviceContext, Host, Stage};
-use crate::lang::Image;
 use crate::lang::torch::TorchRequest;
+use crate::lang::{Image, Unit};
 use crate::measure::{self, Ceilings};
-use crate::spec::{Check, CheckRecord, Outcome, Task, Tuned, Unit};
+use crate::spec::{Check, CheckRecord, Outcome, Task, Tuned};
 use crate::support::confine::{self, Confinement, Policy};
 use crate::support::wire::{read_line, send};
 

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::check::Replay;
 use crate::device::cuda::Cuda;
 use crate::exec::{DeviceContext, Host, Stage};
-use crate::lang::Image;
-use crate::spec::{Check, Outcome, Tuned, Unit};
+use crate::lang::{Image, Unit};
+use crate::spec::{Check, Outcome, Tuned};
 use crate::support::process::{self, Ended};
 
 #[derive(Serialize, Deserialize)]

@@ -57,7 +57,7 @@ impl Runner {
         self.process.wait_for(Duration::from_secs(2)).is_some_and(process::is_kill)
     }
 
-    /// How it ended, with its last words.
+    /// How it ended, with the start of its stderr.
     pub(super) fn describe_exit(mut self) -> String {
         let status = self
             .process

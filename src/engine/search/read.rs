@@ -1,8 +1,9 @@
 //! Makes something of a reply: a draft, a proposal, an answer to its question, a stop or a refusal.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::measure::Report;
-use kopt_harness::spec::{Plan, fold_header};
+use kopt_harness::spec::Plan;
 
 use crate::advice::{Finding, guide};
 use crate::engine::draft;

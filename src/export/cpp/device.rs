@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use kopt_harness::spec::{blank_comments, directive, tokens, words};
+use kopt_harness::spec::{Token, blank_comments, directive, group_length, tokens, words};
 
 const ANNOTATIONS: [&str; 7] =
     ["__device__", "__global__", "__host__", "__constant__", "__shared__", "__managed__", "KOPT_FN"];
@@ -21,8 +21,6 @@ const BUILT_IN: &str = "atomicAdd atomicSub atomicExch atomicMin atomicMax atomi
     make_int2 make_int3 make_int4 make_uint2 make_uint3 make_uint4";
 const MATHS: &str = "fabs fmin fmax fma fmod exp exp2 expm1 log log2 log10 log1p pow sqrt rsqrt cbrt sin cos tan asin \
     acos atan atan2 sinh cosh tanh erf erfc floor ceil round rint trunc copysign hypot";
-
-type Token<'a> = (&'a str, usize);
 
 fn is_among(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|word| word == name)
@@ -59,22 +57,7 @@ fn without_directives(code: &str) -> (String, Vec<Vec<&str>>) {
 
 /// The tokens after the bracket that `tokens` opens with has closed.
 fn past_group<'a, 'b>(tokens: &'b [Token<'a>]) -> &'b [Token<'a>] {
-    let mut open = Vec::new();
-    for (at, (token, _)) in tokens.iter().enumerate() {
-        // An angle is a bracket only among angles. In other brackets it may compare.
-        let among_angles = open.last().is_none_or(|last| *last == "<");
-        match *token {
-            "(" | "[" | "{" => open.push(*token),
-            "<" if among_angles => open.push("<"),
-            ")" | "]" | "}" => drop(open.pop()),
-            ">" if among_angles => drop(open.pop()),
-            _ => {}
-        }
-        if open.is_empty() {
-            return &tokens[at + 1..];
-        }
-    }
-    &[]
+    &tokens[group_length(tokens)..]
 }
 
 /// A declaration from where an annotation may go.

@@ -3,20 +3,22 @@
 mod device;
 
 use indexmap::IndexSet;
+use kopt_harness::lang::Unit;
 use kopt_harness::lang::cuda::implied_headers;
-use kopt_harness::spec::{Dispatch, blank_comments, directive, fold_header, inline_header};
+use kopt_harness::lang::cuda::{fold_header, inline_header};
+use kopt_harness::spec::{Dispatch, blank_comments, directive};
 use serde_json::{Value, json};
 
 /// Adds `headers`, and each variant's `body`, `kernels`, `tuned` macros and `macros` of any kind.
-pub(super) fn add_sources(values: &mut Value, name: &str, dispatch: &Dispatch) {
+pub(super) fn add_sources(values: &mut Value, name: &str, dispatch: &Dispatch, units: &[Unit]) {
     let (mut headers, mut has_blocks) = (IndexSet::new(), false);
-    for (number, variant) in dispatch.variants.iter().enumerate() {
+    for (number, (variant, unit)) in dispatch.variants.iter().zip(units).enumerate() {
         // The text that kopt compiled, with the configuration's macros where it had them.
-        let source = fold_header(&variant.unit.source).replace(['\0', '\u{feff}'], " ");
+        let source = fold_header(&unit.source.text).replace(['\0', '\u{feff}'], " ");
         headers.extend(implied_headers(&source));
         // C linkage would give every variant's kernel the same symbol.
         let source = device::annotated(&source.replace("extern \"C\"", "extern \"C++\""));
-        let source = variant.unit.max_registers.map_or(source.clone(), |most| capped(&source, most));
+        let source = unit.max_registers.map_or(source.clone(), |most| capped(&source, most));
         let code = blank_comments(&source);
         let macros = code.lines().filter_map(directive).filter_map(|words| match words[..] {
             ["define" | "undef", name, ..] => Some(name),
@@ -25,8 +27,7 @@ pub(super) fn add_sources(values: &mut Value, name: &str, dispatch: &Dispatch) {
         let entry = &mut values["variants"][number];
         entry["body"] = enclosed(&source, &format!("{name}_variant{number}"), &mut has_blocks).into();
         entry["tuned"] = variant.configuration.macros.iter().map(|(name, _)| name.as_str()).collect();
-        (entry["macros"], entry["kernels"]) =
-            (json!(IndexSet::<_>::from_iter(macros)), json!(variant.unit.kernels));
+        (entry["macros"], entry["kernels"]) = (json!(IndexSet::<_>::from_iter(macros)), json!(unit.kernels));
     }
     values["headers"] = json!(headers);
 }

@@ -1,17 +1,6 @@
 //! Splits C++ into its declarations by brackets alone, with no macro expanded.
 
-/// A word, or one character of punctuation, with its offset.
-pub(super) type Token<'a> = (&'a str, usize);
-
-/// The length through the bracket that closes the first token.
-pub(super) fn closed(tokens: &[Token], [open, close]: [&str; 2]) -> usize {
-    let mut depth = 0;
-    let end = tokens.iter().position(|token| {
-        depth += i32::from(token.0 == open) - i32::from(token.0 == close);
-        depth <= 0
-    });
-    end.map_or(tokens.len(), |end| end + 1)
-}
+use kopt_harness::spec::{Token, group_length};
 
 /// A declaration's words before its body or value, less template parameters and attributes, and what ends them.
 pub(super) fn head<'a>(mut tokens: &[Token<'a>]) -> (Vec<&'a str>, &'a str) {
@@ -19,13 +8,13 @@ pub(super) fn head<'a>(mut tokens: &[Token<'a>]) -> (Vec<&'a str>, &'a str) {
     loop {
         tokens = match tokens {
             [("template", _), rest @ ..] if rest.first().is_some_and(|next| next.0 == "<") => {
-                &rest[closed(rest, ["<", ">"])..]
+                &rest[group_length(rest)..]
             }
             [
                 ("__attribute__" | "__align__" | "alignas" | "__launch_bounds__" | "decltype", _),
                 rest @ ..,
-            ] => &rest[closed(rest, ["(", ")"])..],
-            [("[", _), ..] => &tokens[closed(tokens, ["[", "]"])..],
+            ] => &rest[group_length(rest)..],
+            [("[", _), ..] => &tokens[group_length(tokens)..],
             [("operator", _), ..] => return (found, "("),
             [(end @ ("(" | "{" | "=" | ";"), _), ..] => return (found, end),
             [(word, _), rest @ ..] => {
@@ -61,7 +50,7 @@ pub(super) fn declarations<'t, 'a>(mut tokens: &'t [Token<'a>]) -> Vec<&'t [Toke
         };
         let (mut length, ends_with_body) = (skipped, is_function(tokens));
         while let Some((word, _)) = tokens.get(length).filter(|_| skipped == 0) {
-            length += closed(&tokens[length..], ["{", "}"]);
+            length += if *word == "{" { group_length(&tokens[length..]) } else { 1 };
             // A constructor's initializers can be braces too.
             let goes_on = tokens.get(length).is_some_and(|next| matches!(next.0, "," | "{" | ")"));
             if *word == ";" || (*word == "{" && ends_with_body && !goes_on) {

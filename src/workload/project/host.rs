@@ -6,10 +6,9 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use kopt_harness::spec;
-use kopt_harness::spec::{blank_comments, words};
+use kopt_harness::spec::{Token, blank_comments, code_tokens, directives, group_length, words};
 
-use super::declarations::{Token, before_body, closed, declarations, head, is_function};
+use super::declarations::{before_body, declarations, head, is_function};
 
 pub(super) const PREFIX: &str = "// host: ";
 const DEVICE_MARKS: [&str; 5] = ["__global__", "__device__", "__constant__", "__shared__", "constexpr"];
@@ -45,17 +44,8 @@ struct Sorter<'a> {
 }
 
 pub(super) fn comment_out(source: &str) -> String {
-    let (code, mut continued) = (blank_comments(source), false);
-    let (mut tokens, mut directives, mut start) = (Vec::new(), Vec::<Range<usize>>::new(), 0);
-    for line in code.split_inclusive('\n') {
-        let is_directive = continued || line.trim_start().starts_with('#');
-        match directives.last_mut().filter(|_| continued) {
-            Some(directive) => directive.end += line.len(),
-            None if is_directive => directives.push(start..start + line.len()),
-            None => tokens.extend(spec::tokens(line).map(|(token, at)| (token, start + at))),
-        }
-        (continued, start) = (is_directive && line.trim_end().ends_with('\\'), start + line.len());
-    }
+    let code = blank_comments(source);
+    let (tokens, mut directives) = (code_tokens(&code), directives(&code));
     let (needed, host_types, host_code) = Default::default();
     let mut sorter = Sorter { device_marks: DEVICE_MARKS.into(), needed, host_types, host_code };
     for directive in &directives {
@@ -133,7 +123,7 @@ impl<'a> Sorter<'a> {
             let is_needed = name.is_none_or(|name| self.needed.contains(name));
             let is_host = !is_needed && self.needs_host(declaration);
             self.host_types.extend(name.filter(|_| is_host));
-            let members = &declaration[body + 1..body + closed(&declaration[body..], ["{", "}"])];
+            let members = &declaration[body + 1..body + group_length(&declaration[body..])];
             declarations(members).into_iter().for_each(|member| self.sort(member, true));
             is_host
         } else {

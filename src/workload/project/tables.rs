@@ -1,16 +1,15 @@
 //! Finds `__constant__` tables that host code fills. That code never runs, so the reference would be wrong.
 
 use anyhow::{Result, ensure};
-use kopt_harness::spec::{blank_comments, tokens, words};
+use kopt_harness::spec::{blank_comments, code_tokens, words};
 
-use super::declarations::{Token, declarations, head, is_function};
+use super::declarations::{declarations, head, is_function};
 use super::host::PREFIX;
 
 /// `source` has its host code in comments. Returns warnings.
 pub(in crate::workload) fn check_tables(source: &str) -> Result<Vec<String>> {
     let code = blank_comments(source);
-    let lines = code.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let tokens: Vec<Token> = lines.flat_map(tokens).collect();
+    let tokens = code_tokens(&code);
     let host: Vec<&str> =
         source.lines().filter_map(|line| line.strip_prefix(PREFIX)).flat_map(words).collect();
     let copies =

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use kopt_harness::device::emulated::{Emulator, HostCompiler};
 use kopt_harness::device::{Argument, Buffer, Call, Device, Launch, Module, Placement};
-use kopt_harness::lang::Image;
-use kopt_harness::spec::{Fault, Geometry, Outcome, Unit, Verdict};
+use kopt_harness::lang::{Image, Source, Unit};
+use kopt_harness::spec::{Fault, Geometry, Outcome, Verdict};
 
 pub(crate) static TOOLS: LazyLock<(HostCompiler, PathBuf)> = LazyLock::new(|| {
     let compiler = HostCompiler::find().unwrap();
@@ -18,7 +18,7 @@ pub(crate) static TOOLS: LazyLock<(HostCompiler, PathBuf)> = LazyLock::new(|| {
 pub(crate) fn compile(source: &str, kernels: &[&str]) -> Outcome<Image> {
     let unit = Unit {
         max_registers: None,
-        source: source.into(),
+        source: Source::cuda(source),
         kernels: kernels.iter().map(|&name| name.into()).collect(),
     };
     TOOLS.0.compile(&unit, &TOOLS.1, tempfile::tempdir().unwrap().path())

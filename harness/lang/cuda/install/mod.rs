@@ -21,6 +21,28 @@ const PYPI: &str = "https://pypi.org/simple";
 /// How long a server may stay silent. A slow download is not cut short.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
+/// An NVRTC whose cubins `driver` loads. If there is none, it downloads the `release`, if it is given one.
+pub(crate) fn find_or_install(
+    driver: Option<(u32, u32)>,
+    release: Option<(u32, u32)>,
+    notice: &dyn Fn(&str),
+) -> Result<Toolkit> {
+    match (Toolkit::find(driver), release.filter(|_| env::var_os("KOPT_CUDA_HOME").is_none())) {
+        (Err(_), Some(release)) => install(release, notice),
+        // PyTorch's wheels, say, have NVRTC but not all of its headers. They beat having nothing.
+        (Ok(partial), Some(release)) if !partial.missing().is_empty() => {
+            install(release, notice).or_else(|error| {
+                notice(&format!(
+                    "going on with an NVRTC that lacks {}: {error:#}",
+                    partial.missing().join(", ")
+                ));
+                Ok(partial)
+            })
+        }
+        (found, _) => found,
+    }
+}
+
 /// The toolkit for this driver, downloaded unless the cache already has it. It blocks.
 pub fn install(driver_version: (u32, u32), notice: &dyn Fn(&str)) -> Result<Toolkit> {
     let (major, minor) = driver_version;

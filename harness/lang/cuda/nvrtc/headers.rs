@@ -29,7 +29,7 @@ macro_rules! standard {
 
 /// Names and contents. NVRTC looks here before it looks in the toolkit.
 pub(super) const HEADERS: &[(&str, &str)] = &[
-    ("kopt.cuh", crate::spec::BLOCKS_HEADER),
+    ("kopt.cuh", crate::lang::cuda::BLOCKS_HEADER),
     ("kopt_prelude.h", include_str!("../include/kopt_prelude.h")),
     ("kopt_parameters.h", include_str!("../include/kopt_parameters.h")),
     ("cuda/std/cmath", include_str!("../include/host/cccl_cmath.h")),

@@ -1,6 +1,5 @@
 //! Compiles a [`Unit`] to a cubin with NVRTC.
 
-mod api;
 mod headers;
 mod log;
 mod prelude;
@@ -8,16 +7,15 @@ mod ptx;
 mod state;
 mod symbol;
 
-use std::path::Path;
-
 use anyhow::{Context, Result, anyhow};
 
+use super::api::{Api, Built};
 use super::structs::decode_parameters;
 use super::toolkit::Toolkit;
 use super::{screen, toolkit};
+use crate::lang::Unit;
 use crate::lang::image::{Image, Kernel};
-use crate::spec::{ComputeCapability, Fault, Outcome, Resources, Unit, Verdict};
-use api::{Api, Built};
+use crate::spec::{ComputeCapability, Fault, Outcome, Resources, Verdict};
 pub use prelude::implied_headers;
 
 /// A loaded NVRTC. Threads may share it.
@@ -26,11 +24,6 @@ pub struct Nvrtc {
     toolkit: Toolkit,
     /// Everything but the architecture.
     options: Vec<String>,
-}
-
-/// Asks a library whose file name does not tell.
-pub(super) fn version_of(library: &Path) -> Option<(u32, u32)> {
-    Api::load(library, None).ok().map(|api| api.version())
 }
 
 impl Nvrtc {
@@ -61,9 +54,9 @@ impl Nvrtc {
 
     pub fn compile(&self, unit: &Unit, capability: ComputeCapability) -> Outcome<Image> {
         self.check_architecture(capability)?;
-        screen(&unit.source)?;
+        screen(&unit.source.text)?;
         let expressions = name_expressions(&unit.kernels)?;
-        let source = prelude::prepare(&unit.source);
+        let source = prelude::prepare(&unit.source.text);
         let (raw_log, built) = self.run(&source, &expressions, capability, unit.max_registers)?;
         let log = log::tidy(&raw_log, &unit.kernels, &self.toolkit);
         let Some(Built { cubin, ptx, lowered }) = built else {
@@ -72,7 +65,7 @@ impl Nvrtc {
 
         let ask =
             |questions: &str| Ok(self.run(&format!("{source}\n\n{questions}"), &[], capability, None)?.0);
-        let constants = state::constants(&cubin, &ptx, &unit.source, &ask)?;
+        let constants = state::constants(&cubin, &ptx, &unit.source.text, &ask)?;
         let kernels =
             unit.kernels.iter().zip(lowered.as_chunks().0).map(|(name, [symbol, described])| Kernel {
                 name: name.clone(),

@@ -4,7 +4,7 @@ use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
 use super::{Toolkit, entries, numbers};
-use crate::lang::cuda::nvrtc;
+use crate::lang::cuda::api::Api;
 
 /// The toolkits in `root`, which is a prefix, a folder of Python packages or a library folder.
 pub(super) fn toolkits(root: &Path, origin: &str) -> Vec<Toolkit> {
@@ -48,8 +48,8 @@ fn inspect(library: PathBuf, file: &Path, prefix: &Path, origin: &str) -> Option
         .find(|(version, _)| version.len() == 2 && version.starts_with(&named));
     let version = match builtins.as_ref().map_or(&named, |(version, _)| version)[..] {
         [major, minor] => (major, minor),
-        [major] => nvrtc::version_of(&library).unwrap_or((major, 0)),
-        _ => nvrtc::version_of(&library)?,
+        [major] => Api::load(&library, None).ok().map(|api| api.version()).unwrap_or((major, 0)),
+        _ => Api::load(&library, None).ok().map(|api| api.version())?,
     };
     let builtins = builtins.map(|(_, path)| path);
     Some(Toolkit { library, builtins, includes: includes(prefix), version, origin: origin.to_owned() })

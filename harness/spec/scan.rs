@@ -1,8 +1,12 @@
-//! Small scans over C source and names.
+//! The one scanner of C and C++ source. It expands no macro.
+
+use std::ops::Range;
+
+/// A word, or one character of punctuation, with its offset.
+pub type Token<'a> = (&'a str, usize);
 
 /// Longer than any number in C. Looking further back from each quote would take quadratic time.
 const MAX_NUMBER_BYTES: usize = 129;
-const MAX_COMPARED_BYTES: usize = 100;
 
 /// The source with comments and the insides of string and character literals turned into spaces.
 /// Byte offsets and line numbers stay as they were.
@@ -61,8 +65,7 @@ pub fn directive(line: &str) -> Option<Vec<&str>> {
     line.trim_start().strip_prefix('#').map(|rest| words(rest).collect())
 }
 
-/// Each word, and each character of punctuation, with its offset.
-pub fn tokens(code: &str) -> impl Iterator<Item = (&str, usize)> {
+pub fn tokens(code: &str) -> impl Iterator<Item = Token<'_>> {
     let mut end = 0;
     std::iter::from_fn(move || {
         let rest = code[end..].trim_start();
@@ -71,6 +74,49 @@ pub fn tokens(code: &str) -> impl Iterator<Item = (&str, usize)> {
         end = start + token.len();
         Some((token, start))
     })
+}
+
+/// Where each directive lies, with the lines that continue it. `code` has its comments blanked.
+pub fn directives(code: &str) -> Vec<Range<usize>> {
+    let (mut found, mut start, mut continued) = (Vec::<Range<usize>>::new(), 0, false);
+    for line in code.split_inclusive('\n') {
+        let is_directive = continued || line.trim_start().starts_with('#');
+        match found.last_mut().filter(|_| continued) {
+            Some(directive) => directive.end += line.len(),
+            None => found.extend(is_directive.then_some(start..start + line.len())),
+        }
+        (continued, start) = (is_directive && line.trim_end().ends_with('\\'), start + line.len());
+    }
+    found
+}
+
+/// The tokens that are in no directive.
+pub fn code_tokens(code: &str) -> Vec<Token<'_>> {
+    let mut directives = directives(code).into_iter().peekable();
+    let is_code = |(_, at): &Token| {
+        while directives.next_if(|directive| directive.end <= *at).is_some() {}
+        directives.peek().is_none_or(|directive| *at < directive.start)
+    };
+    tokens(code).filter(is_code).collect()
+}
+
+/// The number of tokens through the bracket that closes the first. A token that opens nothing is a group of one.
+pub fn group_length(tokens: &[Token]) -> usize {
+    let (open, close) = match tokens.first() {
+        Some(("(", _)) => ("(", ")"),
+        Some(("[", _)) => ("[", "]"),
+        Some(("{", _)) => ("{", "}"),
+        Some(("<", _)) => ("<", ">"),
+        _ => return tokens.len().min(1),
+    };
+    let (mut length, mut depth) = (1, 1);
+    while let Some(&(token, _)) = tokens.get(length).filter(|_| depth > 0) {
+        depth += i32::from(token == open) - i32::from(token == close);
+        // Inside other brackets, an angle may compare.
+        let skips = open == "<" && matches!(token, "(" | "[" | "{");
+        length += if skips { group_length(&tokens[length..]) } else { 1 };
+    }
+    length
 }
 
 /// Splits `(inside) after` at the parenthesis that closes the first.
@@ -101,21 +147,6 @@ fn outside_parentheses(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-/// `"; did you mean `x`?"` when one of `known` is close to `name`, else the known names as a list.
-pub fn suggestion<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
-    let known: Vec<S> = known.into_iter().collect();
-    let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
-    // The distance needs memory for the product of the lengths, and a name can be as long as its file.
-    let start = |text: &str| text[..text.floor_char_boundary(MAX_COMPARED_BYTES)].to_lowercase();
-    let name = start(name);
-    let distance = |other: &str| strsim::damerau_levenshtein(&name, &start(other));
-    match known.iter().min_by_key(|other| distance(other)) {
-        Some(best) if distance(best) <= (name.len() + 1) / 3 => format!("; did you mean `{best}`?"),
-        Some(_) => format!("; expected one of: {}", known.join(", ")),
-        None => String::new(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -127,8 +158,19 @@ mod tests {
     }
 
     #[test]
-    fn near_names_are_suggested_and_far_ones_listed() {
-        assert_eq!(suggestion("sofmax", ["sgemm", "softmax"]), "; did you mean `softmax`?");
-        assert_eq!(suggestion("conv", ["sgemm", "softmax"]), "; expected one of: sgemm, softmax");
+    fn a_directive_takes_its_continued_lines_and_no_token_with_it() {
+        let code = "a\n  #define F(x) \\\n  { x\nb # c\n#endif";
+        let found: Vec<_> = directives(code).into_iter().map(|range| &code[range]).collect();
+        assert_eq!(found, ["  #define F(x) \\\n  { x\n", "#endif"]);
+        assert_eq!(code_tokens(code), [("a", 0), ("b", 25), ("#", 27), ("c", 29)]);
+    }
+
+    #[test]
+    fn a_group_ends_at_its_own_bracket() {
+        for (code, length) in
+            [("(a(b))c", 6), ("<(1>2),b<c>>d", 12), ("{(}x", 3), ("a(b)", 1), ("[a", 2), ("", 0)]
+        {
+            assert_eq!(group_length(&code_tokens(code)), length, "{code}");
+        }
     }
 }

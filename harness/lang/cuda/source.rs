@@ -1,14 +1,7 @@
 //! Puts a plan's macros into its source.
 
-use anyhow::{Result, anyhow};
-
-use super::choose::Configuration;
-use super::resolve::Resolved;
-use super::space::REGISTERS_PARAMETER;
-use super::{Plan, blocks};
-use crate::spec::limits::Limits;
-use crate::spec::text::{blank_comments, directive, words};
-use crate::spec::unit::Unit;
+use super::blocks;
+use crate::spec::{Configuration, Plan, blank_comments, directive, guards, words};
 
 /// Headers that kopt's compilers supply unasked and nvcc does not, with the names that call for them.
 const IMPLIED_HEADERS: [(&str, &[&str]); 7] = [
@@ -34,37 +27,13 @@ const IMPLIED_HEADERS: [(&str, &[&str]); 7] = [
     ("cuda_fp8.h", &["__nv_fp8_e4m3", "__nv_fp8_e5m2"]),
 ];
 
-fn guards(code: &str, name: &str) -> bool {
-    code.lines().filter_map(directive).any(|words| match words[..] {
-        ["ifndef", tested] | ["if", "defined", tested] => tested == name,
-        _ => false,
-    })
-}
-
 impl Plan {
-    /// What must be compiled for these launches.
-    pub(crate) fn unit(&self, resolved: &Resolved, limits: Limits) -> Unit {
-        let kernels: indexmap::IndexSet<&String> =
-            resolved.all_launches().map(|launch| &launch.kernel).collect();
-        let knob = resolved
-            .configuration
-            .tuned
-            .get(REGISTERS_PARAMETER)
-            .and_then(|cap| u32::try_from(*cap).ok())
-            .filter(|cap| *cap > 0);
-        Unit {
-            source: self.source_for(&resolved.configuration),
-            kernels: kernels.into_iter().cloned().collect(),
-            max_registers: knob.into_iter().chain(limits.max_registers).min(),
-        }
-    }
-
     /// Messages keep the author's line numbers. Picks are blanked, so that they do not hide a compile from the cache.
-    pub(super) fn source_for(&self, configuration: &Configuration) -> String {
-        let is_pick =
-            |line: &str| super::parse::statements(line).any(|(_, statement)| statement.starts_with("pick"));
+    pub(crate) fn source_for(&self, configuration: &Configuration) -> String {
         let blanked = |text: &str| {
-            text.split_inclusive('\n').map(|line| if is_pick(line) { "\n" } else { line }).collect::<String>()
+            text.split_inclusive('\n')
+                .map(|line| if Self::is_pick(line) { "\n" } else { line })
+                .collect::<String>()
         };
         let (head, tail) = self.split_at_macros();
         let (head, tail) = (blanked(head), blanked(tail));
@@ -100,33 +69,9 @@ impl Plan {
         blocks::inline_header(&format!("{head}{added}{tail}"))
     }
 
-    /// A source that defined a `tune` name for itself would ignore the plan's value.
-    pub(super) fn check_macros_are_free(&self) -> Result<()> {
-        let code = blank_comments(&self.source);
-        let defined: Vec<&str> = code
-            .lines()
-            .filter_map(directive)
-            .filter_map(|words| match words[..] {
-                ["define", name, ..] => Some(name),
-                _ => None,
-            })
-            .collect();
-        let clashes = |name: &str| defined.contains(&name) && !guards(&code, name);
-        match self.definitions.iter().find(|line| line.item.is_macro && clashes(&line.item.name)) {
-            Some(line) => Err(line.blame(anyhow!(
-                "kopt defines the macro `{0}` from this line, and the source defines it too\n\
-                 help: delete `#define {0}`, or put it under `#ifndef {0}`",
-                line.item.name
-            ))),
-            None => Ok(()),
-        }
-    }
-
     /// Macros follow the leading includes, because names such as `T` and `N` break CUDA's headers,
     /// but come before any directive that uses them.
     fn split_at_macros(&self) -> (&str, &str) {
-        let is_macro =
-            |word: &&str| self.definitions.iter().any(|line| line.item.is_macro && line.item.name == *word);
         let mut code = blank_comments(&self.source);
         // A copy of kopt.cuh counts as the include that it stands for.
         if let Some(copy) = blocks::copy_in(&self.source) {
@@ -146,7 +91,7 @@ impl Plan {
             }
             match found.as_deref().unwrap_or_default() {
                 ["include", ..] => included = true,
-                _ if words(line).any(|word| is_macro(&word)) => break,
+                _ if words(line).any(|word| self.is_macro(word)) => break,
                 ["if" | "ifdef" | "ifndef", ..] => depth += 1,
                 ["endif", ..] => depth = depth.saturating_sub(1),
                 _ => {}

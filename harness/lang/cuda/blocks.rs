@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::spec::blank_comments;
 
-pub(crate) const HEADER: &str = include_str!("../../lang/cuda/include/kopt.cuh");
+pub(crate) const HEADER: &str = include_str!("include/kopt.cuh");
 
 const INCLUDE: &str = "#include <kopt.cuh>\n";
 const BEGIN: &str = "// ======== A copy of kopt.cuh begins. The kernel follows it. ========\n";

@@ -1,0 +1,44 @@
+//! What goes into a compiler.
+
+use serde::{Deserialize, Serialize};
+
+use crate::spec::{Configuration, Limits, Plan, REGISTERS_PARAMETER};
+
+/// What a kernel file can be written in. Each has a folder here, and its place in [`super::Compilers`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Language {
+    Cuda,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Source {
+    pub language: Language,
+    pub text: String,
+}
+
+impl Source {
+    pub fn cuda(text: impl Into<String>) -> Self {
+        Self { language: Language::Cuda, text: text.into() }
+    }
+}
+
+/// One configuration of one kernel file.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Unit {
+    /// The file with its macros defined. `#line` keeps the author's line numbers.
+    pub source: Source,
+    /// The kernels to launch, as C++ names them: `k`, `ns::k` or `k<float, TILE>`.
+    pub kernels: Vec<String>,
+    /// A kernel's `__launch_bounds__` overrides this.
+    pub max_registers: Option<u32>,
+}
+
+impl Unit {
+    /// What must be compiled to launch these kernels of a plan.
+    pub fn new(plan: &Plan, configuration: &Configuration, kernels: Vec<String>, limits: Limits) -> Self {
+        let tuned = configuration.tuned.get(REGISTERS_PARAMETER);
+        let cap = tuned.and_then(|cap| u32::try_from(*cap).ok()).filter(|cap| *cap > 0);
+        let max_registers = cap.into_iter().chain(limits.max_registers).min();
+        Self { source: Source::cuda(plan.source_for(configuration)), kernels, max_registers }
+    }
+}
