@@ -1,17 +1,20 @@
 //! The picture of a run: a row for each candidate and a column for each case.
-//!
-//! [`layout`] places rectangles and glyphs once, and both formats draw that scene, so they agree.
 
-mod bitmap;
 mod colour;
-mod font;
+mod draw;
 mod layout;
-mod scene;
-mod svg;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use anyhow::Result;
+use plotters::backend::{BitMapBackend, SVGBackend};
+
+use draw::Painter;
+use layout::Layout;
+
+/// A smaller picture is drawn at twice its size, for dense screens. That takes up to 72 MB.
+const LARGE_PIXELS: u32 = 6_000_000;
 
 /// All text may come from a model; it is cleaned and shortened to fit.
 #[derive(Debug, Clone)]
@@ -64,11 +67,33 @@ pub(crate) enum Cell {
 
 impl Heatmap {
     pub(crate) fn png(&self) -> Result<Vec<u8>> {
-        bitmap::render(&layout::compose(self, &font::Fonts::load()?))
+        let layout = self.layout()?;
+        let (width, height) = layout.size();
+        let zoom = if width * height < LARGE_PIXELS { 2 } else { 1 };
+        let (width, height) = (width * zoom, height * zoom);
+        let mut pixels = vec![0; width as usize * height as usize * 3];
+        Painter { layout: &layout, zoom }.draw(BitMapBackend::with_buffer(&mut pixels, (width, height)))?;
+
+        // plotters encodes only straight to a file.
+        let mut file = Vec::new();
+        let mut encoder = png::Encoder::new(&mut file, width, height);
+        encoder.set_color(png::ColorType::Rgb);
+        encoder.set_compression(png::Compression::Default);
+        let mut writer = encoder.write_header()?;
+        writer.write_image_data(&pixels)?;
+        writer.finish()?;
+        Ok(file)
     }
 
     pub(crate) fn svg(&self) -> Result<String> {
-        Ok(svg::render(&layout::compose(self, &font::Fonts::load()?), &self.title)?)
+        let (layout, mut svg) = (self.layout()?, String::new());
+        Painter { layout: &layout, zoom: 1 }.draw(SVGBackend::with_string(&mut svg, layout.size()))?;
+        Ok(svg)
+    }
+
+    fn layout(&self) -> Result<Layout<'_>> {
+        text::register_fonts()?;
+        Ok(Layout::of(self))
     }
 }
 

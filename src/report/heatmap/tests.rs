@@ -66,13 +66,18 @@ fn typical() -> Heatmap {
     }
 }
 
+/// plotters puts each text on a line of its own.
+fn svg_of(map: &Heatmap) -> String {
+    map.svg().unwrap().replace('\n', "")
+}
+
 fn png_size(map: &Heatmap) -> (u32, u32) {
     png::Decoder::new(&map.png().unwrap()[..]).read_info().unwrap().info().size()
 }
 
 #[test]
 fn a_typical_run_is_small_searchable_and_the_same_size_in_both_formats() {
-    let svg = typical().svg().unwrap();
+    let svg = svg_of(&typical());
     for words in [">★ best<", ">41.5×<", ">48.90 ms<", ">✕ compile error<", ">not scored<", ">1/64×<"] {
         assert!(svg.contains(words), "{words}");
     }
@@ -88,19 +93,22 @@ fn model_text_stays_text_and_stays_on_the_page() {
         Heatmap { title: text.clone(), subtitle: text.clone(), footnote: text.clone(), ..typical() };
     map.rows.push(failed(&text, &text, &text, &text));
     map.columns.push(Column { title: text.clone(), detail: text, scored: false });
-    let svg = map.svg().unwrap();
+    let svg = svg_of(&map);
     assert!(svg.contains("&lt;script&gt;&amp;\u{FFFD}W") && !svg.contains("<script"));
     assert!(!svg.contains(['\x1b', '\0', '\u{202E}', '\u{FFFF}']));
 
-    let fonts = font::Fonts::load().unwrap();
-    let scene = layout::compose(&map, &fonts);
-    assert!(scene.texts.iter().all(|text| text.x >= 0.0 && text.x + text.line.width <= scene.width));
+    let png = map.png().unwrap();
+    let mut reader = png::Decoder::new(&png[..]).read_info().unwrap();
+    while let Some(row) = reader.next_row().unwrap() {
+        let margins = row.data().iter().take(120).chain(row.data().iter().rev().take(120));
+        assert!(margins.copied().all(|channel| channel == 255));
+    }
 }
 
 #[test]
 fn a_long_run_keeps_the_first_two_the_best_and_the_latest() {
     let row = |at| Row { best: at == 10, ..measured(&format!("r{at}"), "", 2.0) };
-    let svg = Heatmap { rows: (0..100).map(row).collect(), ..typical() }.svg().unwrap();
+    let svg = svg_of(&Heatmap { rows: (0..100).map(row).collect(), ..typical() });
     let shown: Vec<_> = (0..100).filter(|at| svg.contains(&format!(">r{at}<"))).collect();
     assert_eq!(shown, [0, 1, 10].into_iter().chain(43..100).collect::<Vec<_>>());
     assert!(svg.contains(">8 of 100 rows left out<") && svg.contains(">32 of 100 rows left out<"));
@@ -118,7 +126,7 @@ fn extreme_tables_are_drawn() {
         (Heatmap { columns: Vec::new(), ..typical() }, ">reference<"),
     ];
     for (map, words) in cases {
-        let svg = map.svg().unwrap();
+        let svg = svg_of(&map);
         assert!(svg.contains(words) && !svg.contains("NaN×") && !svg.contains("inf×"), "{words}");
         assert!(png_size(&map).0 > 0);
     }

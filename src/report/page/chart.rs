@@ -1,4 +1,7 @@
 //! A plot of lines and dots. Places are percentages, so it fits any width while its text keeps its size.
+//!
+//! plotters' SVG has fixed pixels and colours, and no classes or tooltips, so it could follow neither a phone's width
+//! nor the reader's colour scheme, which `tests/browser` requires.
 
 use serde_json::{Value, json};
 
