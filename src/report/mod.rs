@@ -7,13 +7,16 @@ mod history;
 mod ledger;
 pub(crate) mod page;
 mod picture;
+mod records;
 mod scale;
 pub(crate) mod score;
 mod summary;
 pub(crate) mod trajectory;
+mod workload_files;
 
 pub(crate) use edit::{as_edit, new_edit, require_no_edit};
-pub(crate) use files::{Files, check_unedited};
+pub(crate) use files::Files;
 pub(crate) use ledger::Ledger;
 pub(crate) use scale::{Scale, headline};
 pub(crate) use summary::{Status, Summary, warnings};
+pub(crate) use workload_files::check_unedited;

@@ -1,0 +1,108 @@
+//! The kernels, calls and JSON files of a run directory.
+
+use anyhow::{Context, Result};
+use kopt_harness::check::Implementation;
+use serde::Serialize;
+use serde_json::json;
+
+use super::workload_files::write_workload;
+use super::{edit, history};
+use crate::journal::{Run, State};
+use crate::settings::Settings;
+use crate::support::owned::OwnedFiles;
+use crate::support::write_atomically;
+use crate::workload::Frozen;
+
+pub(super) fn pretty(value: &impl Serialize) -> Result<Vec<u8>> {
+    Ok((serde_json::to_string_pretty(value)? + "\n").into())
+}
+
+pub(super) fn write_records(run: &Run, out: &mut OwnedFiles) -> Result<()> {
+    let state = run.state();
+    write_calls(run)?;
+    if let Some(machine) = state.machine() {
+        out.write("device.json", &pretty(&machine.device)?)?;
+    }
+    let Some(frozen) = &state.frozen else { return Ok(()) };
+    write_workload(run, frozen)?;
+    if let Some(brief) = state.research() {
+        out.write("research.md", run.blobs.text(brief)?.as_bytes())?;
+    }
+    let mut entries = Vec::new();
+    for candidate in &state.candidates {
+        out.write(&history::file_name(state, candidate), run.source(candidate)?.as_bytes())?;
+        if let Some(report) = candidate.result.as_ref().and_then(|result| result.profile.as_ref()) {
+            out.write(&format!("nsight-{}.csv", candidate.label()), run.blobs.text(report)?.as_bytes())?;
+        }
+        entries.push(history::entry(run, candidate)?);
+    }
+    out.write("history.json", &pretty(&entries)?)?;
+
+    if let Some((best, evaluation)) = state.best().and_then(|best| Some((best, best.evaluation()?))) {
+        if !edit::awaits_verdict(run) {
+            out.replace(edit::BEST, history::standalone(run, best)?.as_bytes())?;
+        }
+        match best.result.as_ref().and_then(|result| result.sweep.as_ref()) {
+            Some(sweep) => out.write("sweep.csv", run.blobs.text(sweep)?.as_bytes())?,
+            None => out.remove("sweep.csv")?,
+        }
+        for case in &evaluation.cases {
+            out.write(
+                &format!("best-case-{}.json", case.case_index),
+                &pretty(&history::request(case, edit::BEST))?,
+            )?;
+        }
+    }
+    write_config(state, frozen, out)
+}
+
+/// It makes the run's folder a workload.
+fn write_config(state: &State, frozen: &Frozen, out: &mut OwnedFiles) -> Result<()> {
+    let initial = if state.best().is_some() { "best.cu" } else { "initial.cu" };
+    let baseline = match &frozen.vendor {
+        Some(Implementation::Kernel(source) | Implementation::Candidate(source)) => {
+            out.write("baseline.cu", source.as_bytes())?;
+            Some("baseline.cu")
+        }
+        Some(Implementation::Cublas) => Some("cublas"),
+        Some(Implementation::Torch { .. }) | None => None,
+    };
+    // How this run reached its model and its GPU is no part of the workload. The journal has it, for resuming.
+    let optimizer = Settings {
+        provider: None,
+        base_url: None,
+        model_command: None,
+        worker_command: Vec::new(),
+        python: None,
+        max_tokens: None,
+        max_cost: None,
+        price: None,
+        ..state.settings.clone()
+    };
+    let workload = json!({
+        "description": frozen.description,
+        "signature": frozen.problem.signature,
+        "reference": frozen.reference_file(),
+        "initial_kernel": initial,
+        "input_cases": "input_cases.json",
+        "baseline": baseline,
+    });
+    out.write("config.json", &pretty(&json!({"format": 1, "workload": workload, "optimizer": optimizer}))?)
+}
+
+fn write_calls(run: &Run) -> Result<()> {
+    let folder = run.dir.join("calls");
+    for (number, call) in run.state().calls.iter().enumerate() {
+        for (kind, hash) in
+            [("prompt", Some(&call.prompt)), ("reply", call.reply.as_ref().map(|reply| &reply.text))]
+        {
+            let path = folder.join(format!("{}.{kind}.md", run.state().call_id(number)));
+            if let Some(hash) = hash.filter(|_| !path.exists()) {
+                std::fs::create_dir_all(&folder)
+                    .with_context(|| format!("cannot create {}", folder.display()))?;
+                write_atomically(&path, run.blobs.text(hash)?.as_bytes())?;
+            }
+        }
+    }
+    Ok(())
+}
