@@ -8,9 +8,10 @@ use kopt_harness::support::blob;
 use serde_json::{Value, json};
 
 use super::Sources;
-use super::config::{CasesSource, Config, read_json};
+use super::formats::cases::named_kernels;
+use super::formats::config::Config;
+use super::formats::project::local_headers;
 use super::paths::{folder_of, locate};
-use super::project::local_headers;
 use crate::support::read_text;
 
 /// Batches store fingerprints. Another recipe needs another number, and must still compute this one.
@@ -25,43 +26,32 @@ pub(crate) fn fingerprint(sources: &Sources) -> String {
         .map(|path| if path.is_file() { path.into() } else { path.join("config.json") });
     let config = file.and_then(|file| Config::read(&file).ok());
     let builtin = sources.workload.as_ref().filter(|_| config.is_none()).map(|name| name.to_string_lossy());
-    let config = config.unwrap_or_default().with_own_headers();
+    let mut config = config.unwrap_or_default().with_own_headers();
+    config.override_with(sources);
 
-    let include_dirs = [sources.include_dir.clone(), config.include_dirs].concat();
     let code = |file: &Path| {
         let read = |file: &Path| read_text(file, MAX_SOURCE_BYTES as u64).ok();
         let Some(text) = read(file) else {
             return json!(file.file_name().map(|name| name.to_string_lossy()));
         };
-        let headers = local_headers(&text, file, &include_dirs);
+        let headers = local_headers(&text, file, &config.include_dirs);
         json!([text, headers.iter().map(|header| read(header)).collect::<Vec<_>>()])
     };
-    let cases = match sources.input_cases.clone().map(CasesSource::File).or(config.cases) {
-        Some(CasesSource::File(file)) => read_json(&file).ok().map(|cases| (cases, file)),
-        Some(CasesSource::Inline(cases, file)) => Some((cases, file)),
-        None => None,
-    };
-    let cases = cases.map(|(mut cases, file)| {
-        for field in ["setup", "canonical"] {
-            if let Some(named) =
-                cases.get(field).and_then(Value::as_str).filter(|text| !text.contains("__global__"))
-            {
-                cases[field] = code(&locate(folder_of(&file), named));
-            }
+    let cases = config.cases.and_then(|source| source.open().ok()).map(|(mut cases, file)| {
+        for (_, named) in named_kernels(&mut cases) {
+            *named = code(&locate(folder_of(&file), named.as_str().unwrap_or_default()));
         }
         hash_named_files(&mut cases, folder_of(&file));
         cases
     });
-    let reference = [&sources.source, &sources.reference, &config.source, &config.reference];
-    let defines = [config.defines, sources.defines.clone()].concat();
     let (precision, deterministic, limits) = config.settings.standards();
     let parts = json!([
         builtin,
-        sources.description.as_ref().or(config.description.as_ref()),
-        sources.signature.as_ref().or(config.signature.as_ref()),
-        defines,
-        reference.into_iter().flatten().next().map(|file| code(file)),
-        sources.baseline.as_deref().or(config.baseline.as_deref()).map(code),
+        config.description,
+        config.signature,
+        config.defines,
+        config.source.or(config.reference).as_deref().map(code),
+        config.baseline.as_deref().map(code),
         cases,
         [json!(precision), json!(deterministic), json!(limits.max_registers), json!(limits.max_shared_bytes)],
     ]);

@@ -1,17 +1,13 @@
 //! Loads a workload from each of the forms that it comes in.
 
-mod builtin;
-mod cases;
-mod config;
 mod fingerprint;
+mod formats;
 mod load;
-mod manifest;
+mod nearest;
+mod parts;
 mod paths;
-mod project;
-mod requests;
-mod script;
+mod signature;
 mod sources;
-mod tensor_file;
 
 use std::fmt;
 
@@ -21,12 +17,13 @@ use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{Plan, Problem};
 use serde::Serialize;
 
-pub(crate) use builtin::{builtins, nearest, suits};
-pub(crate) use cases::CasesFile;
 pub(crate) use fingerprint::fingerprint;
+pub(crate) use formats::builtin::{builtins, suits};
+pub(crate) use formats::cases::CasesFile;
+pub(crate) use formats::tensor_file::TensorFile;
 pub(crate) use load::{Loaded, load};
+pub(crate) use nearest::nearest;
 pub(crate) use sources::Sources;
-pub(crate) use tensor_file::TensorFile;
 
 /// What the user gave. The model drafts the rest.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::config::is_original_run;
-
 /// Each part costs a guess as long as the path.
 const MAX_PARTS: usize = 64;
 
@@ -26,6 +24,16 @@ pub(super) fn locate(folder: &Path, written: &str) -> PathBuf {
 
 pub(super) fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(Path::new(""))
+}
+
+/// Whether kopt wrote this folder.
+pub(super) fn is_run(folder: &Path) -> bool {
+    folder.join("journal.jsonl").is_file()
+}
+
+/// Whether the original tool wrote this folder.
+pub(super) fn is_original_run(folder: &Path) -> bool {
+    folder.join("requests").is_dir() && !is_run(folder)
 }
 
 #[cfg(test)]

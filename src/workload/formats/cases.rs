@@ -8,9 +8,10 @@ use kopt_harness::spec::{DType, Number, Operand, Problem, Role, Signature, Tenso
 use serde_json::Value;
 
 use super::manifest;
-use super::paths::{folder_of, locate};
 use super::tensor_file::{Key, TensorFile};
-use crate::support::{Blobs, SEE_FIELDS, from_json, with_help};
+use crate::support::{Blobs, SEE_FIELDS, from_json};
+use crate::workload::parts::Parts;
+use crate::workload::paths::{folder_of, locate};
 
 /// Lets the other fields be read before the real one is known.
 const ANY_SIGNATURE: &str = "void f(float* y)";
@@ -23,6 +24,28 @@ pub(crate) struct CasesFile {
     /// Each file's path has been replaced by its key in `files`.
     pub json: Value,
     pub files: IndexMap<String, TensorFile>,
+}
+
+pub(super) fn read(parts: &mut Parts) -> Result<()> {
+    let Some(source) = parts.config.cases.take() else { return Ok(()) };
+    let (mut json, file) = source.open()?;
+    for (field, named) in named_kernels(&mut json) {
+        let text = parts
+            .project
+            .read(&locate(folder_of(&file), named.as_str().unwrap_or_default()), &mut parts.notices);
+        *named = text.with_context(|| format!("{}: {field}", file.display()))?.into();
+    }
+    parts.brief.cases = Some(CasesFile::import(json, &file, &parts.blobs)?);
+    parts.cases_folder = Some(folder_of(&file).into());
+    Ok(())
+}
+
+/// The fields that name a kernel's file, and do not hold its text.
+pub(in crate::workload) fn named_kernels(cases: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+    cases.as_object_mut().into_iter().flatten().filter(|(field, value)| {
+        ["setup", "canonical"].contains(&field.as_str())
+            && value.as_str().is_some_and(|text| !text.contains("__global__"))
+    })
 }
 
 impl CasesFile {
@@ -64,7 +87,7 @@ impl CasesFile {
     }
 
     /// With its place, for messages.
-    pub(super) fn signature(&self) -> Option<(String, String)> {
+    pub(in crate::workload) fn signature(&self) -> Option<(String, String)> {
         Some((self.json.get("signature")?.as_str()?.into(), format!("{}: signature", self.name)))
     }
 
@@ -73,7 +96,7 @@ impl CasesFile {
     }
 
     /// What can be found wrong with no signature, so that no model is paid to write one in vain.
-    pub(super) fn check_alone(&self) -> Result<()> {
+    pub(in crate::workload) fn check_alone(&self) -> Result<()> {
         let problem = self.provisional()?;
         for (index, case) in problem.cases.iter().enumerate() {
             for mut tensor in problem.instance(case)?.tensors {
@@ -110,7 +133,7 @@ impl CasesFile {
     }
 
     fn validate(&self, problem: &Problem) -> Result<()> {
-        problem.validate().map_err(|cause| with_help(anyhow!("{}: {cause}", self.name), SEE_FIELDS))
+        problem.validate().map_err(|cause| anyhow!("{}: {cause}\nhelp: {SEE_FIELDS}", self.name))
     }
 
     fn checked_file(&self, index: usize, label: &str, tensor: &Tensor) -> Result<&TensorFile> {

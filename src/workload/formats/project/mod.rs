@@ -8,24 +8,39 @@ mod tables;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use kopt_harness::spec::{MAX_SOURCE_BYTES, blank_comments, words};
+use anyhow::{Context, Result, anyhow, ensure};
+use kopt_harness::spec::{MAX_SOURCE_BYTES, Plan, blank_comments, words};
 
-pub(super) use tables::check_tables;
-
-use super::paths::folder_of;
-use crate::journal::Run;
-use crate::support::read_text;
+use crate::workload::parts::{Code, Parts};
+use crate::workload::paths::{folder_of, is_run};
 
 /// What the project's build passes to its compiler.
-pub(super) struct Project {
+#[derive(Default)]
+pub(in crate::workload) struct Project {
     include_dirs: Vec<PathBuf>,
     /// Each macro's name and value.
     defines: Vec<(String, String)>,
 }
 
+pub(super) fn read(parts: &mut Parts) -> Result<()> {
+    for code in parts.reference.iter_mut().chain(&mut parts.initial) {
+        // The user's line numbers hold only until something is put into the file.
+        Plan::check_syntax(&code.text).map_err(bad_plan).with_context(|| code.name())?;
+        code.text = parts.project.bundle(&code.text, &code.file, &mut parts.notices)?;
+    }
+    // A run's reference was accepted when the run began, and must go on opening.
+    if let Some(code) = parts.reference.as_ref().filter(|code| !is_run(folder_of(&code.file))) {
+        parts.notices.extend(tables::check_tables(&code.text).with_context(|| code.name())?);
+    }
+    Ok(())
+}
+
+pub(in crate::workload) fn bad_plan(error: anyhow::Error) -> anyhow::Error {
+    anyhow!("{error:#}\nhelp: correct the file's `// kopt:` lines")
+}
+
 /// Those that [`Project::bundle`] would copy into `text`, which is that of `file`.
-pub(super) fn local_headers(text: &str, file: &Path, include_dirs: &[PathBuf]) -> Vec<PathBuf> {
+pub(in crate::workload) fn local_headers(text: &str, file: &Path, include_dirs: &[PathBuf]) -> Vec<PathBuf> {
     headers::inline(text, file, include_dirs, &mut Vec::new()).map(|(_, copied)| copied).unwrap_or_default()
 }
 
@@ -53,19 +68,19 @@ impl Project {
         Ok(project)
     }
 
-    pub(super) fn read(&self, file: &Path, notices: &mut Vec<String>) -> Result<String> {
-        self.bundle(&read_text(file, MAX_SOURCE_BYTES as u64)?, file, notices)
+    pub(in crate::workload) fn read(&self, file: &Path, notices: &mut Vec<String>) -> Result<String> {
+        self.bundle(&Code::read(file)?.text, file, notices)
     }
 
     /// `text` is that of `file`. One that needs nothing of the project comes back as it is.
-    pub(super) fn bundle(&self, text: &str, file: &Path, notices: &mut Vec<String>) -> Result<String> {
+    fn bundle(&self, text: &str, file: &Path, notices: &mut Vec<String>) -> Result<String> {
         let (source, _) = headers::inline(text, file, &self.include_dirs, notices)?;
         let code = blank_comments(&source);
         // The system's headers test NDEBUG and reserved names, and one macro's value may name another.
         let values = self.defines.iter().flat_map(|(_, value)| words(value));
         let used: HashSet<&str> = words(&code).chain(values).chain(["NDEBUG"]).collect();
         // A run's files have their macros already, and another value would change what is right.
-        let is_frozen = Run::exists(folder_of(file));
+        let is_frozen = is_run(folder_of(file));
         let defines = self
             .defines
             .iter()

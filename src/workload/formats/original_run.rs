@@ -1,4 +1,4 @@
-//! Recovers launch lines from the requests that the original tool saved beside a kernel.
+//! A run of the original tool: the files that it generated, and launch lines from the requests that it saved.
 
 use std::path::{Path, PathBuf};
 
@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use kopt_harness::spec::{Number, Plan, Signature};
 use serde::Deserialize;
 
-use super::config::read_json;
+use super::config::{CasesSource, Config, read_json};
 use super::manifest::Argument;
-use super::paths::folder_of;
 use crate::support::from_json;
+use crate::workload::paths::folder_of;
 
 #[derive(Deserialize)]
 struct Request {
@@ -19,6 +19,25 @@ struct Request {
     block: [u32; 3],
     shared_memory_bytes: u32,
     arguments: Vec<Argument>,
+}
+
+/// The original tool leaves what it generated out of a run's config, and copies what it was given.
+pub(super) fn adopt_generated(config: &mut Config, folder: &Path) {
+    let first = |names: &[&str]| names.iter().map(|name| folder.join(name)).find(|path| path.is_file());
+    config.reference = first(&["supplied-reference.cu", "reference.cu"]).or(config.reference.take());
+    config.initial =
+        first(&["best.cu", "supplied-initial_kernel.cu", "initial.cu"]).or(config.initial.take());
+    config.cases = first(&["input_cases.json"]).map(CasesSource::File).or(config.cases.take());
+}
+
+/// Adds launch lines to a kernel that has none, if requests were saved for it.
+pub(in crate::workload) fn with_saved_launches(
+    source: String,
+    file: &Path,
+    signature: &Signature,
+) -> Result<String> {
+    let recovered = if Plan::has_launch(&source) { String::new() } else { launch_lines(file, signature)? };
+    Ok(if recovered.is_empty() { source } else { format!("{}\n\n{recovered}", source.trim_end()) })
 }
 
 /// Where the request for case `index` of this kernel would be.
@@ -33,7 +52,7 @@ fn request_file(kernel: &Path, index: usize) -> Option<PathBuf> {
 }
 
 /// One launch line for each saved case, under a condition on its integer scalars. Empty if there are none.
-pub(super) fn launch_lines(kernel: &Path, signature: &Signature) -> Result<String> {
+fn launch_lines(kernel: &Path, signature: &Signature) -> Result<String> {
     let names: Vec<&str> = signature.operands.iter().map(|operand| operand.name.as_str()).collect();
     let (mut lines, mut covered) = (String::new(), IndexMap::new());
     for file in (0..).map_while(|index| request_file(kernel, index).filter(|file| file.is_file())) {

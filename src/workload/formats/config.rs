@@ -2,16 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use kopt_harness::spec::suggestion;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::paths::{folder_of, locate};
+use super::builtin::builtins;
+use super::original_run;
 use crate::settings::Settings;
 use crate::support::{SEE_FIELDS, from_json, parse_json, read_text};
+use crate::workload::Sources;
+use crate::workload::parts::Parts;
+use crate::workload::paths::{folder_of, is_original_run, locate};
 
-pub(super) const MAX_JSON_BYTES: u64 = 16 << 20;
-pub(super) const CUBLAS: &str = "cublas";
+const MAX_JSON_BYTES: u64 = 16 << 20;
+pub(in crate::workload) const CUBLAS: &str = "cublas";
 const FORMAT: u64 = 1;
 /// The original tool's default, which its configs all spell out.
 const RETIRED_MODEL: &str = "gpt-5-mini";
@@ -32,14 +37,14 @@ struct WorkloadSection {
     _legacy: Value,
 }
 
-pub(super) enum CasesSource {
+pub(in crate::workload) enum CasesSource {
     File(PathBuf),
     /// With the config that holds it.
     Inline(Value, PathBuf),
 }
 
 #[derive(Default)]
-pub(super) struct Config {
+pub(in crate::workload) struct Config {
     pub file: PathBuf,
     pub description: Option<String>,
     pub signature: Option<String>,
@@ -59,14 +64,64 @@ pub(super) fn read_json(file: &Path) -> Result<Value> {
     parse_json(&read_text(file, MAX_JSON_BYTES)?, file)
 }
 
-/// Whether the original tool wrote this folder.
-pub(super) fn is_original_run(folder: &Path) -> bool {
-    folder.join("requests").is_dir() && !folder.join("journal.jsonl").exists()
+pub(super) fn read(parts: &mut Parts) -> Result<()> {
+    parts.config = match (&parts.sources.workload, &parts.sources.config) {
+        (Some(_), _) if parts.brief.builtin.is_some() => {
+            Config::read(&parts.folder.path().join("config.json"))?
+        }
+        (Some(workload), _) => Config::read(&find(workload)?)?.with_own_headers(),
+        (None, Some(file)) => Config::read(file)?,
+        (None, None) => return Ok(()),
+    };
+    parts.notices.append(&mut parts.config.notices);
+    Ok(())
+}
+
+/// The config that `--workload` names.
+fn find(workload: &Path) -> Result<PathBuf> {
+    let (config, name) = (workload.join("config.json"), workload.to_string_lossy());
+    match workload.metadata() {
+        _ if config.exists() => Ok(config),
+        Ok(found) if found.is_dir() => {
+            bail!("{name} has no config.json\nhelp: a workload is a folder with one; see docs/workloads.md")
+        }
+        Ok(_) => Ok(workload.into()),
+        // Reading it fails, and says where kopt looked.
+        Err(_) if workload.extension().is_some_and(|extension| extension == "json") => Ok(workload.into()),
+        Err(_) => bail!(
+            "no folder or built-in workload is named `{name}`{}",
+            suggestion(&name, builtins().map(|builtin| builtin.name()))
+        ),
+    }
+}
+
+impl CasesSource {
+    /// The JSON, and the file that holds it.
+    pub(in crate::workload) fn open(self) -> Result<(Value, PathBuf)> {
+        match self {
+            Self::File(file) => Ok((read_json(&file)?, file)),
+            Self::Inline(json, file) => Ok((json, file)),
+        }
+    }
 }
 
 impl Config {
+    /// Flags win over the config. A `source` stands for both the reference and the initial kernel.
+    pub(in crate::workload) fn override_with(&mut self, flags: &Sources) {
+        let flags = flags.clone();
+        self.source = flags.source.or(self.source.take().filter(|_| flags.reference.is_none()));
+        self.initial = flags.initial_kernel.or(self.initial.take().filter(|_| self.source.is_none()));
+        self.reference = flags.reference.or(self.reference.take());
+        self.description = flags.description.or(self.description.take());
+        self.signature = flags.signature.or(self.signature.take());
+        self.baseline = flags.baseline.or(self.baseline.take());
+        self.cases = flags.input_cases.map(CasesSource::File).or(self.cases.take());
+        self.include_dirs.splice(..0, flags.include_dir);
+        self.defines.extend(flags.defines);
+    }
+
     /// A workload may be someone else's, so it cannot name headers elsewhere to send to a model.
-    pub(super) fn with_own_headers(mut self) -> Self {
+    pub(in crate::workload) fn with_own_headers(mut self) -> Self {
         let home = folder_of(&self.file).join(".").canonicalize().unwrap_or_default();
         for outside in self
             .include_dirs
@@ -77,32 +132,9 @@ impl Config {
         self
     }
 
-    pub(super) fn read(file: &Path) -> Result<Self> {
+    pub(in crate::workload) fn read(file: &Path) -> Result<Self> {
         let (root, folder, name) = (read_json(file)?, folder_of(file), file.display());
-        ensure!(
-            root["format"].as_u64().is_none_or(|format| format <= FORMAT),
-            "{name}: it has a newer format than {FORMAT}\nhelp: upgrade kopt"
-        );
-        // Other top-level keys are ignored, as the original tool ignored them, unless they look like slips.
-        for key in root.as_object().into_iter().flat_map(|object| object.keys()) {
-            let meant = ["workload", "optimizer"].into_iter().find(|known| {
-                root.get(known).is_none()
-                    && key.len().abs_diff(known.len()) <= 2
-                    && strsim::damerau_levenshtein(known, &key.to_lowercase()) <= 2
-            });
-            ensure!(
-                meant.is_none(),
-                "{name}: unknown field `{key}`; did you mean `{}`?",
-                meant.unwrap_or_default()
-            );
-        }
-        for section in ["workload", "optimizer"] {
-            // serde would read an array's items as the fields, in order.
-            ensure!(
-                !root[section].is_array(),
-                "{name}: {section}: expected an object, not an array\nhelp: {SEE_FIELDS}"
-            );
-        }
+        check_top_level(&root, file)?;
         let workload = root.get("workload").with_context(|| {
             format!("{name}: it has no `workload`\nhelp: add {{\"workload\": {{\"description\": \"...\"}}}}")
         })?;
@@ -135,7 +167,7 @@ impl Config {
             config.read_settings(optimizer.clone(), file)?;
         }
         if is_original_run(folder) {
-            config.adopt_generated(folder);
+            original_run::adopt_generated(&mut config, folder);
         }
         Ok(config)
     }
@@ -166,13 +198,33 @@ impl Config {
         }
         Ok(())
     }
+}
 
-    /// The original tool leaves what it generated out of a run's config, and copies what it was given.
-    fn adopt_generated(&mut self, folder: &Path) {
-        let first = |names: &[&str]| names.iter().map(|name| folder.join(name)).find(|path| path.is_file());
-        self.reference = first(&["supplied-reference.cu", "reference.cu"]).or(self.reference.take());
-        self.initial =
-            first(&["best.cu", "supplied-initial_kernel.cu", "initial.cu"]).or(self.initial.take());
-        self.cases = first(&["input_cases.json"]).map(CasesSource::File).or(self.cases.take());
+fn check_top_level(root: &Value, file: &Path) -> Result<()> {
+    let name = file.display();
+    ensure!(
+        root["format"].as_u64().is_none_or(|format| format <= FORMAT),
+        "{name}: it has a newer format than {FORMAT}\nhelp: upgrade kopt"
+    );
+    // Other top-level keys are ignored, as the original tool ignored them, unless they look like slips.
+    for key in root.as_object().into_iter().flat_map(|object| object.keys()) {
+        let meant = ["workload", "optimizer"].into_iter().find(|known| {
+            root.get(known).is_none()
+                && key.len().abs_diff(known.len()) <= 2
+                && strsim::damerau_levenshtein(known, &key.to_lowercase()) <= 2
+        });
+        ensure!(
+            meant.is_none(),
+            "{name}: unknown field `{key}`; did you mean `{}`?",
+            meant.unwrap_or_default()
+        );
     }
+    for section in ["workload", "optimizer"] {
+        // serde would read an array's items as the fields, in order.
+        ensure!(
+            !root[section].is_array(),
+            "{name}: {section}: expected an object, not an array\nhelp: {SEE_FIELDS}"
+        );
+    }
+    Ok(())
 }

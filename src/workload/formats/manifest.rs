@@ -10,12 +10,12 @@ use kopt_harness::spec::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::support::{from_json, with_help};
+use crate::support::from_json;
 
 const SEE_MANIFEST: &str = "docs/switching.md gives the form of a manifest";
 
 #[derive(Deserialize)]
-struct OldCase {
+struct ManifestCase {
     arguments: Vec<Argument>,
     comparisons: Vec<Comparison>,
     size_summary: Option<String>,
@@ -63,8 +63,8 @@ pub(super) fn count_cases(json: &Value, file: &Path) -> Result<usize> {
     Ok(read(json, file)?.len())
 }
 
-fn read(json: &Value, file: &Path) -> Result<Vec<OldCase>> {
-    let cases: Vec<OldCase> = from_json(json, file, "")?;
+fn read(json: &Value, file: &Path) -> Result<Vec<ManifestCase>> {
+    let cases: Vec<ManifestCase> = from_json(json, file, "")?;
     ensure!(
         !cases.is_empty(),
         "{}: it has no cases\nhelp: add one, with `arguments` and `comparisons`",
@@ -75,15 +75,15 @@ fn read(json: &Value, file: &Path) -> Result<Vec<OldCase>> {
 
 /// The manifest decides directions and the outputs' types. The signature adds names and the inputs' types.
 pub(super) fn convert(json: &Value, signature: Option<&str>, file: &Path) -> Result<Problem> {
-    let old_cases = read(json, file)?;
+    let listed = read(json, file)?;
     let (name, parameters) = match signature {
         Some(signature) => Signature::split(signature).context("bad signature")?,
-        None => ("kernel".into(), old_cases.iter().take(1).flat_map(untyped_parameters).collect()),
+        None => ("kernel".into(), listed.iter().take(1).flat_map(untyped_parameters).collect()),
     };
     let (mut operands, mut cases) = (None, Vec::new());
-    for (index, old) in old_cases.iter().enumerate() {
-        let place = |cause| with_help(anyhow!("{}: [{index}]: {cause}", file.display()), SEE_MANIFEST);
-        let (found, case) = convert_case(old, &parameters).map_err(place)?;
+    for (index, entry) in listed.iter().enumerate() {
+        let place = |cause| anyhow!("{}: [{index}]: {cause}\nhelp: {SEE_MANIFEST}", file.display());
+        let (found, case) = convert_case(entry, &parameters).map_err(place)?;
         if *operands.get_or_insert_with(|| found.clone()) != found {
             return Err(place(anyhow!("its arguments' types or directions differ from the first case's")));
         }
@@ -111,7 +111,7 @@ pub(super) fn convert(json: &Value, signature: Option<&str>, file: &Path) -> Res
     })
 }
 
-fn untyped_parameters(case: &OldCase) -> impl Iterator<Item = String> {
+fn untyped_parameters(case: &ManifestCase) -> impl Iterator<Item = String> {
     let declare = |(position, argument): (usize, &Argument)| match argument.kind {
         Kind::Buffer => format!("void* arg{position}"),
         Kind::Scalar => format!("auto arg{position}"),
@@ -119,13 +119,13 @@ fn untyped_parameters(case: &OldCase) -> impl Iterator<Item = String> {
     case.arguments.iter().enumerate().map(declare)
 }
 
-fn convert_case(old: &OldCase, parameters: &[String]) -> Result<(Vec<Operand>, Case)> {
-    let (given, taken) = (old.arguments.len(), parameters.len());
+fn convert_case(entry: &ManifestCase, parameters: &[String]) -> Result<(Vec<Operand>, Case)> {
+    let (given, taken) = (entry.arguments.len(), parameters.len());
     ensure!(given == taken, "it has {given} arguments, but the signature has {taken}");
-    let size_summary = old.size_summary.clone().filter(|summary| !summary.is_empty());
-    let mut case = Case { purpose: old.purpose.unwrap_or_default(), size_summary, ..Case::default() };
+    let size_summary = entry.size_summary.clone().filter(|summary| !summary.is_empty());
+    let mut case = Case { purpose: entry.purpose.unwrap_or_default(), size_summary, ..Case::default() };
     let (mut operands, mut outputs) = (Vec::new(), 0);
-    for (position, (argument, parameter)) in old.arguments.iter().zip(parameters).enumerate() {
+    for (position, (argument, parameter)) in entry.arguments.iter().zip(parameters).enumerate() {
         let declared = parameter.parse::<Operand>().ok();
         let last_word = words(parameter).last().filter(|word| {
             words(parameter).count() > 1 && !word.starts_with("__") && DType::from_cuda(word).is_none()
@@ -146,7 +146,7 @@ fn convert_case(old: &OldCase, parameters: &[String]) -> Result<(Vec<Operand>, C
             }
             let mut comparison = None;
             if argument.direction.context("a buffer needs a `direction`")? != Direction::Input {
-                let found = old.comparisons.iter().find(|comparison| comparison.output_index == outputs);
+                let found = entry.comparisons.iter().find(|comparison| comparison.output_index == outputs);
                 comparison =
                     Some(found.with_context(|| format!("no comparison has `output_index` {outputs}"))?);
                 outputs += 1;
@@ -164,9 +164,9 @@ fn convert_case(old: &OldCase, parameters: &[String]) -> Result<(Vec<Operand>, C
         operands.push(Operand { name, dtype, role });
     }
     ensure!(
-        old.comparisons.len() == outputs,
+        entry.comparisons.len() == outputs,
         "it has {outputs} outputs but {} comparisons; give one for each",
-        old.comparisons.len()
+        entry.comparisons.len()
     );
     Ok((operands, case))
 }

@@ -1,0 +1,22 @@
+//! The ways in which a workload, or a part of one, can be given.
+//!
+//! To add one, write a file with a `read` function, and put that in [`READERS`].
+
+pub(super) mod builtin;
+pub(super) mod cases;
+pub(super) mod config;
+mod flags;
+mod manifest;
+pub(super) mod original_run;
+pub(super) mod project;
+mod script;
+pub(super) mod tensor_file;
+
+use anyhow::Result;
+
+use super::parts::Parts;
+
+/// Each takes what is in its own form from the parts, adds what it learns, and otherwise does nothing.
+/// They run in this order, so each sees what those above it found.
+pub(super) const READERS: &[fn(&mut Parts) -> Result<()>] =
+    &[builtin::read, config::read, flags::read, cases::read, script::read, project::read];

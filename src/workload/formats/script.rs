@@ -1,0 +1,78 @@
+//! Derives a workload's signature, cases and description from a PyTorch reference.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kopt_harness::check::Implementation;
+use kopt_harness::lang::torch::{Bridge, default_python, is_script};
+use kopt_harness::spec::{Problem, Role};
+use kopt_harness::support::cancel::Cancel;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::cases::CasesFile;
+use crate::workload::parts::{Code, Parts};
+
+const LIMIT: Duration = Duration::from_secs(600);
+const SEE_DOCS: &str = "help: docs/pytorch.md says what the file needs";
+
+#[derive(Deserialize)]
+struct Derived {
+    description: String,
+    cases: Value,
+}
+
+pub(super) fn read(parts: &mut Parts) -> Result<()> {
+    let is_python = |code: &mut Code| is_script(&code.text) || code.file.extension() == Some("py".as_ref());
+    let Some(script) = parts.reference.take_if(is_python) else { return Ok(()) };
+    ensure!(
+        parts.python.is_some() || !parts.is_foreign() || parts.sources.reference.is_some(),
+        "{} is Python, and would run with your rights\nhelp: if you trust it, name an interpreter, as in --python python3",
+        script.name()
+    );
+    ensure!(is_script(&script.text), "{}: it has no `get_inputs`\n{SEE_DOCS}", script.name());
+    if parts.brief.cases.is_none() {
+        derive(&script, parts)?;
+    }
+    parts.problem_checks.push(check);
+    parts.brief.vendor = Some(Implementation::Torch { compiled: true });
+    parts.brief.reference = Some(script.text);
+    Ok(())
+}
+
+/// Tensors that no fill describes are written to the temporary folder, and imported from there.
+fn derive(script: &Code, parts: &mut Parts) -> Result<()> {
+    let configured = parts.config.settings.python.clone().filter(|_| !parts.is_foreign());
+    let python = parts.python.map(Into::into).or(configured).unwrap_or_else(default_python);
+    let folder = parts.folder.path();
+    let request = json!({"command": "describe", "source": script.text, "folder": folder});
+    let answer = Bridge::start(&python)?.ask(&request, LIMIT, &Cancel::default())?;
+    let answer = answer.map_err(|reason| anyhow!("{}: {reason}\n{SEE_DOCS}", script.name()))?;
+    let Derived { description, cases } = serde_json::from_value(answer)?;
+    parts.brief.cases = Some(CasesFile::import(cases, &folder.join("input_cases.json"), &parts.blobs)?);
+    parts.config.description.get_or_insert(description);
+    Ok(())
+}
+
+/// For cases that the user wrote or edited.
+fn check(problem: Option<&Problem>) -> Result<()> {
+    let problem = problem.context(
+        "the cases of a PyTorch reference need a signature\nhelp: leave both out, and kopt derives them",
+    )?;
+    for tensor in problem.signature.tensors().filter(|tensor| tensor.role == Role::Output) {
+        ensure!(
+            problem.specs_of(&tensor.name).all(|spec| spec.fill.is_none()),
+            "the output `{}` has a fill, but a PyTorch reference returns new tensors\nhelp: pass its old values as an input",
+            tensor.name
+        );
+    }
+    ensure!(
+        problem.signature.scalars().all(|scalar| !scalar.dtype.is_float()),
+        "a PyTorch reference takes no float scalars from kopt\nhelp: pass a tensor with no dimensions"
+    );
+    ensure!(
+        problem.cases.iter().all(|case| case.timing.is_usual()),
+        "PyTorch cannot be timed as a graph, so the comparison would be unfair\nhelp: remove `timing`, or give a CUDA reference"
+    );
+    Ok(())
+}

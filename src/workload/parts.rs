@@ -1,0 +1,86 @@
+//! A workload while it is being read.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use kopt_harness::spec::{MAX_SOURCE_BYTES, Problem};
+use kopt_harness::support::temp_folder::TempFolder;
+
+use super::formats::config::Config;
+use super::formats::project::Project;
+use super::{Brief, Sources};
+use crate::support::{Blobs, read_text};
+
+pub(super) struct Parts<'a> {
+    pub sources: &'a Sources,
+    /// The interpreter that the user named, if any.
+    pub python: Option<&'a str>,
+    pub folder: TempFolder,
+    pub blobs: Blobs,
+    /// What the config names, and then the flags in its place.
+    pub config: Config,
+    pub project: Project,
+    /// A reader of another language than CUDA takes this, and sets the brief's reference.
+    pub reference: Option<Code>,
+    pub initial: Option<Code>,
+    /// The folder of the cases' file.
+    pub cases_folder: Option<PathBuf>,
+    /// What a format asks of the problem, once its signature is known.
+    pub problem_checks: Vec<fn(Option<&Problem>) -> Result<()>>,
+    pub brief: Brief,
+    pub notices: Vec<String>,
+}
+
+pub(super) struct Code {
+    pub file: PathBuf,
+    pub text: String,
+}
+
+impl Code {
+    pub(super) fn read(file: &Path) -> Result<Self> {
+        Ok(Self { file: file.into(), text: read_text(file, MAX_SOURCE_BYTES as u64)? })
+    }
+
+    /// For messages.
+    pub(super) fn name(&self) -> String {
+        self.file.display().to_string()
+    }
+}
+
+impl<'a> Parts<'a> {
+    pub(super) fn new(sources: &'a Sources, python: Option<&'a str>) -> Result<Self> {
+        let folder = TempFolder::private()?;
+        Ok(Self {
+            sources,
+            python,
+            blobs: Blobs::create(folder.path())?,
+            folder,
+            config: Config::default(),
+            project: Project::default(),
+            reference: None,
+            initial: None,
+            cases_folder: None,
+            problem_checks: Vec::new(),
+            brief: Brief::default(),
+            notices: Vec::new(),
+        })
+    }
+
+    /// Whether the config came with a workload, and is not a file that the user named as theirs.
+    pub(super) fn is_foreign(&self) -> bool {
+        self.sources.workload.is_some()
+    }
+
+    /// Where a field's value was given, for messages.
+    pub(super) fn place_of(&self, field: &str, flag: &Option<String>) -> String {
+        match flag {
+            Some(_) => format!("--{field}"),
+            None => format!("{}: workload.{field}", self.config.file.display()),
+        }
+    }
+
+    /// The file of this name beside the cases' file, if there is one.
+    pub(super) fn beside_cases(&self, name: &str) -> Option<PathBuf> {
+        Some(self.cases_folder.as_ref()?.join(name)).filter(|file| file.is_file())
+    }
+}
