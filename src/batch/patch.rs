@@ -14,8 +14,8 @@ use super::Profile;
 use super::profile::{LIMIT, MODEL};
 use crate::export::{Export, Request, Target};
 use crate::journal::Run;
-use crate::support::owned::refuse_links;
 use crate::support::read_text;
+use crate::support::refuse_links;
 
 const KEPT: &str = "kept";
 const WRITTEN_BY_PYTHON: [&str; 2] = ["patched.py", "constants.pt"];

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Context, Exit, Failure, bad_input, require_unused};
 use crate::export::{Export, Request, Target};
 use crate::journal::Run;
-use crate::support::owned::refuse_links;
+use crate::support::refuse_links;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

@@ -10,7 +10,7 @@ use super::{Context, provider};
 use crate::engine::trust::Trust;
 use crate::journal::{Run, State};
 use crate::settings::{ProviderKind, Settings};
-use crate::support::owned::refuse_links;
+use crate::support::refuse_links;
 use crate::support::{REDACTED, address};
 
 const STARTED: &str = "started";

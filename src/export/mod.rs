@@ -23,8 +23,9 @@ use kopt_harness::worker::compile_for;
 use serde_json::{Value, json};
 
 use crate::journal::Run;
-use crate::support::owned::{OwnedFiles, refuse_links};
+use crate::support::owned::OwnedFiles;
 use crate::support::plain::one_line;
+use crate::support::refuse_links;
 use values::quotable;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/export/templates");

@@ -76,12 +76,8 @@ impl Provider for Command {
 
 impl Output {
     fn reply(&self) -> Reply {
-        let (text, defect) = match support::decode(&self.stdout) {
-            Ok(text) => (text, None),
-            Err(_) => {
-                (String::from_utf8_lossy(&self.stdout).into(), Some("the reply is not UTF-8 text".into()))
-            }
-        };
+        let (text, defect) = support::decode(&self.stdout);
+        let defect = defect.map(|cause| format!("the reply is not UTF-8 text: {cause}"));
         let defect = if self.stdout.len() > REPLY_LIMIT_BYTES { Some(too_long()) } else { defect };
         Reply { text, defect, ..Reply::default() }.checked()
     }

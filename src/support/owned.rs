@@ -8,10 +8,10 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use kopt_harness::support::blob;
 
-use crate::support::write_atomically;
+use super::{refuse_links, write_atomically};
 
 const LIST: &str = ".kopt-written";
 const KEPT: &str = "kept";
@@ -46,20 +46,6 @@ fn parse(list: &str) -> BTreeMap<String, Vec<String>> {
 pub(crate) fn wrote(folder: &Path, name: &str, bytes: &[u8]) -> bool {
     let list = fs::read_to_string(folder.join(LIST)).unwrap_or_default();
     parse(&list).get(name).is_some_and(|hashes| hashes.contains(&blob::hash(bytes)))
-}
-
-/// A link could lead a write anywhere.
-pub(crate) fn refuse_links(folder: &Path, name: &str) -> Result<()> {
-    for part in Path::new(name).ancestors().filter(|part| *part != "") {
-        let path = folder.join(part);
-        ensure!(
-            !path.is_symlink(),
-            "{} is a link to {}, and kopt does not write through links\nhelp: remove it, or put a copy in its place",
-            path.display(),
-            path.read_link().unwrap_or_default().display()
-        );
-    }
-    Ok(())
 }
 
 impl OwnedFiles {

@@ -13,7 +13,7 @@ use crate::engine::search::finished;
 use crate::journal::{Run, State, Termination};
 use crate::report::{Files, Status, headline, require_no_edit, warnings};
 use crate::settings::WorkerAddress;
-use crate::support::owned::refuse_links;
+use crate::support::refuse_links;
 
 const START_AFRESH: &str = "help: to start it afresh, move that run away, or give another --results-dir";
 

@@ -11,7 +11,7 @@ impl Batch<'_> {
     /// Submits what is due, unless the last job is still there, and prints how things stand.
     pub(super) fn submit(&self, members: &[Member]) -> Result<()> {
         let (console, logs) = (&self.context.console, self.home.join("slurm"));
-        crate::support::owned::refuse_links(&self.home, "slurm")?;
+        crate::support::refuse_links(&self.home, "slurm")?;
         let due: Vec<usize> = (0..members.len()).filter(|number| self.is_due(&members[*number])).collect();
         let mut job = job_under_way(&logs);
         if let Some(job) = &job {

@@ -33,7 +33,8 @@ fn input_past_a_limit_is_refused() {
         refusal.of_file(CASES, " ".repeat(16 * MIB + 1), &["limit of 16 MiB"]);
         refusal.of_file(KERNEL, " ".repeat(MIB + 1), &["limit of 1 MiB"]);
         refusal.of_file(".env", " ".repeat(MIB + 1), &["limit of 1 MiB"]);
-        refusal.of_file(CASES, "[".repeat(MIB), &[":1:65:", "more than 64 levels"]);
+        refusal.of_file(CASES, "[".repeat(MIB), &["more than 64 levels"]);
+        refusal.of_file(CASES, "[".repeat(65) + &"]".repeat(65), &[":1:65:", "more than 64 levels"]);
         refusal.of_edit(CONFIG, "y = a", &"y".repeat(64 << 10), &["limit of 64 KiB"]);
         let parameters = list(253, |index| format!("int p{index}"));
         refusal.of_edit(CONFIG, "int cols", &parameters, &["more than 256 parameters"]);

@@ -7,7 +7,7 @@ use crate::common::Sandbox;
 fn a_wrong_config_is_refused() {
     Refusals::check(|refusal| {
         let edits: [(&str, &str, &[&str]); 10] = [
-            ("matrix.\",", "matrix.\"", &[":4:5: expected `,`"]),
+            ("matrix.\",", "matrix.\"", &[":3:55: expected `,`"]),
             ("\"workload\"", "\"worklaod\"", &["did you mean `workload`"]),
             ("\"reference\":", "\"refrence\":", &["workload.refrence", "did you mean `reference`"]),
             ("\"initial_kernel\"", "\"reference\"", &[":6:5:", "appears twice"]),
@@ -40,6 +40,7 @@ fn a_wrong_config_is_refused() {
         refusal.of_file(CONFIG, "[]", &["no `workload`"]);
         refusal.of_file(CONFIG, "```json\n{}\n```", &[":1:1:", "code fence"]);
         refusal.of_file(CONFIG, b"{\n\"caf\xE9\": 1}", &["line 2", "save it as UTF-8"]);
+        refusal.of_file(CONFIG, b"{\0}\0", &["UTF-16 with no byte order mark", "save it as UTF-8"]);
     });
 }
 

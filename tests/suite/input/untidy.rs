@@ -12,7 +12,9 @@ const ENCODINGS: [(&str, Encode); 5] = [
     ("UTF-8 with CR", |text| text.replace('\n', "\r").into_bytes()),
     ("UTF-16 LE", |text| windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect()),
     ("UTF-16 BE", |text| windows(text).encode_utf16().flat_map(u16::to_be_bytes).collect()),
-    ("UTF-16 with no BOM", |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+    ("UTF-16 LE with LF", |text| {
+        format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+    }),
 ];
 const FILES: [&str; 4] = ["config.json", "input_cases.json", "reference.cu", "initial.cu"];
 
