@@ -4,11 +4,12 @@
 
 use anyhow::{Context, Result, anyhow};
 use kopt_harness::check::Implementation;
+use kopt_harness::evaluate::{Evaluator, Holder};
 use kopt_harness::measure::{Ratio, geometric_mean};
 use kopt_harness::spec::{Sampling, Task};
-use kopt_harness::support::cancel::Cancel;
+use kopt_harness::support::cancel::CancellationToken;
 use kopt_harness::support::random::fresh_seed;
-use kopt_harness::worker::{DeviceChoice, Holder, Options, Worker};
+use kopt_harness::worker::{DeviceChoice, Options, Worker};
 use serde_json::json;
 
 const TRIALS: usize = 100;
@@ -43,13 +44,13 @@ fn memory(work: f64) -> String {
     )
 }
 
-fn lead(worker: &mut Worker, ours: &str, theirs: &str) -> Result<Ratio> {
+async fn lead(worker: &mut Worker, ours: &str, theirs: &str) -> Result<Ratio> {
     let compared =
-        worker.compare([ours, theirs].map(|source| Implementation::Candidate(source.into())).into())?;
+        worker.compare([ours, theirs].map(|source| Implementation::Candidate(source.into())).into()).await?;
     Ok(compared.map_err(|failure| anyhow!(failure.rejection.reason))?.0.0[1].lead)
 }
 
-fn report(worker: &mut Worker, name: &str, kernel: fn(f64) -> String, elements: u64) -> Result<()> {
+async fn report(worker: &mut Worker, name: &str, kernel: fn(f64) -> String, elements: u64) -> Result<()> {
     let problem = json!({
         "signature": "void k(const float* x, float* y, int n)",
         "tensors": {"x": {"shape": ["n"]}, "y": {"shape": ["n"]}},
@@ -57,31 +58,33 @@ fn report(worker: &mut Worker, name: &str, kernel: fn(f64) -> String, elements: 
     });
     let (fast, sampling) = (kernel(1.0), Sampling { warmup: 10, launches: 100 });
     let (precision, limits) = Default::default();
-    worker.open(Task {
-        deterministic: false,
-        problem: serde_json::from_value(problem)?,
-        reference: memory(1.0),
-        precision,
-        sampling,
-        limits,
-        seed: fresh_seed(),
-    })?;
+    worker
+        .open(Task {
+            deterministic: false,
+            problem: serde_json::from_value(problem)?,
+            reference: memory(1.0),
+            precision,
+            sampling,
+            limits,
+            seed: fresh_seed(),
+        })
+        .await?;
 
     // A launch has a fixed cost too, so the extra work that makes a 3% gap is found by measuring.
-    let trial_gap = lead(worker, &fast, &kernel(1.3))?.speedup - 1.0;
+    let trial_gap = lead(worker, &fast, &kernel(1.3)).await?.speedup - 1.0;
     let slow = kernel(1.0 + 0.3 * 0.03 / trial_gap);
-    let time = |worker: &mut Worker, source: &str| {
-        worker.check(source)?.score().context("the kernel is not correct")
+    let time = async |worker: &mut Worker, source: &str| {
+        worker.check(source).await?.0.score().context("the kernel is not correct")
     };
-    let (twin, millis) = (format!("{fast}\n// Loaded apart."), time(worker, &fast)?);
-    let holder = Holder { source: &slow, score: time(worker, &slow)? };
+    let (twin, millis) = (format!("{fast}\n// Loaded apart."), time(worker, &fast).await?);
+    let holder = Holder { source: &slow, score: time(worker, &slow).await? };
 
     let (mut false_wins, mut true_wins, mut leads) = (0, 0, Vec::new());
     for _ in 0..TRIALS {
         // The twin always gets its comparison, although in a run half of them would not.
-        false_wins += usize::from(lead(worker, &twin, &fast)?.wins());
+        false_wins += usize::from(lead(worker, &twin, &fast).await?.wins());
         let (threatens, found) =
-            (holder.is_threatened_by(&worker.check(&fast)?), lead(worker, &fast, &slow)?);
+            (holder.is_threatened_by(&worker.check(&fast).await?.0), lead(worker, &fast, &slow).await?);
         true_wins += usize::from(threatens && found.wins());
         leads.push(found.speedup);
     }
@@ -93,7 +96,8 @@ fn report(worker: &mut Worker, name: &str, kernel: fn(f64) -> String, elements: 
     Ok(())
 }
 
-fn main() -> Result<()> {
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
     let kopt = std::env::var("KOPT_BIN").unwrap_or(env!("CARGO_BIN_EXE_kopt").into());
     let options = Options {
         python: None,
@@ -103,9 +107,11 @@ fn main() -> Result<()> {
         compile_timeout_seconds: 120.0,
     };
     let command = shlex::try_join([kopt.as_str(), "worker"])?;
-    let mut worker = Worker::start(Some(&command), options, &Cancel::default(), std::sync::Arc::new(drop))?;
+    let mut worker =
+        Worker::start(Some(&command), options, &CancellationToken::default(), std::sync::Arc::new(drop))
+            .await?;
     println!("{}, promotions in {TRIALS} trials\n", worker.machine().device.name);
     println!("| Kernel | Over itself | Over a slower one | Measured gap |\n|---|---|---|---|");
-    report(&mut worker, "Arithmetic-bound", |work| arithmetic(1.6 * work), 1 << 14)?;
-    report(&mut worker, "Memory-bound", memory, 56 << 20)
+    report(&mut worker, "Arithmetic-bound", |work| arithmetic(1.6 * work), 1 << 14).await?;
+    report(&mut worker, "Memory-bound", memory, 56 << 20).await
 }

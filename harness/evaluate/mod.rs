@@ -2,8 +2,10 @@
 
 mod evaluation;
 mod listed;
+mod sequence;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 
 pub(crate) use evaluation::Measured;
 pub use evaluation::{CaseResult, Evaluation, Spent};
+pub use sequence::{Evaluated, Evaluator, Holder};

@@ -1,33 +1,8 @@
-//! A request to stop, shared between a signal handler and everything that waits.
+//! Turns a request to stop into an error.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-#[derive(Debug, Clone, Default)]
-pub struct Cancel {
-    own: Arc<AtomicBool>,
-    inherited: Vec<Arc<AtomicBool>>,
-}
-
-impl Cancel {
-    /// For a part of the work, which can also be cancelled by itself.
-    pub fn child(&self) -> Self {
-        Self { own: Arc::default(), inherited: self.flags().cloned().collect() }
-    }
-
-    fn flags(&self) -> impl Iterator<Item = &Arc<AtomicBool>> {
-        self.inherited.iter().chain([&self.own])
-    }
-
-    pub fn request(&self) {
-        self.own.store(true, Ordering::Relaxed);
-    }
-
-    pub fn check(&self) -> Result<(), Cancelled> {
-        if self.flags().any(|flag| flag.load(Ordering::Relaxed)) { Err(Cancelled) } else { Ok(()) }
-    }
-}
+pub use tokio_util::sync::CancellationToken;
 
 /// The error of any wait that was cancelled.
 #[derive(Debug)]
@@ -40,3 +15,14 @@ impl fmt::Display for Cancelled {
 }
 
 impl std::error::Error for Cancelled {}
+
+pub fn check(token: &CancellationToken) -> Result<(), Cancelled> {
+    if token.is_cancelled() { Err(Cancelled) } else { Ok(()) }
+}
+
+pub async fn unless_cancelled<T>(
+    token: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> Result<T, Cancelled> {
+    token.run_until_cancelled(work).await.ok_or(Cancelled)
+}

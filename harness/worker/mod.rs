@@ -17,9 +17,9 @@ mod runner;
 
 mod supervisor;
 
-pub use client::{Contest, Holder, LinkLost, Worker};
+pub use client::{LinkLost, Worker};
 pub use compiler::compile_for;
-pub use protocol::{DeviceChoice, Listener, Machine, NoCounters, Options, Update};
+pub use protocol::{DeviceChoice, Listener, Machine, NoCounters, NoGpu, Options, Update};
 
 /// The processes that `kopt worker` can be.
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]

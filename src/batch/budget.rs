@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use crate::engine::search::exhausted;
+use crate::engine::exhausted;
 use crate::journal::{Spending, Termination};
 use crate::settings::Settings;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::Item;
+use super::list::Item;
 use crate::journal::Run;
 use crate::support::DirLock;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use kopt_harness::lang::torch::Bridge;
 use kopt_harness::spec::MAX_SOURCE_BYTES;
-use kopt_harness::support::cancel::Cancel;
+use kopt_harness::support::cancel::CancellationToken;
 use kopt_harness::support::temp_folder::TempFolder;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -55,7 +55,7 @@ pub(crate) fn patch(
     runs: &dyn Fn(&str) -> Option<Run>,
     out: &Path,
     (python, gpu, offline): (&str, u32, bool),
-    cancel: &Cancel,
+    cancel: &CancellationToken,
 ) -> Result<ModelLedger> {
     refuse_links(out.parent().unwrap_or(out), &out.file_name().unwrap_or_default().to_string_lossy())?;
     // Python writes where it likes in the folder that it is given, so that one holds nothing of the user's.
@@ -135,7 +135,8 @@ mod tests {
         fs::write(&python, script).unwrap();
         fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
         let (profile, how) = (Profile::read(profiled).unwrap().unwrap(), (python.to_str().unwrap(), 0, true));
-        let patch = |out: &Path| patch(&profile, profiled, &|_| None, out, how, &Cancel::default());
+        let patch =
+            |out: &Path| patch(&profile, profiled, &|_| None, out, how, &CancellationToken::default());
 
         assert!(patch(&out).unwrap().warnings.is_empty());
         ["mine.py", "patched.py"].iter().for_each(|name| fs::write(out.join(name), "mine").unwrap());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use kopt_harness::lang::torch::Bridge;
 use kopt_harness::spec::Precision;
-use kopt_harness::support::cancel::Cancel;
+use kopt_harness::support::cancel::CancellationToken;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -58,7 +58,7 @@ impl Profile {
         gpu: Option<u32>,
         top: usize,
         precision: Precision,
-        cancel: &Cancel,
+        cancel: &CancellationToken,
     ) -> Result<Self> {
         let request =
             json!({"command": "profile", "source": source, "gpu": gpu, "top": top, "precision": precision});

@@ -8,9 +8,11 @@ use std::time::Duration;
 use anyhow::Context;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
-use kopt_harness::worker::{Listener, Update};
 use serde::Serialize;
 
+use super::narration::narrate;
+use crate::engine::Reporter;
+use crate::journal::{Event, State};
 use crate::support::plain::{one_line, printable};
 use crate::support::{Secrets, clean_json};
 
@@ -37,13 +39,6 @@ pub(super) fn last_words(message: &str) {
 
 impl Console {
     pub(super) fn new(secrets: Secrets) -> Self {
-        if let Some(level) =
-            std::env::var("KOPT_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
-        {
-            // Its own report of a closed stderr would be a panic.
-            let logger = tracing_subscriber::fmt().log_internal_errors(false);
-            logger.with_max_level(level).with_writer(std::io::stderr).init();
-        }
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_spinner());
         Self(Arc::new(Inner {
@@ -55,38 +50,8 @@ impl Console {
         }))
     }
 
-    pub(super) fn labelled(&self, name: &str) -> Self {
-        let Inner { secrets, spinner, .. } = &*self.0;
-        Self(Arc::new(Inner {
-            secrets: secrets.clone(),
-            spinner: spinner.clone(),
-            warned: Mutex::default(),
-            prefix: format!("{name}: "),
-            unwritten: Mutex::default(),
-        }))
-    }
-
-    /// For a message, which may quote a server or a command.
-    pub(super) fn clean_message(&self, text: &str) -> String {
-        // Dropping a control code can put a key together.
-        self.0.secrets.redact(&printable(&self.0.secrets.redact(text)))
-    }
-
-    /// For results, whose names, paths and sources must stay as they are.
-    pub(super) fn clean(&self, text: &str) -> String {
-        self.0.secrets.redact_keys(&printable(&self.0.secrets.redact_keys(text)))
-    }
-
-    /// What is going on now. It replaces the last step, and a pipe never sees it.
-    pub(super) fn step(&self, text: &str) {
-        let text = &format!("{}{text}", self.0.prefix);
-        tracing::debug!("{}", self.clean(text));
-        let spinner = &self.0.spinner;
-        if spinner.message().is_empty() {
-            spinner.reset();
-            spinner.enable_steady_tick(Duration::from_millis(100));
-        }
-        spinner.set_message(one_line(&self.clean(text), 200));
+    fn clean(&self, text: &str) -> String {
+        self.0.secrets.clean_result(text)
     }
 
     fn stop_spinner(&self) {
@@ -94,34 +59,9 @@ impl Console {
         self.0.spinner.finish_and_clear();
     }
 
-    /// A line of progress that stays.
-    pub(super) fn progress(&self, text: &str) {
-        let line = self.clean(&format!("{}{text}\n", self.0.prefix));
-        self.0.spinner.suspend(|| drop(std::io::stderr().write_all(line.as_bytes())));
-    }
-
-    pub(super) fn note(&self, text: &str) {
-        self.progress(&format!("note: {}", self.clean_message(text)));
-    }
-
-    /// Each warning is shown once.
-    pub(super) fn warn(&self, text: &str) {
-        if self.0.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.into()) {
-            self.progress(&format!("warning: {text}"));
-        }
-    }
-
     pub(super) fn error(&self, error: &anyhow::Error) {
         self.stop_spinner();
-        self.progress(&self.clean_message(&format!("error: {error:#}")));
-    }
-
-    pub(super) fn listener(&self) -> Listener {
-        let console = self.clone();
-        Arc::new(move |news| match news {
-            Update::Step(text) => console.step(&text),
-            Update::Notice(text) => console.note(&text),
-        })
+        self.progress(&self.0.secrets.clean_message(&format!("error: {error:#}")));
     }
 
     /// A reader that has gone away wanted no more, so a closed pipe is no failure.
@@ -169,5 +109,47 @@ impl Console {
             table.load_style(presets::NOTHING);
         }
         self.result(&table.trim_fmt());
+    }
+}
+
+impl Reporter for Console {
+    fn step(&self, text: &str) {
+        let text = &format!("{}{text}", self.0.prefix);
+        let spinner = &self.0.spinner;
+        if spinner.message().is_empty() {
+            spinner.reset();
+            spinner.enable_steady_tick(Duration::from_millis(100));
+        }
+        spinner.set_message(one_line(&self.clean(text), 200));
+    }
+
+    fn progress(&self, text: &str) {
+        let line = self.clean(&format!("{}{text}\n", self.0.prefix));
+        self.0.spinner.suspend(|| drop(std::io::stderr().write_all(line.as_bytes())));
+    }
+
+    fn note(&self, text: &str) {
+        self.progress(&format!("note: {}", self.0.secrets.clean_message(text)));
+    }
+
+    fn warn(&self, text: &str) {
+        if self.0.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.into()) {
+            self.progress(&format!("warning: {text}"));
+        }
+    }
+
+    fn labelled(&self, name: &str) -> Arc<dyn Reporter> {
+        let Inner { secrets, spinner, .. } = &*self.0;
+        Arc::new(Self(Arc::new(Inner {
+            secrets: secrets.clone(),
+            spinner: spinner.clone(),
+            warned: Mutex::default(),
+            prefix: format!("{name}: "),
+            unwritten: Mutex::default(),
+        })))
+    }
+
+    fn event(&self, state: &State, event: &Event) {
+        narrate(self, state, event);
     }
 }

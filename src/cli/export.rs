@@ -6,10 +6,11 @@ use anyhow::{Result, ensure};
 use kopt_harness::spec::ComputeCapability;
 use serde_json::json;
 
-use super::{Context, Exit, Failure, bad_input, require_unused};
+use super::{Context, Exit, require_unused};
+use crate::engine::Reporter;
 use crate::export::{Export, Request, Target};
 use crate::journal::Run;
-use crate::support::refuse_links;
+use crate::support::{Failure, bad_input, refuse_links};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

@@ -1,28 +1,27 @@
 //! Flags that several commands share. Each is absent unless given, so that a config's value shows through.
-//!
-//! The aliases are prefixes that the original tool accepted and that newer flags would make ambiguous.
 
+use anyhow::Result;
+use kopt_harness::spec::Precision;
 use serde::Serialize;
 
-use kopt_harness::spec::Precision;
-
-use crate::settings::{Devices, Effort, Price, ProviderKind};
+use crate::engine::RunOptions;
+use crate::settings::{Devices, Effort, Overrides, Price, ProviderKind};
 
 #[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Checking and timing", allow_negative_numbers = true)]
 pub(super) struct BenchFlags {
     /// A GPU's number, several as 0,1, `all`, or `cpu` for the emulator [default: 0]
     #[arg(long, value_name = "N,...|all|cpu")]
-    pub device: Option<Devices>,
+    device: Option<Devices>,
     /// Untimed launches before the timed ones [default: 10]
-    #[arg(long, value_name = "N", alias = "w")]
+    #[arg(long, value_name = "N")]
     warmup: Option<usize>,
     /// Timed launches of each case [default: 100]
     #[arg(long, value_name = "N")]
     iterations: Option<usize>,
     /// The least exact arithmetic to accept [default: full]
     #[arg(long, value_enum)]
-    pub precision: Option<Precision>,
+    precision: Option<Precision>,
     /// Refuse a kernel whose results differ in any bit between runs
     #[arg(long)]
     #[serde(skip_serializing_if = "is_off")]
@@ -42,10 +41,10 @@ pub(super) struct BenchFlags {
     /// A command that runs `kopt worker` where the GPU is, such as 'ssh HOST kopt worker'; repeatable
     #[arg(long, value_name = "CMD")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub worker_command: Vec<String>,
+    worker_command: Vec<String>,
     /// The interpreter that runs a PyTorch reference [default: python3]
     #[arg(long, value_name = "PROGRAM")]
-    pub python: Option<String>,
+    python: Option<String>,
     /// Add findings from Nsight Compute's counters, or else from the emulator's counts
     #[arg(long)]
     #[serde(skip_serializing_if = "is_off")]
@@ -57,7 +56,7 @@ pub(super) struct BenchFlags {
     /// The seed of inputs and hidden probes, to repeat a result [default: a fresh one]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..1 << 53))]
     #[serde(skip)]
-    pub seed: Option<u64>,
+    seed: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, clap::Args, Serialize)]
@@ -65,16 +64,16 @@ pub(super) struct BenchFlags {
 pub(super) struct SearchFlags {
     /// Rounds of proposals in all, after the initial kernel [default: 7]
     #[arg(long, value_name = "N")]
-    pub max_iterations: Option<u32>,
+    max_iterations: Option<u32>,
     /// Repairs of each proposal or draft, and retries of each request [default: 2]
-    #[arg(long, value_name = "N", aliases = ["max-r", "max-re"])]
+    #[arg(long, value_name = "N")]
     max_retries: Option<u32>,
     /// Proposers at once in each iteration, each with its own move [default: 1]
     #[arg(long, value_name = "N")]
     parallel: Option<u32>,
     /// Steer the model; on resume it replaces the last hint, and "" removes it
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub hint: Option<String>,
+    hint: Option<String>,
     /// Neither read nor add to what earlier runs learnt
     #[arg(long)]
     #[serde(skip_serializing_if = "is_off")]
@@ -82,16 +81,13 @@ pub(super) struct SearchFlags {
     /// Show the model lessons from your other projects too, which quote their descriptions and ideas
     #[arg(long, conflicts_with = "no_memory")]
     #[serde(skip)]
-    pub all_lessons: bool,
-    #[arg(long = "h", hide = true, action = clap::ArgAction::Help)]
-    #[serde(skip)]
-    short_help: (),
+    all_lessons: bool,
     /// Who proposes kernels [default: inferred from --model-command, --model and the keys present]
     #[arg(long, value_enum)]
-    pub provider: Option<ProviderKind>,
+    provider: Option<ProviderKind>,
     /// The model's name [default: gpt-6.1-terra, or claude-sonnet-5-6 for anthropic]
-    #[arg(long, value_name = "NAME", aliases = ["mo", "mod", "mode"])]
-    pub model: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
     /// How long the model thinks [default: medium]
     #[arg(long, value_enum, value_name = "EFFORT")]
     reasoning_effort: Option<Effort>,
@@ -100,39 +96,35 @@ pub(super) struct SearchFlags {
     max_output_tokens: Option<u32>,
     /// The API's address [default: OPENAI_BASE_URL or ANTHROPIC_BASE_URL, else the provider's own]
     #[arg(long, value_name = "URL")]
-    pub base_url: Option<String>,
+    base_url: Option<String>,
     /// A shell command that reads a prompt on stdin and prints the reply
     #[arg(long, value_name = "CMD")]
-    pub model_command: Option<String>,
+    model_command: Option<String>,
     /// Exit 1 unless the headline speedup is at least this
     #[arg(long, value_name = "X", value_parser = finite)]
     require_speedup: Option<f64>,
     /// Let a model's code run on the emulator where it cannot be confined
     #[arg(long)]
     #[serde(skip)]
-    pub allow_unconfined: bool,
-    /// Whether an agent will send kernels, although the run has no provider.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub for_agent: bool,
+    allow_unconfined: bool,
     /// Stop once the workload is drafted, to review it
     #[arg(long)]
     #[serde(skip)]
-    pub draft_only: bool,
+    draft_only: bool,
     /// Add a cited brief from NVIDIA's sites, by the provider's web search
     #[arg(long, overrides_with = "no_nvidia_research")]
     #[serde(skip_serializing_if = "is_off")]
     nvidia_research: bool,
-    #[arg(long, hide = true, aliases = ["no", "no-"])]
+    #[arg(long, hide = true)]
     #[serde(skip)]
-    pub no_nvidia_research: bool,
+    no_nvidia_research: bool,
 
     #[command(flatten)]
     #[serde(flatten)]
-    pub tune: TuneFlags,
+    tune: TuneFlags,
     #[command(flatten)]
     #[serde(flatten)]
-    pub limits: LimitFlags,
+    limits: LimitFlags,
 }
 
 #[derive(Debug, Clone, Default, clap::Args, Serialize)]
@@ -140,16 +132,16 @@ pub(super) struct SearchFlags {
 pub(super) struct LimitFlags {
     /// Minutes since this command started
     #[arg(long, value_name = "N", value_parser = finite)]
-    pub max_minutes: Option<f64>,
+    max_minutes: Option<f64>,
     /// Input and output tokens of the whole run, or batch
     #[arg(long, value_name = "N")]
-    pub max_tokens: Option<u64>,
+    max_tokens: Option<u64>,
     /// Dollars for the whole run, or batch; it needs --price
     #[arg(long, value_name = "DOLLARS", value_parser = finite)]
-    pub max_cost: Option<f64>,
+    max_cost: Option<f64>,
     /// Dollars for a million tokens: input, output, and optionally cache reads and writes
     #[arg(long, value_name = "IN,OUT[,READ[,WRITE]]")]
-    pub price: Option<Price>,
+    price: Option<Price>,
     /// The best kernel's speedup over the baseline, or else the initial kernel
     #[arg(long, value_name = "X", value_parser = finite)]
     target_speedup: Option<f64>,
@@ -167,6 +159,28 @@ pub(super) struct TuneFlags {
     /// This kernel's part of your pipeline's time, from 0 to 1, for a projected overall speedup
     #[arg(long, value_name = "F", value_parser = finite)]
     share: Option<f64>,
+}
+
+impl BenchFlags {
+    /// These flags and `others` as settings.
+    pub(super) fn overrides(&self, others: &impl Serialize) -> Result<Overrides> {
+        let objects = [serde_json::to_value(self)?, serde_json::to_value(others)?];
+        let fields = objects.iter().filter_map(|flags| flags.as_object()).flat_map(Clone::clone);
+        Ok(serde_json::from_value(fields.collect())?)
+    }
+
+    pub(super) fn options(&self) -> RunOptions {
+        RunOptions { seed: self.seed, ..RunOptions::default() }
+    }
+}
+
+impl SearchFlags {
+    pub(super) fn with(&self, bench: &BenchFlags) -> Result<(Overrides, RunOptions)> {
+        let Self { allow_unconfined, draft_only, all_lessons, .. } = *self;
+        let mut given = bench.overrides(self)?;
+        given.nvidia_research = if self.no_nvidia_research { Some(false) } else { given.nvidia_research };
+        Ok((given, RunOptions { allow_unconfined, draft_only, all_lessons, ..bench.options() }))
+    }
 }
 
 fn is_off(flag: &bool) -> bool {

@@ -4,7 +4,8 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Cli, Context, Exit, Failure};
+use super::{Cli, Context, Exit};
+use crate::support::Failure;
 
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 the run or the kernel failed, 2 bad usage or input, 75 waiting for a reply, 130 interrupted";
 /// Each goes under the command that it starts with.

@@ -1,6 +1,7 @@
 //! The command line. This is the only place that prints or exits.
 
 mod batch;
+mod batch_table;
 mod closing;
 mod console;
 mod doctor;
@@ -12,11 +13,8 @@ mod mcp;
 mod narration;
 mod optimize;
 mod profile;
-mod provider;
 mod report;
-mod resume;
-mod session;
-mod stored;
+mod runtime;
 mod tune;
 mod verify;
 mod workloads;
@@ -27,19 +25,18 @@ use std::sync::Arc;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use kopt_harness::spec::suggestion;
-use kopt_harness::support::cancel::{Cancel, Cancelled};
+use kopt_harness::support::cancel::CancellationToken;
 use kopt_harness::worker;
 use kopt_harness::worker::Role;
 
-use crate::pool::WorkerSlot;
-use crate::support::{BadInput, Env};
+use crate::engine;
+use crate::support::{Cause, Env, Failure};
 use console::Console;
 
 /// Turns a description of a GPU operation into the fastest CUDA kernel that it can show to be right.
 #[derive(Parser)]
 #[command(
     version,
-    infer_long_args = true,
     args_conflicts_with_subcommands = true,
     arg_required_else_help = true,
     max_term_width = 110
@@ -54,7 +51,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Go on with a run from where it stopped
-    Resume(resume::Args),
+    Resume(optimize::ResumeArgs),
     /// Check and time one kernel, with no model
     Eval(eval::Args),
     /// Search one kernel's `tune` space, with no model
@@ -95,35 +92,14 @@ enum Exit {
     Interrupted = 130,
 }
 
-/// An error with the exit code that it calls for. `?` makes one that is kopt's or the machine's fault.
-struct Failure {
-    exit: Exit,
-    error: anyhow::Error,
-}
-
-impl From<anyhow::Error> for Failure {
-    fn from(error: anyhow::Error) -> Self {
-        Self::new(if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }, error)
-    }
-}
-
-impl Failure {
-    /// An interruption and a full disk are what they are, wherever they strike.
-    fn new(exit: Exit, error: anyhow::Error) -> Self {
-        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-
-        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-        if causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge)) {
-            let help = "help: free some space there; a run directory may also be moved to another disk";
-            return Self { exit: Exit::Failed, error: anyhow::anyhow!("{error:#}\n{help}") };
+impl From<Cause> for Exit {
+    fn from(cause: Cause) -> Self {
+        match cause {
+            Cause::Failed => Self::Failed,
+            Cause::BadInput => Self::BadInput,
+            Cause::Interrupted => Self::Interrupted,
         }
-        Self { exit: if error.is::<Cancelled>() { Exit::Interrupted } else { exit }, error }
     }
-}
-
-/// For `map_err`, where the user can put the error right by changing what they gave.
-fn bad_input(error: anyhow::Error) -> Failure {
-    Failure::new(Exit::BadInput, error)
 }
 
 /// For `--out`, which never overwrites.
@@ -134,13 +110,20 @@ fn require_unused(folder: &std::path::Path) -> anyhow::Result<()> {
 }
 
 /// What every command has.
-#[derive(Clone)]
 struct Context {
     console: Console,
     env: Arc<Env>,
-    cancel: Cancel,
-    /// The worker that a batch has a run share.
-    station: Option<Arc<WorkerSlot>>,
+    cancel: CancellationToken,
+}
+
+impl Context {
+    fn for_engine(&self) -> engine::Context {
+        engine::Context {
+            env: self.env.clone(),
+            cancel: self.cancel.clone(),
+            reporter: Arc::new(self.console.clone()),
+        }
+    }
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -178,6 +161,7 @@ fn execute(cli: Cli) -> Exit {
         console::last_words(&format!("{error:#}"));
         exit
     };
+    runtime::start_logging();
     if let Some(Command::Worker { role }) = cli.command {
         return worker::serve(role).map_or_else(|error| refuse(error, Exit::Failed), |()| Exit::Done);
     }
@@ -185,62 +169,36 @@ fn execute(cli: Cli) -> Exit {
         Ok(env) => env,
         Err(error) => return refuse(error, Exit::BadInput),
     };
-    let context = Context {
-        console: Console::new(env.secrets()),
-        cancel: cancel_on_signal(),
-        env: env.into(),
-        station: None,
-    };
-    let result = match cli.command {
-        None => optimize::run(cli.optimize, &context),
-        Some(Command::Resume(args)) => resume::run(args, &context),
-        Some(Command::Eval(args)) => eval::run(args, &context),
-        Some(Command::Tune(args)) => tune::run(args, &context),
-        Some(Command::Verify(args)) => verify::run(args, &context),
-        Some(Command::Export(args)) => export::run(&args, &context),
-        Some(Command::Profile(args)) => profile::run(&args, &context),
-        Some(Command::Batch(args)) => batch::run(&args, &context),
-        Some(Command::Report(args)) => report::run(&args, &context),
-        Some(Command::Mcp(args)) => mcp::run(&args, &context),
-        Some(Command::Workloads(args)) => Ok(workloads::run(&args, &context)),
-        Some(Command::Doctor(args)) => Ok(doctor::run(&args, &context)),
-        Some(Command::Completions { shell }) => Ok(manual::completions(shell, &context)),
-        Some(Command::Man) => manual::page(&context),
-        Some(Command::Worker { .. }) => Ok(Exit::Done),
-    };
-    result.and_then(|exit| Ok(context.console.check_printed().map(|()| exit)?)).unwrap_or_else(|failure| {
-        context.console.error(&failure.error);
-        failure.exit
-    })
+    let context =
+        Context { console: Console::new(env.secrets()), cancel: CancellationToken::new(), env: env.into() };
+    let (cancel, work) = (context.cancel.clone(), async move || {
+        let result = dispatch(cli, &context)
+            .await
+            .and_then(|exit| Ok(context.console.check_printed().map(|()| exit)?));
+        result.unwrap_or_else(|failure| {
+            context.console.error(&failure.error);
+            failure.cause.into()
+        })
+    });
+    runtime::run(cancel, work).unwrap_or_else(|error| refuse(error, Exit::Failed))
 }
 
-/// The first Ctrl-C or SIGTERM asks for a clean stop. A second ends the process, which the journal survives.
-fn cancel_on_signal() -> Cancel {
-    let cancel = Cancel::default();
-    let requester = cancel.clone();
-    #[cfg(unix)]
-    // SAFETY: ignoring a signal installs no code. A file past the size limit is then an error like a full disk.
-    unsafe {
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+async fn dispatch(cli: Cli, context: &Context) -> Result<Exit, Failure> {
+    match cli.command {
+        None => optimize::run(cli.optimize, context).await,
+        Some(Command::Resume(args)) => optimize::resume(args, context).await,
+        Some(Command::Eval(args)) => eval::run(args, context).await,
+        Some(Command::Tune(args)) => tune::run(args, context).await,
+        Some(Command::Verify(args)) => verify::run(args, context).await,
+        Some(Command::Batch(args)) => batch::run(args, context).await,
+        Some(Command::Mcp(args)) => mcp::run(args, context).await,
+        Some(Command::Export(args)) => export::run(&args, context),
+        Some(Command::Profile(args)) => profile::run(&args, context),
+        Some(Command::Report(args)) => report::run(&args, context),
+        Some(Command::Workloads(args)) => Ok(workloads::run(&args, context)),
+        Some(Command::Doctor(args)) => Ok(doctor::run(&args, context)),
+        Some(Command::Completions { shell }) => Ok(manual::completions(shell, context)),
+        Some(Command::Man) => manual::page(context),
+        Some(Command::Worker { .. }) => Ok(Exit::Done),
     }
-    let listen = async move {
-        #[cfg(unix)]
-        let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
-        #[cfg(windows)]
-        let mut terminate = tokio::signal::windows::ctrl_break()?;
-        loop {
-            tokio::select! {
-                result = tokio::signal::ctrl_c() => result?,
-                _ = terminate.recv() => {}
-            }
-            if requester.check().is_err() {
-                std::process::exit(Exit::Interrupted as i32);
-            }
-            requester.request();
-        }
-    };
-    std::thread::spawn(move || -> std::io::Result<()> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(listen)
-    });
-    cancel
 }

@@ -1,12 +1,12 @@
 //! What a run says on stderr as it goes, and when it stops.
 
-use super::console::Console;
 use crate::advice::words;
+use crate::engine::Reporter;
 use crate::journal::{Event, Run, State, Termination, Topic};
 use crate::report::Status;
 use crate::support::plain::one_line;
 
-pub(super) fn narrate(console: &Console, state: &State, event: &Event) {
+pub(super) fn narrate(console: &dyn Reporter, state: &State, event: &Event) {
     match event {
         Event::Replied { call, usage, .. } if usage.output_tokens.is_some() => {
             console.progress(&format!("{}: replied; so far {}", state.call_id(*call), state.spending()))
@@ -58,7 +58,7 @@ pub(super) fn narrate(console: &Console, state: &State, event: &Event) {
 }
 
 /// Says how to go on.
-pub(super) fn advise(console: &Console, run: &Run, status: &Status) {
+pub(super) fn advise(console: &dyn Reporter, run: &Run, status: &Status) {
     let dir = run.dir.display().to_string();
     let resume = format!("kopt resume {}", shlex::try_quote(&dir).unwrap_or_default());
     match status {

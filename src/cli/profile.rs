@@ -6,12 +6,13 @@ use anyhow::{Context as _, Result};
 use kopt_harness::lang::torch::default_python;
 use kopt_harness::spec::{MAX_SOURCE_BYTES, Precision};
 
-use super::{Context, Exit, Failure, bad_input, require_unused};
+use super::{Context, Exit, require_unused};
 use crate::advice::words;
 use crate::batch::Profile;
+use crate::engine::Reporter;
 use crate::settings::Device;
 use crate::support::plain::one_line;
-use crate::support::read_text;
+use crate::support::{Failure, bad_input, read_text};
 
 /// Besides those that became workloads.
 const MORE_ROWS: usize = 5;

@@ -6,14 +6,16 @@ use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use super::flags::finite;
-use super::{Context, Exit, Failure, bad_input};
+use super::{Context, Exit};
 use crate::advice::words;
 use crate::batch::made_from;
+use crate::engine::Reporter;
 use crate::journal::Run;
 use crate::report::page::{self, Index};
 use crate::report::score::{Scored, fast_p};
 use crate::report::trajectory;
 use crate::support::owned::OwnedFiles;
+use crate::support::{Failure, bad_input};
 
 /// Enough for a batch's runs, from the results folder.
 const MAX_DEPTH: usize = 4;

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::flags::{BenchFlags, SearchFlags, TuneFlags};
-use super::{Context, Exit, Failure, bad_input, optimize};
+use super::flags::{BenchFlags, TuneFlags};
+use super::{Context, Exit, optimize};
+use crate::engine::{NewRun, RunRequest, Subject};
 use crate::settings::{Device, ProviderKind};
+use crate::support::{Failure, bad_input};
 use crate::workload::Sources;
 
 #[derive(Debug, clap::Args)]
@@ -26,20 +28,16 @@ pub(super) struct Args {
     bench: BenchFlags,
 }
 
-pub(super) fn run(
-    Args { kernel, results_dir, json, mut sources, tune, mut bench }: Args,
-    context: &Context,
-) -> Result<Exit, Failure> {
-    if bench.device.get_or_insert(Device::Gpu(0).into()).first() == Device::Cpu {
+pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
+    let Args { kernel, results_dir, json, mut sources, tune, bench } = args;
+    let mut given = bench.overrides(&tune)?;
+    if given.device.get_or_insert(Device::Gpu(0).into()).first() == Device::Cpu {
         return Err(bad_input(anyhow::anyhow!(
             "tuning needs a GPU: the emulator has no times\nhelp: `kopt eval --device cpu` checks a kernel's defaults"
         )));
     }
     sources.initial_kernel = kernel.or(sources.initial_kernel);
-    let mut search = SearchFlags::default();
-    (search.provider, search.max_iterations, search.tune) = (Some(ProviderKind::None), Some(0), tune);
-    optimize::run(
-        optimize::Args { config_file: None, from: None, results_dir, json, sources, search, bench },
-        context,
-    )
+    (given.provider, given.max_iterations) = (Some(ProviderKind::None), Some(0));
+    let subject = Subject::New(NewRun { sources, results_dir, ..NewRun::default() });
+    optimize::drive(RunRequest { subject, given, options: bench.options() }, json, context).await
 }

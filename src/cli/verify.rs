@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use kopt_harness::check::Implementation;
-use kopt_harness::measure::Ratio;
 use serde_json::{Value, json};
 
-use super::eval::Trial;
 use super::flags::{BenchFlags, finite};
-use super::{Context, Exit, Failure, bad_input};
+use super::{Context, Exit, eval};
 use crate::advice::words;
-use crate::support::{parse_json, read_text};
+use crate::engine::{Engine, Reporter, RunOptions, RunRequest, Subject};
+use crate::support::{Failure, bad_input, parse_json, read_text};
 use crate::workload::Sources;
 
 #[derive(Debug, clap::Args)]
@@ -31,7 +29,7 @@ pub(super) struct Args {
     bench: BenchFlags,
 }
 
-pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
+pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let (best, console) = (args.run.join("best.cu"), &context.console);
     if !best.is_file() {
         return Err(bad_input(anyhow!(
@@ -41,29 +39,33 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     }
     let summary = read_summary(&args.run).map_err(bad_input)?;
     let sources = Sources { workload: Some(args.run), ..Sources::default() };
-    let mut trial = Trial::hold(&sources, &best, &args.bench, args.allow_unconfined, context)?;
-    let measured = measure(&mut trial)?;
+    let options = RunOptions { allow_unconfined: args.allow_unconfined, ..args.bench.options() };
+    let request =
+        RunRequest { subject: Subject::Kernel(sources, best), given: args.bench.overrides(&())?, options };
+    let mut engine = Engine::open(request, &context.for_engine()).await?;
+    let mut kernel = engine.evaluate_kernel().await?;
+    let measured = engine.lead_over_reference(&mut kernel.evaluation).await?;
 
     // A ratio of memory costs and a ratio of times say nothing of each other.
     let costs = summary["memory_cost"]["reference"].as_f64().zip(summary["memory_cost"]["best"].as_f64());
-    let recorded = if trial.evaluation.emulated {
+    let recorded = if kernel.evaluation.emulated {
         costs.map(|(reference, best)| reference / best)
     } else {
         summary["speedup_vs_reference"].as_f64()
     };
     let ratio = measured.zip(recorded).map(|(measured, recorded)| measured.speedup / recorded);
-    let is_correct = trial.evaluation.score().is_some();
+    let is_correct = kernel.evaluation.score().is_some();
     let passed = is_correct && ratio.is_none_or(|ratio| ratio >= args.min_ratio);
     if is_correct && ratio.is_none() {
-        trial.evaluation.warnings.push(
+        kernel.evaluation.warnings.push(
             "the run has no recorded speedup on this kind of device, so only correctness is verified".into(),
         );
     }
-    trial.evaluation.warnings.iter().for_each(|warning| console.warn(warning));
+    kernel.evaluation.warnings.iter().for_each(|warning| console.warn(warning));
 
     if args.json {
-        let mut value = trial.json()?;
-        let timed = measured.filter(|_| !trial.evaluation.emulated);
+        let mut value = eval::json_of(&kernel);
+        let timed = measured.filter(|_| !kernel.evaluation.emulated);
         let fields = json!({
             "passed": passed,
             "ratio": ratio,
@@ -75,7 +77,7 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         fields.as_object().into_iter().flatten().for_each(|(name, field)| value[name] = field.clone());
         console.json(&value);
     } else {
-        trial.print(console)?;
+        eval::print(&kernel, console);
         measured
             .into_iter()
             .for_each(|lead| console.result(&format!("Over the reference: {}", words::ratio(lead))));
@@ -95,23 +97,4 @@ pub(super) fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 fn read_summary(run: &Path) -> Result<Value> {
     let file = run.join("summary.json");
     if file.exists() { parse_json(&read_text(&file, 64 << 20)?, &file) } else { Ok(Value::Null) }
-}
-
-/// The kernel's lead over the reference, if it is correct.
-fn measure(trial: &mut Trial) -> Result<Option<Ratio>> {
-    let Some(reference) = trial.reference.clone().filter(|_| trial.evaluation.score().is_some()) else {
-        return Ok(None);
-    };
-    Ok(
-        match trial.lab.worker()?.compare(vec![Implementation::Candidate(trial.source.clone()), reference])? {
-            Ok((comparison, warnings)) => {
-                trial.evaluation.warnings.extend(warnings);
-                comparison.0.get(1).map(|reference| reference.lead)
-            }
-            Err(failure) => {
-                trial.evaluation.fail(failure);
-                None
-            }
-        },
-    )
 }

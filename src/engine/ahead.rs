@@ -1,119 +1,111 @@
 //! A run's further workers. Each tunes, checks and probes a waiting candidate, which the first worker then only times.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use kopt_harness::support::cancel::Cancel;
-use kopt_harness::worker::{Contest, LinkLost, Update};
+use kopt_harness::evaluate::{Evaluated, Evaluator};
+use kopt_harness::support::cancel::unless_cancelled;
+use kopt_harness::worker::LinkLost;
+use tokio::task::{JoinError, JoinSet};
+use tracing::Instrument;
 
-use crate::journal::Run;
-use crate::pool::WorkerLease;
+use super::{Engine, Reporter};
+use crate::pool::{WorkerLease, WorkerSlot};
 
-const POLL: Duration = Duration::from_millis(20);
+type Finished = (usize, WorkerLease, Result<Evaluated>);
 
-struct Errand {
-    thread: JoinHandle<(WorkerLease, Result<Contest>)>,
-    /// Set once the worker is there. Until then it may be queued behind the first worker's own job.
-    begun: Arc<OnceLock<()>>,
-}
-
+/// Dropping it stops them.
 #[derive(Default)]
-pub(super) struct Spares {
+pub(super) struct EvaluationsAhead {
     idle: Vec<WorkerLease>,
+    tasks: JoinSet<Finished>,
     /// These two are by candidate.
-    busy: HashMap<usize, Errand>,
-    done: HashMap<usize, Contest>,
-    cancel: Cancel,
+    busy: HashMap<usize, Arc<WorkerSlot>>,
+    done: HashMap<usize, Evaluated>,
 }
 
-impl Drop for Spares {
-    fn drop(&mut self) {
-        self.cancel.request();
-        self.busy.drain().for_each(|(_, errand)| drop(errand.thread.join()));
-    }
-}
-
-impl Spares {
-    /// A spare that fails is given up, unless it only lost its link. Its candidate goes back to waiting.
-    fn gather(&mut self, home: &WorkerLease) {
-        for (candidate, errand) in self.busy.extract_if(|_, errand| errand.thread.is_finished()) {
-            match errand.thread.join() {
-                Ok((mut lab, Ok(contest))) => {
-                    lab.losses = 0;
-                    self.done.insert(candidate, contest);
-                    self.idle.push(lab);
-                }
-                Ok((mut lab, Err(error))) if error.is::<LinkLost>() && lab.losses == 0 => {
-                    lab.losses += 1;
-                    self.idle.push(lab);
-                }
-                Ok((lab, Err(error))) => {
-                    home.say(Update::Notice(format!("going on without {}: {error:#}", lab.settings.home())))
-                }
-                Err(_) => {}
+impl EvaluationsAhead {
+    /// A worker that fails is given up, unless it only lost its link. Its candidate goes back to waiting.
+    fn receive(&mut self, finished: Result<Finished, JoinError>, reporter: &dyn Reporter) -> Result<()> {
+        let (candidate, mut lease, result) = finished?;
+        self.busy.remove(&candidate);
+        match result {
+            Ok(evaluated) => {
+                lease.losses = 0;
+                self.done.insert(candidate, evaluated);
+                self.idle.push(lease);
             }
+            Err(error) if error.is::<LinkLost>() && lease.losses == 0 => {
+                lease.losses += 1;
+                self.idle.push(lease);
+            }
+            Err(error) => reporter.note(&format!("going on without {}: {error:#}", lease.slot.address)),
         }
+        Ok(())
     }
 }
 
-impl Run {
-    /// Gives each idle spare a candidate, the latest first, and returns what one has found of this one.
-    pub(super) fn scout(&self, home: &mut WorkerLease, candidate: usize) -> Result<Option<Contest>> {
-        let is_waiting =
-            |number: &usize| *number != candidate && self.state().candidates[*number].result.is_none();
-        let waiting: Vec<usize> = (0..self.state().candidates.len()).rev().filter(is_waiting).collect();
-        let mut spares = match home.spares.take().and_then(|any| any.downcast::<Spares>().ok()) {
-            Some(spares) => *spares,
-            None if waiting.is_empty() || !home.settings.has_spares() => return Ok(None),
+impl Engine {
+    /// Gives each idle worker a candidate, the latest first, and returns what one has found of this one.
+    pub(super) async fn evaluate_ahead(&mut self, candidate: usize) -> Result<Option<Evaluated>> {
+        let candidates = &self.run.state().candidates;
+        let is_waiting = |number: &usize| *number != candidate && candidates[*number].result.is_none();
+        let waiting: Vec<usize> = (0..candidates.len()).rev().filter(is_waiting).collect();
+        let mut ahead = match self.ahead.take() {
+            Some(ahead) => ahead,
+            None if waiting.is_empty() || !self.lease.settings.has_more_workers() => return Ok(None),
             None => {
-                let mut spares = Spares::default();
-                spares.idle =
-                    home.places().iter().skip(1).map(|place| home.sibling(place, &spares.cancel)).collect();
-                spares
+                let others = self.lease.addresses().await.into_iter().skip(1);
+                EvaluationsAhead {
+                    idle: others.map(|address| self.lease.sibling(address)).collect(),
+                    ..Default::default()
+                }
             }
         };
-        spares.gather(home);
+        while let Some(finished) = ahead.tasks.try_join_next() {
+            ahead.receive(finished, &*self.context.reporter)?;
+        }
         for number in waiting {
-            let is_new = !spares.busy.contains_key(&number) && !spares.done.contains_key(&number);
-            if let Some(lab) = spares.idle.pop_if(|_| is_new) {
-                spares.busy.insert(number, self.send(lab, number, home)?);
+            let is_new = !ahead.busy.contains_key(&number) && !ahead.done.contains_key(&number);
+            if let Some(lease) = ahead.idle.pop_if(|_| is_new) {
+                ahead.busy.insert(number, lease.slot.clone());
+                ahead.tasks.spawn(self.task(lease, number).await?);
             }
         }
-        while spares.busy.get(&candidate).is_some_and(|errand| errand.begun.get().is_some()) {
-            home.cancel.check()?;
-            std::thread::sleep(POLL);
-            spares.gather(home);
+        // A worker that has not come yet may be queued behind the first worker's own job.
+        while ahead.busy.get(&candidate).is_some_and(|slot| slot.has_served())
+            && let Some(finished) = unless_cancelled(&self.lease.slot.cancel, ahead.tasks.join_next()).await?
+        {
+            ahead.receive(finished, &*self.context.reporter)?;
         }
-        let done = spares.done.remove(&candidate);
-        home.spares = Some(Box::new(spares));
-        Ok(done)
+        Ok(self.ahead.insert(ahead).done.remove(&candidate))
     }
 
-    fn send(&self, mut lab: WorkerLease, candidate: usize, home: &mut WorkerLease) -> Result<Errand> {
-        let begun = Arc::new(OnceLock::new());
-        let mark = begun.clone();
-        let (proposal, first) = (&self.state().candidates[candidate].proposal, home.machine()?);
-        let (source, seconds) = (self.blobs.text(&proposal.source)?, self.tune_seconds(proposal));
-        let (frozen, blobs) = (self.frozen()?.clone(), self.blobs.clone());
-        let work = move |lab: &mut WorkerLease| {
-            let own = lab.machine()?;
-            mark.get_or_init(|| ());
-            ensure!(
-                own.is_like(&first),
-                "its {} with {} is unlike the first worker, so only a batch can use it",
-                own.device.name,
-                own.compiler
-            );
-            lab.open(&frozen.problem, &frozen.reference, &blobs)?;
-            lab.worker()?.contest(&source, None, seconds)
-        };
-        let thread = std::thread::Builder::new().spawn(move || {
-            let result = work(&mut lab);
-            (lab, result)
-        })?;
-        Ok(Errand { thread, begun })
+    async fn task(
+        &mut self,
+        mut lease: WorkerLease,
+        candidate: usize,
+    ) -> Result<impl Future<Output = Finished> + use<>> {
+        let (first, entry) = (self.lease.machine().await?, &self.run.state().candidates[candidate]);
+        let (source, seconds) =
+            (self.run.blobs.text(&entry.proposal.source)?, self.tune_seconds(&entry.proposal));
+        let (frozen, blobs) = (self.run.frozen()?.clone(), self.run.blobs.clone());
+        let span = tracing::info_span!("evaluation", candidate = %entry.label(), ahead = true);
+        Ok(async move {
+            let evaluate = async {
+                let own = lease.machine().await?;
+                ensure!(
+                    own.is_like(&first),
+                    "its {} with {} is unlike the first worker, so only a batch can use it",
+                    own.device.name,
+                    own.compiler
+                );
+                lease.open(&frozen.problem, &frozen.reference, &blobs).await?;
+                lease.worker().await?.evaluate(&source, None, seconds).await
+            };
+            let result = evaluate.instrument(span).await;
+            (candidate, lease, result)
+        })
     }
 }

@@ -2,17 +2,17 @@
 
 use anyhow::{Result, ensure};
 use kopt_harness::spec::Verdict;
-use kopt_harness::worker::{Machine, Update};
+use kopt_harness::worker::Machine;
 
-use crate::journal::{Event, Judgement, Run};
-use crate::pool::WorkerLease;
+use super::Engine;
+use crate::journal::{Event, Judgement};
 use crate::support::BadInput;
 
-impl Run {
+impl Engine {
     /// Starts the worker, and notes its device if that is new to the run. Returns whether it is.
-    pub(crate) fn attach(&mut self, lab: &mut WorkerLease) -> Result<bool> {
-        let machine = lab.machine()?;
-        if let Some((_, card)) = self.state().timed_winner().filter(|_| machine.device.emulated) {
+    pub(super) async fn attach(&mut self) -> Result<bool> {
+        let machine = self.lease.machine().await?;
+        if let Some((_, card)) = self.run.state().timed_winner().filter(|_| machine.device.emulated) {
             let refusal = format!(
                 "this run's winner was timed on {}, and the emulator has no times to set against it\n{}",
                 card.device.name,
@@ -20,50 +20,54 @@ impl Run {
             );
             return Err(BadInput(refusal).into());
         }
-        if self.state().is_current(&machine.device.id) {
+        if self.run.state().is_current(&machine.device.id) {
             return Ok(false);
         }
-        lab.spares = None;
-        match self.state().timed_winner().map(|(best, _)| best.proposal.candidate) {
-            Some(winner) => self.all_or_nothing(|run| run.measure_again(winner, machine, lab))?,
-            None => self.record(&Event::Device(Box::new(machine)))?,
+        self.ahead = None;
+        match self.run.state().timed_winner().map(|(best, _)| best.proposal.candidate) {
+            Some(winner) => {
+                self.run.begin_stage();
+                let measured = self.measure_again(winner, machine).await;
+                self.run.end_stage(measured)?
+            }
+            None => self.run.record(&Event::Device(Box::new(machine)))?,
         }
         Ok(true)
     }
 
-    pub(crate) fn without_a_gpu(&self) -> String {
+    pub(super) fn without_a_gpu(&self) -> String {
         format!(
             "help: resume it on a GPU, which --worker-command 'ssh HOST kopt worker' can reach; `kopt export` and \
              `kopt report` need none, and `kopt --from {} --device cpu` starts a new run on the emulator",
-            self.dir.display()
+            self.run.dir.display()
         )
     }
 
     /// Gives the winner all the figures on the new card that it had on the old.
-    fn measure_again(&mut self, winner: usize, machine: Machine, lab: &mut WorkerLease) -> Result<()> {
-        let was_concluded = self.state().conclusion().is_some();
-        let is_alike = self.state().timed_winner().is_some_and(|(_, card)| card.is_like(&machine));
-        lab.say(Update::Notice(format!("measuring the winner again, on {}", machine.device.name)));
-        self.record(&Event::Device(Box::new(machine)))?;
-        self.record(&self.gauge(lab)?)?;
-        self.record(&self.evaluate(lab, winner)?)?;
+    async fn measure_again(&mut self, winner: usize, machine: Machine) -> Result<()> {
+        let was_concluded = self.run.state().conclusion().is_some();
+        let is_alike = self.run.state().timed_winner().is_some_and(|(_, card)| card.is_like(&machine));
+        self.context.reporter.note(&format!("measuring the winner again, on {}", machine.device.name));
+        self.run.record(&Event::Device(Box::new(machine)))?;
+        self.measure_baselines().await.and_then(|event| self.run.record(&event))?;
+        self.evaluate(winner).await.and_then(|event| self.run.record(&event))?;
         if !is_alike {
-            self.retune(lab, winner)?.iter().try_for_each(|event| self.record(event))?;
+            self.retune(winner).await?.iter().try_for_each(|event| self.run.record(event))?;
         }
         let first_correct =
-            self.state().candidates.iter().position(|each| each.verdict() == Some(Verdict::Correct));
+            self.run.state().candidates.iter().position(|each| each.verdict() == Some(Verdict::Correct));
         if let Some(baseline) = first_correct.filter(|first| *first != winner) {
-            self.record(&self.evaluate(lab, baseline)?)?;
+            self.evaluate(baseline).await.and_then(|event| self.run.record(&event))?;
         }
         if was_concluded {
-            self.record(&self.conclude(lab)?)?;
+            self.conclude().await.and_then(|event| self.run.record(&event))?;
         }
         Ok(())
     }
 
     /// Refuses a judgement that would unseat the winner with no paired measurement.
     pub(super) fn check_winner_holds(&self, candidate: usize, result: &Judgement) -> Result<()> {
-        let own = self.state().timed_winner().filter(|(best, _)| best.proposal.candidate == candidate);
+        let own = self.run.state().timed_winner().filter(|(best, _)| best.proposal.candidate == candidate);
         let Some((_, card)) = own else { return Ok(()) };
         ensure!(
             result.promoted && !result.evaluation.emulated,
@@ -72,7 +76,7 @@ impl Run {
             card.device.name,
             result.evaluation.verdict,
             result.evaluation.reason.as_deref().unwrap_or_default().trim(),
-            self.dir.display()
+            self.run.dir.display()
         );
         Ok(())
     }

@@ -2,124 +2,146 @@
 
 use anyhow::{Context, Result, anyhow};
 use kopt_harness::check::Implementation;
+use kopt_harness::evaluate::{Evaluated, Evaluator, Holder};
 use kopt_harness::measure::Ratio;
 use kopt_harness::spec::Verdict;
 use kopt_harness::tune::Sweep;
-use kopt_harness::worker::{Contest, Holder, Worker};
+use kopt_harness::worker::Worker;
+use tracing::Instrument;
 
-use crate::journal::{Candidate, Conclusion, Event, Judgement, Proposal, Run};
-use crate::pool::WorkerLease;
+use super::Engine;
+use crate::journal::{Conclusion, Event, Judgement, Proposal};
 
-impl Run {
+impl Engine {
     pub(super) fn tune_seconds(&self, proposal: &Proposal) -> f64 {
-        if proposal.untuned { 0.0 } else { self.state().settings.tune_seconds }
+        if proposal.untuned { 0.0 } else { self.lease.settings.tune_seconds }
     }
 
-    fn bench<'a>(&self, lab: &'a mut WorkerLease) -> Result<&'a mut Worker> {
-        let frozen = self.frozen()?;
-        lab.open(&frozen.problem, &frozen.reference, &self.blobs)?;
-        let worker = lab.worker()?;
-        worker.use_baselines(self.state().baselines.clone());
+    /// With the run's workload open on it.
+    pub(super) async fn worker(&mut self) -> Result<&mut Worker> {
+        let frozen = self.run.frozen()?;
+        self.lease.open(&frozen.problem, &frozen.reference, &self.run.blobs).await?;
+        let worker = self.lease.worker().await?;
+        worker.use_baselines(self.run.state().baselines.clone());
         Ok(worker)
     }
 
-    pub(crate) fn gauge(&self, lab: &mut WorkerLease) -> Result<Event> {
-        let measured = self.bench(lab)?.measure_baselines(self.frozen()?.vendor.as_ref())?;
+    pub(super) async fn measure_baselines(&mut self) -> Result<Event> {
+        let vendor = self.run.frozen()?.vendor.clone();
+        let measuring = self.worker().await?.measure_baselines(vendor.as_ref());
+        let measured = measuring.instrument(tracing::info_span!("baselines")).await?;
         Ok(Event::Gauged(Box::new(measured.context("the emulator has no times")?)))
     }
 
-    pub(crate) fn evaluate(&self, lab: &mut WorkerLease, candidate: usize) -> Result<Event> {
-        // A requeued job often lands on another card of the same model.
-        let (entry, alike) = (&self.state().candidates[candidate], self.state().judged_alike(candidate));
-        let is_winner = self.state().timed_winner().is_some() && self.state().is_best(entry);
-        let kept = alike.or(entry.result.as_ref().filter(|_| is_winner));
-        let best = self.state().best().filter(|best| best.proposal.candidate != candidate);
-        let held = best
-            .map(|best| self.source(best))
-            .transpose()?
-            .zip(best.and_then(|best| self.state().score(best)));
-        let holder = held.as_ref().map(|(source, score)| Holder { source, score: *score });
-        let scouted = self.scout(lab, candidate)?;
-        let worker = self.bench(lab)?;
-        let contest = match (alike, scouted) {
-            (Some(earlier), _) => worker.rematch(&self.source(entry)?, holder, &earlier.evaluation)?,
-            (None, _) if is_winner => worker.contest(&self.source(entry)?, None, 0.0)?,
-            (None, Some(failed)) if failed.evaluation.verdict != Verdict::Correct => failed,
-            (None, Some(found)) => {
-                Contest { sweep: found.sweep, ..worker.rematch(&found.source, holder, &found.evaluation)? }
-            }
-            (None, None) => worker.contest(
-                &self.blobs.text(&entry.proposal.source)?,
-                holder,
-                self.tune_seconds(&entry.proposal),
-            )?,
-        };
-        let result = self.judgement(lab, entry, contest, kept)?;
+    pub(super) async fn evaluate(&mut self, candidate: usize) -> Result<Event> {
+        let span =
+            tracing::info_span!("evaluation", candidate = %self.run.state().candidates[candidate].label());
+        let result = self.judge(candidate).instrument(span).await?;
         self.check_winner_holds(candidate, &result)?;
         Ok(Event::Evaluated { candidate, result: Box::new(result) })
     }
 
+    async fn judge(&mut self, candidate: usize) -> Result<Judgement> {
+        let (run, state) = (&self.run, self.run.state());
+        let entry = &state.candidates[candidate];
+        let is_winner = state.timed_winner().is_some() && state.is_best(entry);
+        // A requeued job often lands on another card of the same model.
+        let is_alike = state.judged_alike(candidate).is_some();
+        let kept = entry.result.clone().filter(|_| is_alike || is_winner);
+        let (source, seconds) = match kept {
+            Some(_) => (run.source(entry)?, 0.0),
+            None => (run.blobs.text(&entry.proposal.source)?, self.tune_seconds(&entry.proposal)),
+        };
+        let best = state.best().filter(|best| best.proposal.candidate != candidate);
+        let held =
+            best.map(|best| run.source(best)).transpose()?.zip(best.and_then(|best| state.score(best)));
+        let holder = held.as_ref().map(|(source, score)| Holder { source, score: *score });
+
+        let ahead = self.evaluate_ahead(candidate).await?;
+        let worker = self.worker().await?;
+        let evaluated = match (&kept, ahead) {
+            (Some(earlier), _) if is_alike => {
+                worker.evaluate_again(&source, holder, &earlier.evaluation).await?
+            }
+            (None, Some(failed)) if failed.evaluation.verdict != Verdict::Correct => failed,
+            (None, Some(found)) => Evaluated {
+                sweep: found.sweep,
+                ..worker.evaluate_again(&found.source, holder, &found.evaluation).await?
+            },
+            _ => worker.evaluate(&source, holder, seconds).await?,
+        };
+        self.judgement(candidate, evaluated, kept).await
+    }
+
     /// Tunes the winner for the current card. There is an event only if the new picks beat the old.
-    pub(super) fn retune(&self, lab: &mut WorkerLease, candidate: usize) -> Result<Option<Event>> {
-        let entry = &self.state().candidates[candidate];
-        let (source, seconds) =
-            (self.source(entry)?, if entry.proposal.untuned { 0.0 } else { lab.settings.tune_seconds });
-        let Some(score) = self.state().score(entry).filter(|_| seconds > 0.0) else { return Ok(None) };
+    pub(super) async fn retune(&mut self, candidate: usize) -> Result<Option<Event>> {
+        let entry = &self.run.state().candidates[candidate];
+        let (source, seconds) = (self.run.source(entry)?, self.tune_seconds(&entry.proposal));
+        let Some(score) = self.run.state().score(entry).filter(|_| seconds > 0.0) else { return Ok(None) };
         let (proposed, holder) =
-            (self.blobs.text(&entry.proposal.source)?, Holder { source: &source, score });
-        let contest =
-            Some(self.bench(lab)?.contest(&proposed, Some(holder), seconds)?).filter(|found| found.promoted);
-        let result = contest.map(|contest| self.judgement(lab, entry, contest, None)).transpose()?;
-        Ok(result.map(|result| Event::Evaluated { candidate, result: Box::new(result) }))
+            (self.run.blobs.text(&entry.proposal.source)?, Holder { source: &source, score });
+        let evaluated = self.worker().await?.evaluate(&proposed, Some(holder), seconds).await?;
+        if !evaluated.promoted {
+            return Ok(None);
+        }
+        Ok(Some(Event::Evaluated {
+            candidate,
+            result: Box::new(self.judgement(candidate, evaluated, None).await?),
+        }))
     }
 
     /// `kept` is an earlier judgement of the same source, whose sweep and counters still hold.
-    fn judgement(
-        &self,
-        lab: &mut WorkerLease,
-        entry: &Candidate,
-        contest: Contest,
-        kept: Option<&Judgement>,
+    async fn judgement(
+        &mut self,
+        candidate: usize,
+        evaluated: Evaluated,
+        kept: Option<Judgement>,
     ) -> Result<Judgement> {
-        let Contest { source, mut evaluation, sweep, challenge, promoted } = contest;
-        let profile = match kept.and_then(|earlier| earlier.profile.clone()) {
-            None => lab
-                .profile(&source, &mut evaluation, &self.blobs)?
-                .map(|report| self.store(&report.csv()))
-                .transpose()?,
-            kept => kept,
+        let (run, Evaluated { source, mut evaluation, sweep, challenge, promoted }) = (&self.run, evaluated);
+        let (profile, findings, table) =
+            kept.map(|kept| (kept.profile, kept.findings, kept.sweep)).unwrap_or_default();
+        let report = if profile.is_none() {
+            self.lease.profile(&source, &mut evaluation, &run.blobs).await?
+        } else {
+            None
         };
+        let proposed = &run.state().candidates[candidate].proposal.source;
         Ok(Judgement {
-            device: lab.machine()?.device.id,
-            profile,
+            device: self.lease.machine().await?.device.id,
+            profile: report.map(|report| run.store(&report.csv())).transpose()?.or(profile),
             evaluation,
             challenge,
             promoted,
-            tuned: Some(self.blobs.put_from(source.as_bytes())?)
-                .filter(|hash| *hash != entry.proposal.source),
-            findings: sweep.as_ref().map(Sweep::findings).or_else(|| kept?.findings.clone()),
-            sweep: sweep.map(|sweep| self.store(&sweep.csv())).transpose()?.or_else(|| kept?.sweep.clone()),
+            tuned: Some(run.blobs.put_from(source.as_bytes())?).filter(|hash| hash != proposed),
+            findings: sweep.as_ref().map(Sweep::findings).or(findings),
+            sweep: sweep.map(|sweep| run.store(&sweep.csv())).transpose()?.or(table),
         })
     }
 
-    /// Measures the best kernel afresh against the reference, the initial kernel and the vendor's.
-    pub(crate) fn conclude(&self, lab: &mut WorkerLease) -> Result<Event> {
-        let (best, baseline) =
-            self.state().best().zip(self.state().baseline()).context("no candidate is correct")?;
-        let (best_candidate, baseline_candidate) = (best.proposal.candidate, baseline.proposal.candidate);
-        let (frozen, best, worker) = (self.frozen()?, self.source(best)?, self.bench(lab)?);
-        // Tuning is part of the gain, so the baseline runs as it was given, unless only tuning made it work.
-        let (given, tuned) = (self.blobs.text(&baseline.proposal.source)?, self.source(baseline)?);
-        let baseline =
-            if given == tuned || worker.check(&given)?.verdict == Verdict::Correct { given } else { tuned };
-        let baseline = (baseline != best).then_some(Implementation::Candidate(baseline));
-        let has_torch = self.state().baselines.as_ref().is_some_and(|found| found.torch.is_some());
-        let reference = Some(Implementation::reference(&frozen.reference))
-            .filter(|entrant| has_torch || !entrant.is_torch());
-        let vendor = self.state().vendor();
+    /// Absent for PyTorch code that has no time.
+    pub(super) fn timed_reference(&self) -> Result<Option<Implementation>> {
+        let has_torch = self.run.state().baselines.as_ref().is_some_and(|found| found.torch.is_some());
+        Ok(Some(Implementation::reference(&self.run.frozen()?.reference))
+            .filter(|implementation| has_torch || !implementation.is_torch()))
+    }
 
-        let entrants = [Some(Implementation::Candidate(best)), reference.clone(), baseline.clone(), vendor];
-        let compared = worker.compare(entrants.into_iter().flatten().collect())?;
+    /// Measures the best kernel afresh against the reference, the initial kernel and the vendor's.
+    pub(super) async fn conclude(&mut self) -> Result<Event> {
+        let (run, state) = (&self.run, self.run.state());
+        let (best, baseline) = state.best().zip(state.baseline()).context("no candidate is correct")?;
+        let (best_candidate, baseline_candidate) = (best.proposal.candidate, baseline.proposal.candidate);
+        let (best, reference, vendor) = (run.source(best)?, self.timed_reference()?, state.vendor());
+        let (given, tuned) = (run.blobs.text(&baseline.proposal.source)?, run.source(baseline)?);
+        let worker = self.worker().await?;
+        // Tuning is part of the gain, so the baseline runs as it was given, unless only tuning made it work.
+        let works = given == tuned || worker.check(&given).await?.0.verdict == Verdict::Correct;
+        let baseline = Some(if works { given } else { tuned })
+            .filter(|source| *source != best)
+            .map(Implementation::Candidate);
+
+        let implementations =
+            [Some(Implementation::Candidate(best)), reference.clone(), baseline.clone(), vendor];
+        let compared = worker.compare(implementations.into_iter().flatten().collect()).await?;
         let (comparison, warnings) = compared
             .map_err(|failure| anyhow!("the final measurement failed: {}", failure.rejection.reason))?;
         let mut standings = comparison.0.into_iter();

@@ -29,8 +29,8 @@ pub(crate) struct Run {
     pub secrets: Secrets,
     /// The hash of the journal's first line, which a move or a copy keeps.
     pub identity: String,
-    /// Lines that reach the journal together, or not at all.
-    staged: Option<Vec<String>>,
+    /// Lines that reach the journal together, or not at all, with the state from before them.
+    staged: Option<(Vec<String>, State)>,
 }
 
 impl Run {
@@ -143,7 +143,7 @@ impl Run {
         let (since, earlier) = self.opened;
         let (line, entry) = line_of(event, earlier + since.elapsed().as_secs_f64(), &self.secrets)?;
         match &mut self.staged {
-            Some(staged) => staged.push(line),
+            Some((staged, _)) => staged.push(line),
             None => self.append(&line)?,
         }
         self.state.apply(entry)
@@ -153,13 +153,14 @@ impl Run {
         self.journal.as_mut().context("the run is open only for reading")?.append(lines)
     }
 
-    /// What `work` records is kept only if all of it succeeds.
-    pub(crate) fn all_or_nothing(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let before = self.state.clone();
-        self.staged = Some(Vec::new());
-        let worked = work(self);
-        let lines = self.staged.take().unwrap_or_default().join("\n");
-        worked.and_then(|()| self.append(&lines)).inspect_err(|_| self.state = before)
+    /// What is recorded from here on is kept only if `end_stage` is given a success.
+    pub(crate) fn begin_stage(&mut self) {
+        self.staged = Some((Vec::new(), self.state.clone()));
+    }
+
+    pub(crate) fn end_stage(&mut self, worked: Result<()>) -> Result<()> {
+        let Some((lines, before)) = self.staged.take() else { return worked };
+        worked.and_then(|()| self.append(&lines.join("\n"))).inspect_err(|_| self.state = before)
     }
 
     /// These settings as the journal may hold them.

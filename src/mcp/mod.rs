@@ -1,134 +1,82 @@
 //! The evaluator as tools for a coding agent, over the Model Context Protocol on stdio.
-//!
-//! The protocol runs on a thread of its own, and hands each call to the one thread that owns the run.
 
-use std::sync::mpsc::{Receiver, Sender, channel};
+mod open_run;
+mod protocol;
 
-use anyhow::Result;
-use rmcp::handler::server::wrapper::Parameters;
-use rmcp::model::{CallToolResult, ContentBlock};
-use rmcp::schemars::{self, JsonSchema};
-use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
-use serde::Deserialize;
-use serde_json::Value;
-use tokio::sync::oneshot;
+use std::path::PathBuf;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Open {
-    /// A built-in workload's name, a folder with a config.json, or a run directory to go on with
-    pub workload: String,
+use anyhow::{Result, bail};
+use kopt_harness::support::cancel::unless_cancelled;
+use serde_json::{Value, json};
+
+use crate::advice::guide;
+use crate::engine::{Context, NewRun, RunOptions, RunRequest, Subject, briefing};
+use crate::journal::Run;
+use crate::settings::{Overrides, ProviderKind};
+use crate::support::clean_json;
+use crate::workload::{self, Sources};
+use open_run::OpenRun;
+use protocol::Call;
+
+/// Holds what every run that the agent opens is given.
+pub(crate) struct Tools {
+    pub results_dir: Option<PathBuf>,
+    pub given: Overrides,
+    pub options: RunOptions,
+    pub context: Context,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Kernel {
-    /// The whole .cu file, with its `// kopt:` launch plan
-    pub source: String,
-    /// What is different, in a few words
-    pub change: Option<String>,
-}
+impl Tools {
+    /// Until the client hangs up.
+    pub(crate) async fn serve(&self) -> Result<()> {
+        let (mut requests, mut open, secrets) = (protocol::listen(), None, self.context.env.secrets());
+        while let Some((call, sender)) = unless_cancelled(&self.context.cancel, requests.recv()).await? {
+            let result = self.answer(call, &mut open).await.and_then(|value| {
+                let mut cleaned = clean_json(&value, &|text| secrets.clean_result(text))?;
+                if let Some(source) = value.pointer("/best/source") {
+                    cleaned["best"]["source"] = source.clone();
+                }
+                Ok(cleaned)
+            });
+            let _ = sender.send(result.map_err(|error| secrets.clean_message(&format!("{error:#}"))));
+        }
+        Ok(())
+    }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Profile {
-    /// A candidate's number; the best by default
-    pub candidate: Option<usize>,
-    /// A case's number; by default the one with the most to gain
-    pub case: Option<usize>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Guide {
-    /// Leave it out for the list of sections
-    pub section: Option<String>,
-}
-
-pub(crate) enum Call {
-    Open(Open),
-    Evaluate(Kernel),
-    Tune(Kernel),
-    Profile(Profile),
-    Guide(Guide),
-    Best,
-}
-
-/// A call, and where its result or its error goes.
-pub(crate) type Request = (Call, oneshot::Sender<Result<Value, String>>);
-
-#[derive(Clone)]
-struct Server(Sender<Request>);
-
-impl Server {
-    async fn forward(&self, call: Call) -> CallToolResult {
-        let (sender, receiver) = oneshot::channel();
-        let _ = self.0.send((call, sender));
-        match receiver.await.unwrap_or_else(|_| Err("kopt is stopping".into())) {
-            Ok(value) => CallToolResult::structured(value),
-            Err(message) => CallToolResult::error(vec![ContentBlock::text(message)]),
+    async fn answer(&self, call: Call, open: &mut Option<OpenRun>) -> Result<Value> {
+        match (call, open.as_mut()) {
+            (Call::Guide(asked), _) => Ok(json!({
+                "sections": guide::names(),
+                "text": asked.section.as_deref().map(guide::section).transpose()?,
+            })),
+            (Call::Open(asked), _) => {
+                let request = self.request_for(asked.workload.into())?;
+                // The old run lets go of its directory and its card first.
+                *open = None;
+                let open = open.insert(OpenRun::new(request, &self.context).await?);
+                Ok(
+                    json!({"run_dir": open.summary.run_dir, "briefing": briefing(open.run())?, "best": open.best()?}),
+                )
+            }
+            (_, None) => bail!("no workload is open\nhelp: call open_workload first"),
+            (Call::Evaluate(kernel), Some(open)) => open.evaluate(kernel, false).await,
+            (Call::Tune(kernel), Some(open)) => open.evaluate(kernel, true).await,
+            (Call::Profile(asked), Some(open)) => open.profile(&asked),
+            (Call::Best, Some(open)) => Ok(json!({"best": open.best()?, "summary": open.summary})),
         }
     }
-}
 
-#[tool_router]
-impl Server {
-    /// Start a run on a workload, or go on with one. Returns the card, the operation, the kernel file's format and the best kernel so far.
-    #[tool]
-    async fn open_workload(&self, Parameters(open): Parameters<Open>) -> CallToolResult {
-        self.forward(Call::Open(open)).await
+    /// A workload that does not load leaves the open run as it is.
+    fn request_for(&self, workload: PathBuf) -> Result<RunRequest> {
+        let sources = Sources { workload: Some(workload.clone()), ..Sources::default() };
+        let subject = if Run::exists(&workload) {
+            Run::read(&workload, self.context.env.secrets())?.frozen()?;
+            Subject::Resume(workload)
+        } else {
+            workload::load(&sources, self.given.python.as_deref())?;
+            Subject::New(NewRun { sources, results_dir: self.results_dir.clone(), ..NewRun::default() })
+        };
+        let given = Overrides { provider: Some(ProviderKind::None), ..self.given.clone() };
+        Ok(RunRequest { subject, given, options: RunOptions { for_agent: true, ..self.options.clone() } })
     }
-
-    /// Compile, check and time a kernel as it is. It becomes the best if it also passes hidden probes and is clearly faster.
-    #[tool]
-    async fn evaluate(&self, Parameters(kernel): Parameters<Kernel>) -> CallToolResult {
-        self.forward(Call::Evaluate(kernel)).await
-    }
-
-    /// Search a kernel's `tune` parameters for each case, and then evaluate it with the winners.
-    #[tool]
-    async fn tune(&self, Parameters(kernel): Parameters<Kernel>) -> CallToolResult {
-        self.forward(Call::Tune(kernel)).await
-    }
-
-    /// Findings on what holds a correct candidate back in one case, with that case's launches and resources.
-    #[tool(annotations(read_only_hint = true))]
-    async fn profile(&self, Parameters(profile): Parameters<Profile>) -> CallToolResult {
-        self.forward(Call::Profile(profile)).await
-    }
-
-    /// Read a section of the CUDA guide.
-    #[tool(annotations(read_only_hint = true))]
-    async fn guide(&self, Parameters(guide): Parameters<Guide>) -> CallToolResult {
-        self.forward(Call::Guide(guide)).await
-    }
-
-    /// The best kernel so far, with the run's summary.
-    #[tool(annotations(read_only_hint = true))]
-    async fn best(&self) -> CallToolResult {
-        self.forward(Call::Best).await
-    }
-}
-
-#[tool_handler(
-    name = "kopt",
-    instructions = "Checks, tunes and times CUDA kernels. Call open_workload first."
-)]
-impl ServerHandler for Server {}
-
-/// The calls, in order. They end when the client hangs up.
-pub(crate) fn listen() -> Result<Receiver<Request>> {
-    let (sender, receiver) = channel();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    std::thread::spawn(move || {
-        runtime.block_on(async {
-            match Server(sender).serve(rmcp::transport::stdio()).await {
-                Ok(service) => drop(service.waiting().await),
-                Err(error) => tracing::warn!("no MCP session: {error}"),
-            }
-        });
-        // A read of stdin cannot be cancelled.
-        runtime.shutdown_background();
-    });
-    Ok(receiver)
 }

@@ -5,11 +5,12 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::notice::is_notice;
 use super::shell::Shell;
-use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply, block_on, too_long};
+use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply, too_long};
 use crate::support;
 use crate::support::plain::printable;
 
@@ -34,7 +35,7 @@ impl Command {
         Self { command_line, timeout }
     }
 
-    async fn run(&self, prompt: &str, progress: &dyn Fn(usize)) -> Result<Reply> {
+    async fn run(&self, prompt: &str, progress: &(dyn Fn(usize) + Sync)) -> Result<Reply> {
         let broken = |error| anyhow!("cannot run the model command: {error}\nhelp: check --model-command");
         let mut shell = Shell::spawn(&self.command_line).map_err(broken)?;
         let mut output = Output::default();
@@ -69,8 +70,8 @@ impl Command {
 }
 
 impl Provider for Command {
-    fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
-        block_on(context.cancel, self.run(&prompt.text(), context.progress)).map(Answer::Reply)
+    fn ask<'a>(&'a self, prompt: &'a Prompt, context: &'a Context) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(async { self.run(&prompt.text(), context.progress).await.map(Answer::Reply) })
     }
 }
 
@@ -104,7 +105,7 @@ async fn exchange(
     child: &mut Shell,
     prompt: &str,
     output: &mut Output,
-    progress: &dyn Fn(usize),
+    progress: &(dyn Fn(usize) + Sync),
 ) -> io::Result<Option<ExitStatus>> {
     let (stdin, mut stdout, mut stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let mut feed = std::pin::pin!(async {
@@ -154,7 +155,7 @@ async fn read_more(pipe: &mut Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
-    use crate::model::testing::{PROMPT, ask, assert_cancels, reply};
+    use crate::model::testing::{PROMPT, ask, give_up, reply};
 
     fn command(line: &str) -> Command {
         Command::new(line.to_owned(), Duration::from_secs(60))
@@ -212,7 +213,7 @@ mod tests {
         let line = format!("(sleep 2; touch '{}/survived') & sleep 60", dir.path().display());
         let error = ask(&Command::new(line.clone(), Duration::from_millis(200)), &PROMPT).unwrap_err();
         assert!(error.to_string().contains("within 0.2 s"), "{error}");
-        assert_cancels(&command(&line));
+        give_up(&command(&line));
         std::thread::sleep(Duration::from_millis(2500));
         assert!(!dir.path().join("survived").exists());
     }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use futures_util::future::BoxFuture;
 
 use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply};
 use crate::support;
@@ -53,8 +54,13 @@ fn holds(file: &Path, text: &str) -> bool {
 }
 
 impl Provider for Manual {
-    fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
-        context.cancel.check()?;
+    fn ask<'a>(&'a self, prompt: &'a Prompt, context: &'a Context) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(async { self.look(prompt, context) })
+    }
+}
+
+impl Manual {
+    fn look(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
         let reply = self.file(prompt.id, "reply");
         if reply.exists() {
             let text = support::read_text(&reply, FILE_LIMIT_BYTES)?;

@@ -3,32 +3,38 @@
 //! A bad reply is a [`Reply`] with a defect, since it was paid for and the model can try again.
 //! `Err` means that there is no reply. Each `ask` is one attempt, so that its caller can count what each costs.
 
+mod choice;
 mod command;
+mod destination;
 mod http;
 mod manual;
 mod notice;
+mod providers;
 mod shell;
 mod usage;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use kopt_harness::support::cancel::Cancel;
+use anyhow::Result;
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use command::Command;
-pub(crate) use http::{ANTHROPIC, Api, CHAT, OPENAI, Remote, Request};
+pub(crate) use choice::{infer, merge, no_model};
+use command::Command;
+pub(crate) use destination::{
+    address_variable, check_stays_local, fill_in_address, has_own_model, own_address,
+};
 pub(crate) use manual::Manual;
 pub(crate) use notice::may_hold_source;
+pub(crate) use providers::{Model, build, check_budget};
 pub(crate) use usage::{Terms, Usage};
 
 const REPLY_LIMIT_BYTES: usize = 1 << 20;
-const CANCEL_POLL: Duration = Duration::from_millis(50);
 
 pub(crate) trait Provider: Send + Sync {
-    /// Blocks until there is an answer. Fails with `Cancelled` soon after cancellation.
-    fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer>;
+    /// Dropping the future gives the attempt up.
+    fn ask<'a>(&'a self, prompt: &'a Prompt, context: &'a Context) -> BoxFuture<'a, Result<Answer>>;
 
     /// `None` for a provider that counts no tokens.
     fn terms(&self, _prompt: &Prompt) -> Option<Terms> {
@@ -109,41 +115,16 @@ pub(crate) enum Answer {
 }
 
 pub(crate) struct Context<'a> {
-    pub cancel: &'a Cancel,
     /// How many attempts at this prompt have just failed.
     pub failures: u32,
     /// Takes a line for the user.
-    pub notice: &'a dyn Fn(&str),
+    pub notice: &'a (dyn Fn(&str) + Sync),
     /// Takes the bytes of the reply so far.
-    pub progress: &'a dyn Fn(usize),
-}
-
-/// Runs `work` on this thread, and drops it on cancellation.
-fn block_on<T>(cancel: &Cancel, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .context("cannot set up I/O for the model call")?;
-    let result = runtime.block_on(async {
-        let mut work = std::pin::pin!(work);
-        loop {
-            cancel.check()?;
-            if let Ok(result) = tokio::time::timeout(CANCEL_POLL, &mut work).await {
-                return result;
-            }
-        }
-    });
-    // Dropping the runtime would wait for a name lookup that hangs.
-    runtime.shutdown_background();
-    result
+    pub progress: &'a (dyn Fn(usize) + Sync),
 }
 
 #[cfg(test)]
 mod testing {
-    use std::time::Instant;
-
-    use kopt_harness::support::cancel::Cancelled;
-
     use super::*;
 
     pub(super) const PROMPT: Prompt =
@@ -151,7 +132,7 @@ mod testing {
 
     /// Retries at once, where the provider asks for that.
     pub(super) fn ask(provider: &dyn Provider, prompt: &Prompt) -> Result<Answer> {
-        let attempt = |failures| provider.ask(prompt, &Context { failures, ..context(&Cancel::default()) });
+        let attempt = |failures| block_on(provider.ask(prompt, &Context { failures, ..CONTEXT }));
         let is_final = |answer: &Result<Answer>| {
             let failure = answer.as_ref().err().and_then(|error| error.downcast_ref::<NoReply>());
             failure.is_none_or(|failure| failure.retry_after.is_none())
@@ -159,8 +140,11 @@ mod testing {
         (0..9).map(attempt).find(is_final).unwrap()
     }
 
-    pub(super) fn context(cancel: &Cancel) -> Context<'_> {
-        Context { cancel, failures: 0, notice: &|_| {}, progress: &|_| {} }
+    pub(super) const CONTEXT: Context = Context { failures: 0, notice: &|_| {}, progress: &|_| {} };
+
+    #[tokio::main(flavor = "current_thread")]
+    pub(super) async fn block_on<T>(work: impl Future<Output = T>) -> T {
+        work.await
     }
 
     pub(super) fn reply(provider: &dyn Provider) -> Reply {
@@ -170,16 +154,10 @@ mod testing {
         }
     }
 
-    /// For a provider that would wait for 30 seconds or more.
-    pub(super) fn assert_cancels(provider: &dyn Provider) {
-        let (cancel, start) = (Cancel::default(), Instant::now());
-        let later = cancel.clone();
-        std::thread::spawn(move || {
-            std::thread::sleep(Duration::from_millis(200));
-            later.request();
-        });
-        let error = provider.ask(&PROMPT, &context(&cancel));
-        assert!(error.unwrap_err().is::<Cancelled>());
-        assert!(start.elapsed() < Duration::from_secs(10));
+    /// Drops an attempt that would wait for 30 seconds or more.
+    pub(super) fn give_up(provider: &dyn Provider) {
+        let attempt =
+            async { tokio::time::timeout(Duration::from_millis(200), provider.ask(&PROMPT, &CONTEXT)).await };
+        assert!(block_on(attempt).is_err());
     }
 }

@@ -1,21 +1,23 @@
-//! A worker that starts when it is first needed, with the workload that is open on it.
+//! A run's way to a worker, with the workload that is open on it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use kopt_harness::check::{Concern, Severity};
+use kopt_harness::evaluate::Evaluator;
 use kopt_harness::spec::{Problem, Task};
-use kopt_harness::support::cancel::Cancel;
+use kopt_harness::support::cancel::{self, unless_cancelled};
 use kopt_harness::worker::{DeviceChoice, LinkLost, Listener, Machine, Options, Update, Worker};
+use tokio::sync::OwnedMutexGuard;
 
-use super::profiler::Profiler;
-use super::slot::{Lease, WorkerSlot};
+use super::WorkerSlot;
+use super::counters::Profiler;
 use crate::settings::{Device, Devices, Settings, WorkerAddress};
 use crate::support::{BadInput, Blobs};
 
 /// The seconds before each try to reach a worker again.
-const PAUSES: [u32; 4] = [0, 1, 5, 20];
+const PAUSES: [u64; 4] = [0, 1, 5, 20];
 
 pub(crate) struct WorkerLease {
     pub settings: Settings,
@@ -23,73 +25,63 @@ pub(crate) struct WorkerLease {
     pub fallback: DeviceChoice,
     /// Whether a model's code may run on the CPU even where it cannot be confined.
     pub allow_unconfined: bool,
-    pub seed: u64,
-    pub cancel: Cancel,
-    /// Its own, unless a batch gives it one to share.
-    pub station: Arc<WorkerSlot>,
-    lease: Option<Lease>,
-    listener: Listener,
-    tested: Option<(Task, Vec<Concern>)>,
+    pub slot: Arc<WorkerSlot>,
     /// Links lost since work last got done.
     pub losses: usize,
+    seed: u64,
+    held: Option<OwnedMutexGuard<Option<Worker>>>,
+    listener: Listener,
+    tested: Option<(Task, Vec<Concern>)>,
     pub(super) profiler: Profiler,
-    pub spares: Option<Box<dyn std::any::Any + Send>>,
 }
 
 impl WorkerLease {
-    pub(crate) fn new(settings: Settings, seed: u64, cancel: &Cancel, listener: Listener) -> Self {
-        let (fallback, cancel, station) = (DeviceChoice::Gpu(0), cancel.clone(), WorkerSlot::new());
-        let (allow_unconfined, lease, tested, losses, profiler, spares) = Default::default();
+    pub(crate) fn new(settings: Settings, slot: Arc<WorkerSlot>, seed: u64, listener: Listener) -> Self {
+        let (allow_unconfined, losses, held, tested, profiler) = Default::default();
+        let fallback = DeviceChoice::Gpu(0);
+        Self { settings, fallback, allow_unconfined, slot, losses, seed, held, listener, tested, profiler }
+    }
+
+    /// A lease for the same work on another worker, which reports nothing.
+    pub(crate) fn sibling(&self, address: WorkerAddress) -> Self {
+        let (settings, slot) = (self.settings.at(&address), WorkerSlot::new(address, &self.slot.cancel));
         Self {
-            settings,
-            fallback,
-            allow_unconfined,
-            seed,
-            cancel,
-            station,
-            lease,
-            listener,
-            tested,
-            losses,
-            profiler,
-            spares,
+            allow_unconfined: self.allow_unconfined,
+            ..Self::new(settings, slot, self.seed, Arc::new(drop))
         }
     }
 
-    /// A lab for the same work on another worker, which reports nothing.
-    pub(crate) fn sibling(&self, place: &WorkerAddress, cancel: &Cancel) -> Self {
-        let lab = Self::new(self.settings.at(place), self.seed, cancel, Arc::new(drop));
-        Self { allow_unconfined: self.allow_unconfined, ..lab }
-    }
-
-    /// Each device behind each command, starting with this lab's own.
-    pub(crate) fn places(&mut self) -> Vec<WorkerAddress> {
+    /// Each device behind each command, starting with this lease's own.
+    pub(crate) async fn addresses(&mut self) -> Vec<WorkerAddress> {
         let Settings { device, worker_command, .. } = &self.settings.clone();
-        let mut places = Vec::new();
-        for command in worker_command.iter().map(Some).chain(worker_command.is_empty().then_some(None)) {
+        let mut addresses = Vec::new();
+        for command in
+            Vec::from_iter(worker_command.iter().map(Some).chain(worker_command.is_empty().then_some(None)))
+        {
             let at = |device| WorkerAddress { command: command.cloned(), device };
             match device {
-                None => places.push(at(None)),
+                None => addresses.push(at(None)),
                 Some(Devices::Listed(devices)) => {
-                    places.extend(devices.iter().map(|device| at(Some(*device))))
+                    addresses.extend(devices.iter().map(|device| at(Some(*device))))
                 }
                 Some(Devices::All) => {
-                    let mut other = self.sibling(&at(Some(Device::Gpu(0))), &self.cancel);
+                    let mut other = self.sibling(at(Some(Device::Gpu(0))));
                     // A host that fails here fails again when it is used, and is reported then.
-                    let gpus = if places.is_empty() { self.machine() } else { other.machine() }
-                        .map_or(1, |machine| machine.gpus);
-                    places.extend((0..gpus.max(1)).map(|ordinal| at(Some(Device::Gpu(ordinal)))));
+                    let gpus =
+                        if addresses.is_empty() { self.machine().await } else { other.machine().await }
+                            .map_or(1, |machine| machine.gpus);
+                    addresses.extend((0..gpus.max(1)).map(|ordinal| at(Some(Device::Gpu(ordinal)))));
                 }
             }
         }
-        places
+        addresses
     }
 
-    pub(crate) fn say(&self, news: Update) {
+    pub(super) fn say(&self, news: Update) {
         (self.listener)(news);
     }
 
-    pub(crate) fn worker(&mut self) -> Result<&mut Worker> {
+    pub(crate) async fn worker(&mut self) -> Result<&mut Worker> {
         let Settings { offline, timeout, compile_timeout, ref python, .. } = self.settings;
         let WorkerAddress { command, device } = self.settings.home();
         let options = Options {
@@ -99,16 +91,20 @@ impl WorkerLease {
             compile_timeout_seconds: compile_timeout,
             python: python.clone(),
         };
-        let held = &mut self.lease.get_or_insert_with(|| self.station.lease()).worker;
-        self.cancel.check()?;
-        self.station.asked.get_or_init(|| ());
+        let slot = &self.slot;
+        let held = match self.held.take() {
+            Some(held) => self.held.insert(held),
+            None => self.held.insert(unless_cancelled(&slot.cancel, slot.worker.clone().lock_owned()).await?),
+        };
+        cancel::check(&slot.cancel)?;
+        slot.asked.get_or_init(|| ());
         let worker = match held.take().filter(|worker| worker.serves(command.as_deref(), &options)) {
             Some(worker) => held.insert(worker),
-            None => {
-                held.insert(Worker::start(command.as_deref(), options, &self.cancel, self.listener.clone())?)
-            }
+            None => held.insert(
+                Worker::start(command.as_deref(), options, &slot.cancel, self.listener.clone()).await?,
+            ),
         };
-        self.station.served.get_or_init(|| ());
+        slot.served.get_or_init(|| ());
         worker.listen(self.listener.clone());
         if let Some(gap) = worker.machine().unconfined.as_ref().filter(|_| !self.allow_unconfined) {
             bail!(
@@ -120,12 +116,12 @@ impl WorkerLease {
     }
 
     /// Lets another run use the worker until this one next needs it.
-    pub(crate) fn rest(&mut self) {
-        self.lease = None;
+    pub(crate) fn release(&mut self) {
+        self.held = None;
     }
 
     /// Waits before another try if the error is a lost link, and otherwise passes it on.
-    pub(crate) fn recover(&mut self, error: anyhow::Error) -> Result<()> {
+    pub(crate) async fn recover(&mut self, error: anyhow::Error) -> Result<()> {
         let Some(seconds) = PAUSES.get(self.losses).filter(|_| error.is::<LinkLost>()) else {
             return Err(error);
         };
@@ -134,19 +130,15 @@ impl WorkerLease {
             "{}; starting it again",
             error.to_string().lines().next().unwrap_or_default()
         )));
-        for _ in 0..10 * seconds {
-            self.cancel.check()?;
-            std::thread::sleep(Duration::from_millis(100));
-        }
-        Ok(())
+        Ok(unless_cancelled(&self.slot.cancel, tokio::time::sleep(Duration::from_secs(*seconds))).await?)
     }
 
-    pub(crate) fn machine(&mut self) -> Result<Machine> {
-        Ok(self.worker()?.machine().clone())
+    pub(crate) async fn machine(&mut self) -> Result<Machine> {
+        Ok(self.worker().await?.machine().clone())
     }
 
     /// Opens the workload, unless it is open already, and returns what is wrong with it.
-    pub(crate) fn inspect(
+    pub(crate) async fn inspect(
         &mut self,
         problem: &Problem,
         reference: &str,
@@ -166,23 +158,28 @@ impl WorkerLease {
         if known.is_none() {
             self.say(Update::Step("testing the reference".into()));
         }
-        let worker = self.worker()?;
-        for (_, hash) in problem.cases.iter().flat_map(|case| case.blobs()) {
-            worker.put(hash, &blobs.path(hash)?)?;
+        let worker = self.worker().await?;
+        for (_, hash) in Vec::from_iter(problem.cases.iter().flat_map(|case| case.blobs())) {
+            worker.put(hash, &blobs.path(hash)?).await?;
         }
         match known {
-            Some(concerns) if worker.task() == Some(&task) => Ok(concerns),
-            Some(concerns) => worker.reopen(task).map(|()| concerns),
+            Some(concerns) if worker.task().is_ok_and(|open| *open == task) => Ok(concerns),
+            Some(concerns) => worker.reopen(task).await.map(|()| concerns),
             None => {
-                let concerns = worker.open(task.clone())?;
+                let concerns = worker.open(task.clone()).await?;
                 Ok(self.tested.insert((task, concerns)).1.clone())
             }
         }
     }
 
     /// Opens a workload that nobody will redraft, and returns its warnings.
-    pub(crate) fn open(&mut self, problem: &Problem, reference: &str, blobs: &Blobs) -> Result<Vec<String>> {
-        let concerns = self.inspect(problem, reference, blobs)?;
+    pub(crate) async fn open(
+        &mut self,
+        problem: &Problem,
+        reference: &str,
+        blobs: &Blobs,
+    ) -> Result<Vec<String>> {
+        let concerns = self.inspect(problem, reference, blobs).await?;
         match concerns.iter().find(|concern| concern.severity == Severity::Fatal) {
             Some(fatal) => Err(BadInput(fatal.text.clone()).into()),
             None => Ok(concerns.into_iter().map(|concern| concern.text).collect()),

@@ -1,6 +1,7 @@
 //! Every flag's value. The same names make up a config's `optimizer` object.
 
 mod devices;
+mod overrides;
 mod price;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use kopt_harness::spec::{Limits, Precision, Sampling};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use devices::{Device, Devices, WorkerAddress};
+pub(crate) use overrides::Overrides;
 pub(crate) use price::Price;
 
 const MAX_PARALLEL: u32 = 8;
@@ -106,11 +108,11 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// These settings with each non-null field of `flags` put in.
-    pub(crate) fn with(&self, flags: &impl Serialize) -> Result<Self> {
+    /// These settings with the given ones put in.
+    pub(crate) fn with(&self, given: &Overrides) -> Result<Self> {
         let mut merged = serde_json::to_value(self)?;
         merged["results_dir"] = serde_json::to_value(&self.results_dir)?;
-        for (name, value) in serde_json::to_value(flags)?
+        for (name, value) in serde_json::to_value(given)?
             .as_object()
             .into_iter()
             .flatten()
@@ -191,8 +193,16 @@ impl Settings {
         }
     }
 
-    pub(crate) fn has_spares(&self) -> bool {
+    pub(crate) fn has_more_workers(&self) -> bool {
         *self != self.at(&self.home())
+    }
+
+    pub(crate) fn check_device(&self) -> Result<()> {
+        ensure!(
+            self.require_speedup.is_none() || self.home().device != Some(Device::Cpu),
+            "--require-speedup needs a GPU: the emulator has no times"
+        );
+        Ok(())
     }
 
     pub(crate) fn sampling(&self) -> Sampling {
@@ -206,18 +216,6 @@ impl Settings {
     /// What a run's verdicts depend on.
     pub(crate) fn standards(&self) -> (Precision, bool, Limits) {
         (self.precision, self.deterministic, self.limits())
-    }
-
-    /// The provider, if it is one that speaks HTTP.
-    pub(crate) fn api(&self) -> Option<ProviderKind> {
-        self.provider.filter(|kind| {
-            matches!(kind, ProviderKind::Openai | ProviderKind::Anthropic | ProviderKind::Chat)
-        })
-    }
-
-    /// Only two providers can search the web.
-    pub(crate) fn researches(&self) -> bool {
-        self.nvidia_research && matches!(self.provider, Some(ProviderKind::Openai | ProviderKind::Anthropic))
     }
 
     pub(crate) fn has_model(&self) -> bool {

@@ -5,12 +5,11 @@
 
 use std::cmp::Reverse;
 
-pub(crate) const REDACTED: &str = "[redacted]";
+use super::address::{self, REDACTED, looks_like_a_key};
+use super::plain::printable;
+
 /// Shorter values are placeholders such as `none`, and replacing them would mangle ordinary text.
 const MIN_SECRET_CHARS: usize = 8;
-const MIN_KEY_CHARS: usize = 16;
-/// Between digits, small letters and capitals. A name such as `layernorm_bf16_v2` has few.
-const MIN_KEY_CHANGES: usize = 6;
 
 /// Each value with its variable's name. Has no `Debug`.
 #[derive(Clone, Default)]
@@ -27,6 +26,23 @@ impl Secrets {
         // Longest first, or a secret that contains another would be left half visible.
         long.sort_by_key(|(_, value)| Reverse(value.len()));
         Self(long)
+    }
+
+    /// With these values too.
+    pub(crate) fn and<'a>(&'a self, values: impl IntoIterator<Item = &'a str>) -> Self {
+        let own = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        Self::named(own.chain(values.into_iter().map(|value| ("a command", value))))
+    }
+
+    /// A message, which may quote a server or a command, as it may be shown and stored.
+    pub(crate) fn clean_message(&self, text: &str) -> String {
+        // Dropping a control code can put a key together.
+        address::without_queries(&self.redact(&printable(&self.redact(text))))
+    }
+
+    /// A result as it may be shown. Its names, paths and sources stay as they are.
+    pub(crate) fn clean_result(&self, text: &str) -> String {
+        self.redact_keys(&printable(&self.redact_keys(text)))
     }
 
     /// For a message.
@@ -47,20 +63,6 @@ impl Secrets {
     fn keys(&self) -> impl Iterator<Item = &(String, String)> {
         self.0.iter().filter(|(_, value)| looks_like_a_key(value))
     }
-}
-
-fn looks_like_a_key(value: &str) -> bool {
-    let is_change = |pair: &&[u8]| {
-        pair.iter().all(u8::is_ascii_alphanumeric)
-            && (pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
-                || (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()))
-    };
-    // Kernels are full of 64-bit constants.
-    let is_constant = value.starts_with("0x") && value.len() <= "0x0123456789abcdefULL".len();
-    value.len() >= MIN_KEY_CHARS
-        && !is_constant
-        && (value.starts_with("sk-")
-            || value.as_bytes().windows(2).filter(is_change).count() >= MIN_KEY_CHANGES)
 }
 
 #[cfg(test)]

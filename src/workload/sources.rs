@@ -13,10 +13,10 @@ pub(crate) struct Sources {
     #[arg(long, value_name = "NAME|DIR", conflicts_with = "config")]
     pub workload: Option<PathBuf>,
     /// A config file, with a `workload` and perhaps an `optimizer` object
-    #[arg(long, value_name = "FILE", aliases = ["c", "co"])]
+    #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The kernel's CUDA declaration
-    #[arg(long, alias = "s")]
+    #[arg(long)]
     pub signature: Option<String>,
     /// A kernel that is right, however slow, or a Python file with PyTorch code
     #[arg(long, value_name = "FILE")]

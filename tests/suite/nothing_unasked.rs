@@ -123,6 +123,21 @@ fn work_for_a_local_model_stays_with_it() {
     with_key(&sandbox, "resume own/run-001 --max-iterations 2 --model m", &hosted)
         .exits(2)
         .says("--provider");
+    sandbox.kopt(&format!("{SEARCH} --provider manual --results-dir by-hand")).exits(75);
+    with_key(&sandbox, "--workload by-hand/run-001", &hosted).exits(0).says("only rechecks");
+
+    // A run with no model in between changes nothing.
+    with_key(&sandbox, "--from own/run-001 --results-dir own", &hosted).exits(0);
+    for between in ["results/run-002", "own/run-002"] {
+        with_key(&sandbox, &format!("--workload {between} --max-iterations 5"), &hosted)
+            .exits(0)
+            .says("only rechecks");
+        with_key(&sandbox, &format!("resume {between} --max-iterations 5 --model gpt-6"), &hosted).exits(2);
+    }
+    sandbox.copy(&sandbox.path("w"), "set/a");
+    sandbox.kopt(&format!("batch set --device cpu --max-iterations 1 {MODEL}")).exits(0);
+    sandbox.copy(&sandbox.path("w"), "set/b");
+    with_key(&sandbox, "batch set --device cpu --max-iterations 1", &hosted).exits(1).says("--model-command");
     assert!(hosted.requests().is_empty());
 
     // With no key, even a mistake here could reach nothing.
@@ -150,6 +165,11 @@ fn no_part_of_an_address_that_can_hold_a_key_is_stored() {
     sandbox.kopt(&resume).exits(2).says("give the flag again");
     finish(sandbox.command(&resume).env("OPENAI_BASE_URL", &url)).exits(0);
     sandbox.kopt(&format!("{resume} --model-command 'MY_KEY=hunter2-D true {url}'")).exits(0);
+    let failing = format!("f() {{ echo 401 for $* >&2; exit 1; }}; f \"{url}\" -u me:hunter2-E");
+    sandbox
+        .kopt(&format!("resume {RUN} --max-iterations 3 --model-command '{failing}'"))
+        .exits(1)
+        .says("401 for");
     assert_eq!(server.requests().len(), 2);
     for file in files_under(&sandbox.path("")) {
         assert!(

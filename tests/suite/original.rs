@@ -117,28 +117,8 @@ fn every_flag_is_accepted_and_wins_over_the_config() {
 }
 
 #[test]
-fn every_prefix_that_was_unambiguous_still_is() {
-    let valued = "description config signature reference initial-kernel input-cases results-dir device \
-                  max-iterations warmup iterations model reasoning-effort max-retries";
-    let switches = ["nvidia-research", "no-nvidia-research", "use-nsight", "help"];
-    let (sandbox, flags) = (Sandbox::new(), valued.split_whitespace().chain(switches).collect::<Vec<_>>());
-    for flag in &flags {
-        let prefixes = (1..=flag.len()).map(|length| &flag[..length]);
-        for prefix in
-            prefixes.filter(|prefix| flags.iter().filter(|flag| flag.starts_with(prefix)).count() == 1)
-        {
-            // A missing value, or one too many, makes kopt say which flag it understood.
-            if prefix == "h" {
-                sandbox.kopt("--h").exits(0).says("--description");
-                continue;
-            }
-            let suffix = if switches.contains(flag) { "=x" } else { "" };
-            let ran = sandbox.kopt(&format!("--{prefix}{suffix}")).exits(2);
-            let named = [' ', '\''].iter().any(|end| ran.stderr.contains(&format!("for '--{flag}{end}")));
-            assert!(named, "--{prefix}: {}", ran.stderr);
-        }
-    }
-    sandbox.kopt("-h").exits(0).says("--description");
+fn an_abbreviated_flag_is_refused_with_its_full_name() {
+    Sandbox::new().kopt("--max-iter 2").exits(2).says("--max-iterations");
 }
 
 #[test]

@@ -60,3 +60,14 @@ fn a_result_that_cannot_be_written_is_a_failure() {
         ran.exits(1).says("cannot write to stdout");
     }
 }
+
+#[test]
+fn the_log_times_each_run_call_and_evaluation() {
+    let sandbox = crate::watch::small_workload();
+    let mut command =
+        sandbox.command("--workload w --device cpu --max-iterations 1 --model-command 'echo Stop: x'");
+    let log = crate::watch::finish(command.env("RUST_LOG", "debug")).exits(0).stderr;
+    for span in ["run{dir=results/run-001}: ", "call{id=001-iteration-1}: ", "evaluation{candidate=0}: "] {
+        assert!(log.lines().any(|line| line.contains(span) && line.contains("time.busy")), "{span}\n{log}");
+    }
+}

@@ -14,7 +14,7 @@ use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::support::cancel::Cancel;
+use crate::support::cancel::CancellationToken;
 use crate::support::child::{Child, keyless};
 use crate::support::process;
 use crate::support::temp_folder::TempFolder;
@@ -97,7 +97,7 @@ impl Bridge {
         &mut self,
         request: &impl Serialize,
         limit: Duration,
-        cancel: &Cancel,
+        cancel: &CancellationToken,
     ) -> Result<Result<Value, ScriptError>> {
         // An interpreter that has died shows as the end of its output.
         let _ = writeln!(self.stdin, "{}", serde_json::to_string(request)?);
@@ -111,7 +111,9 @@ impl Bridge {
                 }
                 // A wrapper script's greeting, say.
                 Ok(Err(_)) => {}
-                Err(RecvTimeoutError::Timeout) if start.elapsed() < limit => cancel.check()?,
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < limit => {
+                    crate::support::cancel::check(cancel)?
+                }
                 Err(RecvTimeoutError::Timeout) => {
                     bail!(
                         "PyTorch gave no answer in {} s\nhelp: use smaller inputs, or raise --timeout",

@@ -4,58 +4,68 @@ use anyhow::{Result, bail};
 
 use super::{Worker, unexpected};
 use crate::check::Implementation;
+use crate::evaluate::Evaluator;
 use crate::measure::{Baselines, TorchTimes};
 use crate::spec::{Failure, Precision};
 use crate::worker::protocol::{Answer, Job};
 
 impl Worker {
     /// Measures the card's ceilings, each case's transfers and the vendor baseline. The emulator has none.
-    pub fn measure_baselines(&mut self, vendor: Option<&Implementation>) -> Result<Option<Baselines>> {
+    pub async fn measure_baselines(&mut self, vendor: Option<&Implementation>) -> Result<Option<Baselines>> {
         if self.machine().device.emulated {
             return Ok(None);
         }
         if vendor.is_some_and(Implementation::is_torch) {
             // A failure comes again when it is timed, and is reported then.
-            drop(self.run(Job::WarmTorch)?);
+            drop(self.run(Job::WarmTorch).await?);
         }
-        let ceilings = match self.run(Job::Ceilings)?.result {
+        let ceilings = match self.run(Job::Ceilings).await?.result {
             Ok(Answer::Ceilings(ceilings)) => ceilings,
             Ok(_) => return Err(unexpected()),
             Err(failure) => bail!("cannot measure the GPU's ceilings: {}", failure.rejection.reason),
         };
-        let Ok(Answer::Transfers(transfers)) = self.run(Job::Transfers)?.result else {
+        let Ok(Answer::Transfers(transfers)) = self.run(Job::Transfers).await?.result else {
             return Err(unexpected());
         };
-        let (mut warnings, task) = (Vec::new(), self.open_task()?.clone());
-        let mut time = |implementation: &Implementation, name: &str| match self
-            .run(Job::Vendor(implementation.clone()))?
-            .result
-        {
-            Ok(Answer::Times(times)) => Ok(times),
-            Ok(_) => Err(unexpected()),
-            Err(Failure { rejection, .. }) => {
-                warnings.push(format!("{name} is left out ({}): {}", rejection.verdict, rejection.reason));
-                Ok(Vec::new())
-            }
+        let (mut warnings, task) = (Vec::new(), self.task()?.clone());
+        let eager = Implementation::reference(&task.reference);
+        let eager_ms = if eager.is_torch() {
+            self.time(&eager, "PyTorch's time", &mut warnings).await?
+        } else {
+            Vec::new()
         };
-        let eager = Some(Implementation::reference(&task.reference)).filter(Implementation::is_torch);
-        let eager_ms =
-            eager.map(|eager| time(&eager, "PyTorch's time")).transpose()?.filter(|times| !times.is_empty());
-        let mut torch = eager_ms.map(|eager_ms| TorchTimes {
+        let mut torch = Some(eager_ms).filter(|times| !times.is_empty()).map(|eager_ms| TorchTimes {
             eager_ms,
             compiled_ms: Vec::new(),
             tf32: task.precision != Precision::Full,
         });
         let vendor_ms = match (vendor, &mut torch) {
             (Some(compiled @ Implementation::Torch { .. }), Some(torch)) => {
-                torch.compiled_ms = time(compiled, "torch.compile")?;
+                torch.compiled_ms = self.time(compiled, "torch.compile", &mut warnings).await?;
                 let is_faster =
                     torch.compiled_ms.last().is_some_and(|millis| Some(millis) < torch.eager_ms.last());
                 if is_faster { &torch.compiled_ms } else { &torch.eager_ms }.clone()
             }
             (None | Some(Implementation::Torch { .. }), _) => Vec::new(),
-            (Some(vendor), _) => time(vendor, "the baseline")?,
+            (Some(vendor), _) => self.time(vendor, "the baseline", &mut warnings).await?,
         };
         Ok(Some(Baselines { ceilings, transfers, vendor_ms, torch, warnings }))
+    }
+
+    /// One that fails has no times.
+    async fn time(
+        &mut self,
+        implementation: &Implementation,
+        name: &str,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<f64>> {
+        match self.run(Job::Vendor(implementation.clone())).await?.result {
+            Ok(Answer::Times(times)) => Ok(times),
+            Ok(_) => Err(unexpected()),
+            Err(Failure { rejection, .. }) => {
+                warnings.push(format!("{name} is left out ({}): {}", rejection.verdict, rejection.reason));
+                Ok(Vec::new())
+            }
+        }
     }
 }

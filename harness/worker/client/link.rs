@@ -2,18 +2,18 @@
 
 use std::fmt;
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, ChildStdout};
 
-use crate::support::cancel::Cancel;
+use crate::support::cancel::{CancellationToken, unless_cancelled};
 use crate::support::child::{Child, Kind, keyless};
 use crate::support::process::this_program;
-use crate::support::wire::{lines, send};
-use crate::worker::protocol::{Done, Envelope, Listener, Request, Response};
+use crate::support::wire::MAX_LINE_BYTES;
+use crate::worker::protocol::{Done, Envelope, Listener, NoGpu, Request, Response};
 
-const POLL: Duration = Duration::from_millis(50);
 const EXIT_LIMIT: Duration = Duration::from_secs(4);
 const OPENING: &str = "{\"kopt_protocol\"";
 
@@ -37,86 +37,72 @@ pub(super) struct Link {
     child: Child,
     /// For messages.
     name: String,
-    /// A thread does the writing, which a frozen link would block for ever. Absent once the link is closed.
-    requests: Option<Sender<Envelope<Request>>>,
-    lines: Receiver<Vec<u8>>,
+    /// Absent once the link is closed.
+    stdin: Option<ChildStdin>,
+    stdout: BufReader<ChildStdout>,
     next_id: u64,
-    cancel: Cancel,
+    cancel: CancellationToken,
     pub(super) listener: Listener,
     /// How long the worker may send nothing, not even its heartbeat.
     pub(super) silence: Option<Duration>,
 }
 
 impl Link {
-    pub(super) fn open(command_line: Option<&str>, cancel: &Cancel, listener: Listener) -> Result<Self> {
+    pub(super) fn open(
+        command_line: Option<&str>,
+        cancel: &CancellationToken,
+        listener: Listener,
+    ) -> Result<Self> {
         let mut command = command_line.map_or_else(local, elsewhere)?;
         // A local worker survives a signal to kopt's process group, and then removes its files.
         let kind = if command_line.is_some() { Kind::Prompting } else { Kind::Worker };
         let spawned = Child::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()), kind);
         let mut child = spawned
             .with_context(|| format!("cannot start the worker `{}`", command.get_program().display()))?;
-        let (mut stdin, stdout) =
+        let (stdin, stdout) =
             child.stdin.take().zip(child.stdout.take()).context("the worker has no pipes")?;
-        let (requests, queue) = channel();
-        // A worker that has died shows as the end of its output.
-        std::thread::spawn(move || queue.into_iter().try_for_each(|request| send(&mut stdin, &request)));
-        let (requests, lines, cancel) = (Some(requests), lines(stdout, || {}), cancel.clone());
+        let (stdin, stdout) =
+            (Some(ChildStdin::from_std(stdin)?), BufReader::new(ChildStdout::from_std(stdout)?));
         let name = command_line.map_or("the worker".into(), |line| format!("the worker `{line}`"));
-        Ok(Self { child, name, requests, lines, next_id: 0, cancel, listener, silence: None })
+        Ok(Self { child, name, stdin, stdout, next_id: 0, cancel: cancel.clone(), listener, silence: None })
     }
 
     pub(super) fn is_open(&self) -> bool {
-        self.requests.is_some()
+        self.stdin.is_some()
     }
 
-    pub(super) fn request(&mut self, body: Request) -> Result<Done> {
+    pub(super) async fn request(&mut self, body: Request) -> Result<Done> {
         self.next_id += 1;
-        self.requests
-            .iter()
-            .zip([body])
-            .for_each(|(queue, body)| drop(queue.send(Envelope::new(self.next_id, body))));
-        loop {
-            let line = self.next_line()?;
-            // Anything else is not ours: a login banner, say, which need not end its line.
-            let ours = line.find(OPENING).and_then(|at| serde_json::from_str(&line[at..]).ok());
-            let Some(envelope): Option<Envelope<serde_json::Value>> = ours else { continue };
-            envelope.check("worker", "client")?;
-            match serde_json::from_value(envelope.body)
-                .context("cannot read the worker's answer; is it the same release of kopt?")?
-            {
-                Response::Update(update) => (self.listener)(update),
-                Response::Error(message) => bail!(message),
-                Response::Done(done) if envelope.id == self.next_id => return Ok(*done),
-                Response::Done(_) => {}
+        let line = serde_json::to_string(&Envelope::new(self.next_id, body))? + "\n";
+        let Self { stdin, stdout, listener, silence, cancel, .. } = self;
+        // The answer is awaited meanwhile, since a frozen link would block the writing for ever.
+        let write = async {
+            if let Some(stdin) = stdin {
+                // A worker that has died shows as the end of its output.
+                let _ = stdin.write_all(line.as_bytes()).await.and(stdin.flush().await);
             }
-        }
-    }
-
-    /// Silence is counted in polls, so that time for which this machine slept does not count.
-    fn next_line(&mut self) -> Result<String> {
-        let mut silent = Duration::ZERO;
-        loop {
-            let line = self.lines.recv_timeout(POLL);
-            self.cancel.check()?;
-            silent += POLL;
-            let lost = match line {
-                Ok(line) => return Ok(String::from_utf8_lossy(&line).into()),
-                Err(RecvTimeoutError::Timeout) if self.silence.is_none_or(|limit| silent < limit) => continue,
-                Err(RecvTimeoutError::Timeout) => {
-                    let _ = self.close();
-                    format!("{} has been silent for {} s", self.name, silent.as_secs())
-                }
-                Err(RecvTimeoutError::Disconnected) => {
-                    let status = self.close().map_or("no status".into(), |status| status.to_string());
-                    format!("{} stopped without answering ({status})", self.name)
-                }
-            };
-            return Err(LinkLost(lost).into());
-        }
+            std::future::pending().await
+        };
+        let exchange = async {
+            tokio::select! {
+                answer = read_answer(stdout, self.next_id, listener, *silence) => answer,
+                never = write => never,
+            }
+        };
+        let loss = match unless_cancelled(cancel, exchange).await?? {
+            Ok(done) => return Ok(done),
+            Err(loss) => loss,
+        };
+        let status = self.close().map_or("no status".into(), |status| status.to_string());
+        Err(LinkLost(match loss {
+            Loss::Silent(seconds) => format!("{} has been silent for {seconds} s", self.name),
+            Loss::Ended => format!("{} stopped without answering ({status})", self.name),
+        })
+        .into())
     }
 
     fn close(&mut self) -> Option<ExitStatus> {
-        self.requests = None;
+        self.stdin = None;
         self.child.wait_for(EXIT_LIMIT);
         self.child.end()
     }
@@ -126,6 +112,53 @@ impl Drop for Link {
     fn drop(&mut self) {
         let _ = self.close();
     }
+}
+
+enum Loss {
+    Silent(u64),
+    Ended,
+}
+
+async fn read_answer(
+    stdout: &mut BufReader<ChildStdout>,
+    id: u64,
+    listener: &Listener,
+    silence: Option<Duration>,
+) -> Result<Result<Done, Loss>> {
+    loop {
+        let (mut bytes, mut limited) = (Vec::new(), stdout.take(MAX_LINE_BYTES));
+        tokio::select! {
+            count = limited.read_until(b'\n', &mut bytes) => if count.unwrap_or(0) == 0 {
+                return Ok(Err(Loss::Ended));
+            },
+            seconds = outlast(silence) => return Ok(Err(Loss::Silent(seconds))),
+        }
+        // Anything else is not ours: a login banner, say, which need not end its line.
+        let line = String::from_utf8_lossy(&bytes);
+        let ours = line.find(OPENING).and_then(|at| serde_json::from_str(&line[at..]).ok());
+        let Some(envelope): Option<Envelope<serde_json::Value>> = ours else { continue };
+        envelope.check("worker", "client")?;
+        match serde_json::from_value(envelope.body)
+            .context("cannot read the worker's answer; is it the same release of kopt?")?
+        {
+            Response::Update(update) => listener(update),
+            Response::NoGpu(cause) => bail!(NoGpu(cause)),
+            Response::Error(message) => bail!(message),
+            Response::Done(done) if envelope.id == id => return Ok(Ok(*done)),
+            Response::Done(_) => {}
+        }
+    }
+}
+
+/// Counts second by second, so that time for which this process was suspended does not count.
+async fn outlast(limit: Option<Duration>) -> u64 {
+    let Some(seconds) = limit.map(|limit| limit.as_secs_f64().ceil() as u64) else {
+        return std::future::pending().await;
+    };
+    for _ in 0..seconds {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    seconds
 }
 
 fn local() -> Result<Command> {

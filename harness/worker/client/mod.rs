@@ -1,7 +1,6 @@
 //! The caller's end of a worker.
 
 mod baselines;
-mod contest;
 mod link;
 mod profile;
 
@@ -13,21 +12,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
-pub use contest::{Contest, Holder};
 use link::Link;
 pub use link::LinkLost;
 
 use super::protocol::{Answer, DeviceChoice, Done, HEARTBEAT, Job, Listener, Machine, Options, Request};
 use crate::check::{Concern, Implementation};
-use crate::evaluate::Evaluation;
+use crate::evaluate::{Evaluation, Evaluator};
 use crate::measure::{Baselines, Comparison};
 use crate::spec::{Failure, Task};
-use crate::support::cancel::Cancel;
+use crate::support::cancel::CancellationToken;
 use crate::tune::Sweep;
 
 const PART_BYTES: u64 = 4 << 20;
-const SUSPECT: &str = "a time is under half of what the card needs for the workload's bytes or `flops`, yet the kernel passed the \
-                       hidden probes; check that the operation really needs all of its inputs, and that `flops` is right";
 
 pub struct Worker {
     link: Link,
@@ -46,14 +42,14 @@ fn unexpected() -> anyhow::Error {
 
 impl Worker {
     /// `command_line` must run `kopt worker` somewhere. Without one, the worker is a child of this process.
-    pub fn start(
+    pub async fn start(
         command_line: Option<&str>,
         options: Options,
-        cancel: &Cancel,
+        cancel: &CancellationToken,
         listener: Listener,
     ) -> Result<Self> {
         let mut link = Link::open(command_line, cancel, listener)?;
-        let Ok(Answer::Started(machine)) = link.request(Request::Start(options.clone()))?.result else {
+        let Ok(Answer::Started(machine)) = link.request(Request::Start(options.clone())).await?.result else {
             return Err(unexpected());
         };
         // Until now it may have been waiting in a scheduler's queue.
@@ -87,12 +83,8 @@ impl Worker {
         &self.machine
     }
 
-    pub fn task(&self) -> Option<&Task> {
-        self.task.as_ref()
-    }
-
     /// Sends a tensor's raw bytes, which must come before a task that names them.
-    pub fn put(&mut self, hash: &str, file: &Path) -> Result<()> {
+    pub async fn put(&mut self, hash: &str, file: &Path) -> Result<()> {
         if self.sent.contains(hash) {
             return Ok(());
         }
@@ -101,7 +93,7 @@ impl Worker {
         loop {
             let mut bytes = Vec::new();
             let count = (&source).take(PART_BYTES).read_to_end(&mut bytes).with_context(unreadable)? as u64;
-            drop(self.link.request(Request::Put { hash: hash.into(), offset, bytes })?);
+            drop(self.link.request(Request::Put { hash: hash.into(), offset, bytes }).await?);
             offset += count;
             if count < PART_BYTES {
                 self.sent.insert(hash.into());
@@ -111,49 +103,46 @@ impl Worker {
     }
 
     /// For a task that some worker has tested already.
-    pub fn reopen(&mut self, task: Task) -> Result<()> {
+    pub async fn reopen(&mut self, task: Task) -> Result<()> {
         self.task = None;
-        drop(self.link.request(Request::Reopen(Box::new(task.clone())))?);
+        drop(self.link.request(Request::Reopen(Box::new(task.clone()))).await?);
         (self.task, self.baselines) = (Some(task), None);
         Ok(())
     }
 
     /// Makes `task` the one that kernels are judged against, and returns what is wrong with it.
-    pub fn open(&mut self, task: Task) -> Result<Vec<Concern>> {
+    pub async fn open(&mut self, task: Task) -> Result<Vec<Concern>> {
         // The worker gives up its last task even if this fails.
         self.task = None;
-        let result = self.link.request(Request::Open(Box::new(task.clone())))?.result;
+        let result = self.link.request(Request::Open(Box::new(task.clone()))).await?.result;
         (self.task, self.baselines) = (Some(task), None);
         let Ok(Answer::Concerns(concerns)) = result else { return Err(unexpected()) };
         Ok(concerns)
     }
 
-    fn run(&mut self, job: Job) -> Result<Done> {
-        self.link.request(Request::Run(job))
-    }
-
-    fn open_task(&self) -> Result<&Task> {
-        self.task.as_ref().context("no workload is open")
+    async fn run(&mut self, job: Job) -> Result<Done> {
+        self.link.request(Request::Run(job)).await
     }
 
     /// Later evaluations of the open workload are set against these.
     pub fn use_baselines(&mut self, baselines: Option<Baselines>) {
         self.baselines = baselines;
     }
+}
 
-    /// Checks 1 to 3.
-    pub fn check(&mut self, source: &str) -> Result<Evaluation> {
-        Ok(self.check_with_failure(source)?.0)
+impl Evaluator for Worker {
+    fn task(&self) -> Result<&Task> {
+        self.task.as_ref().context("no workload is open")
     }
 
-    fn check_with_failure(&mut self, source: &str) -> Result<(Evaluation, Option<Failure>)> {
-        let Done { result, warnings, spent } = self.run(Job::Check(source.into()))?;
+    async fn check(&mut self, source: &str) -> Result<(Evaluation, Option<Failure>)> {
+        let Done { result, warnings, spent } = self.run(Job::Check(source.into())).await?;
         let result = match result {
             Ok(Answer::Measured(measured)) => Ok(measured),
             Ok(_) => return Err(unexpected()),
             Err(failure) => Err(failure),
         };
-        let (task, failure) = (self.open_task()?, result.as_ref().err().cloned());
+        let (task, failure) = (self.task()?, result.as_ref().err().cloned());
         let mut evaluation = Evaluation::new(&task.problem, task.seed, self.machine.device.emulated, result);
         evaluation.warnings.extend(warnings);
         evaluation.check_seconds = spent;
@@ -161,12 +150,8 @@ impl Worker {
         Ok((evaluation, failure))
     }
 
-    /// Check 4, for a kernel that is correct so far. It does nothing to any other.
-    pub fn probe(&mut self, source: &str, evaluation: &mut Evaluation) -> Result<Option<Failure>> {
-        if evaluation.score().is_none() {
-            return Ok(None);
-        }
-        let done = self.run(Job::Probe(source.into()))?;
+    async fn probe(&mut self, source: &str, evaluation: &mut Evaluation) -> Result<Option<Failure>> {
+        let done = self.run(Job::Probe(source.into())).await?;
         evaluation.probe_seconds = done.spent;
         match done.result {
             Ok(Answer::Probed(probed)) => evaluation.add_probes(probed),
@@ -176,31 +161,26 @@ impl Worker {
                 return Ok(Some(failure));
             }
         }
-        if evaluation.suspect() {
-            evaluation.warnings.push(SUSPECT.into());
-        }
         Ok(None)
     }
 
-    /// `None` where there is nothing to measure: on the emulator, or for an invalid plan.
-    pub fn tune(&mut self, source: &str, seconds: f64) -> Result<Option<Sweep>> {
+    async fn tune(&mut self, source: &str, seconds: f64) -> Result<Option<Sweep>> {
         if self.machine.device.emulated || seconds <= 0.0 {
             return Ok(None);
         }
         let Ok(Answer::Swept(sweep)) =
-            self.link.request(Request::Tune { source: source.into(), seconds })?.result
+            self.link.request(Request::Tune { source: source.into(), seconds }).await?.result
         else {
             return Err(unexpected());
         };
         Ok(sweep.map(|sweep| *sweep))
     }
 
-    /// Check 5: a fresh, interleaved measurement of the first entrant against the others, with any warnings.
-    pub fn compare(
+    async fn compare(
         &mut self,
         implementations: Vec<Implementation>,
     ) -> Result<Result<(Comparison, Vec<String>), Failure>> {
-        let done = self.run(Job::Compare(implementations))?;
+        let done = self.run(Job::Compare(implementations)).await?;
         match done.result {
             Ok(Answer::Compared(comparison)) => Ok(Ok((comparison, done.warnings))),
             Ok(_) => Err(unexpected()),

@@ -12,7 +12,7 @@ const MOST_CASES: usize = 4;
 
 impl Worker {
     /// Profiles the performance cases that have the most to gain. No time in `evaluation` changes.
-    pub fn profile(
+    pub async fn profile(
         &mut self,
         source: &str,
         evaluation: &mut Evaluation,
@@ -29,7 +29,7 @@ impl Worker {
             })
             .collect();
         let this_once = |reason: String| NoCounters { reason, lasting: false };
-        let table = match self.run(Job::Profile { source: source.into(), cases })?.result {
+        let table = match self.run(Job::Profile { source: source.into(), cases }).await?.result {
             Ok(Answer::Profiled(table)) => table,
             Ok(_) => return Err(unexpected()),
             Err(failure) => Err(this_once(failure.rejection.reason)),

@@ -82,6 +82,23 @@ impl Machine {
     }
 }
 
+/// The worker cannot open its device, for this reason.
+#[derive(Debug)]
+pub struct NoGpu(pub String);
+
+impl std::fmt::Display for NoGpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{}\nhelp: use --device cpu to check kernels on the emulator, or --worker-command 'ssh HOST kopt worker' \
+             for a GPU elsewhere; `kopt doctor` says more",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for NoGpu {}
+
 pub type Listener = Arc<dyn Fn(Update) + Send + Sync>;
 
 /// What a worker says while it works.
@@ -186,6 +203,7 @@ pub(crate) enum Answer {
 pub(crate) enum Response {
     Update(Update),
     Done(Box<Done>),
+    NoGpu(String),
     Error(String),
 }
 

@@ -4,5 +4,5 @@ mod client;
 mod runner;
 
 pub(super) use client::{Answer, Done, Envelope, HEARTBEAT, Job, Request, Response};
-pub use client::{DeviceChoice, Listener, Machine, NoCounters, Options, Update};
+pub use client::{DeviceChoice, Listener, Machine, NoCounters, NoGpu, Options, Update};
 pub(super) use runner::{EXCHANGE, FromRunner, ToRunner};

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::lang::torch::{Bridge, ScriptError, TorchRequest, default_python};
 use crate::spec::{Fault, Outcome, Verdict};
-use crate::support::cancel::Cancel;
+use crate::support::cancel::CancellationToken;
 use crate::worker::protocol::{EXCHANGE, Options};
 
 /// How many times a kernel's time limit PyTorch gets, which covers `torch.compile` too.
@@ -51,7 +51,7 @@ impl Interpreter {
         let mut request = serde_json::to_value(request)?;
         (request["file"], request["gpu"]) = (serde_json::to_value(&self.file)?, json!(self.gpu));
         let mut bridge = self.bridge.take().map_or_else(|| Bridge::start(&self.python), Ok)?;
-        let answer = bridge.ask(&request, self.limit, &Cancel::default())?;
+        let answer = bridge.ask(&request, self.limit, &CancellationToken::default())?;
         self.bridge = Some(bridge).filter(|_| !matches!(answer, Err(ScriptError::Poisoned(_))));
         Ok(answer)
     }

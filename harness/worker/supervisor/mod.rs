@@ -18,7 +18,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::protocol::{Answer, Done, Envelope, HEARTBEAT, Job, Request, Response, Update};
+use super::protocol::{Answer, Done, Envelope, HEARTBEAT, Job, NoGpu, Request, Response, Update};
 use crate::support::temp_folder::TempFolder;
 use crate::support::wire::{lines, send};
 use crate::support::{blob, child};
@@ -85,7 +85,10 @@ pub(super) fn serve() -> Result<()> {
             }
         };
         respond(handle().map_or_else(
-            |error: anyhow::Error| Response::Error(format!("{error:#}")),
+            |error: anyhow::Error| match error.downcast() {
+                Ok(NoGpu(cause)) => Response::NoGpu(cause),
+                Err(error) => Response::Error(format!("{error:#}")),
+            },
             |done| Response::Done(Box::new(done)),
         ));
     }

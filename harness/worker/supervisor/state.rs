@@ -16,10 +16,7 @@ use crate::device::cuda::{driver_version, gpus};
 use crate::exec::Access;
 use crate::spec::{Fault, Task};
 use crate::worker::compiler::{Compiler, toolchain};
-use crate::worker::protocol::{DeviceChoice, FromRunner, Machine, Options, Update};
-
-const NO_GPU: &str = "help: use --device cpu to check kernels on the emulator, \
-                      or --worker-command 'ssh HOST kopt worker' for a GPU elsewhere; `kopt doctor` says more";
+use crate::worker::protocol::{DeviceChoice, FromRunner, Machine, NoGpu, Options, Update};
 
 pub(super) struct Supervisor<'a> {
     pub(super) machine: Machine,
@@ -67,7 +64,7 @@ impl<'a> Supervisor<'a> {
         let runner = Runner::spawn(gpu, blobs)?;
         let (device, unconfined) = match runner.lines.recv().map(|line| serde_json::from_slice(&line)) {
             Ok(Ok(FromRunner::Started { device, unconfined })) => (*device, unconfined),
-            Ok(Ok(FromRunner::Done(Err(Fault::Harness(cause))))) => bail!("{cause}\n{NO_GPU}"),
+            Ok(Ok(FromRunner::Done(Err(Fault::Harness(cause))))) => bail!(NoGpu(cause.to_string())),
             _ => bail!("the process that runs kernels did not start {}", runner.describe_exit()),
         };
         let (toolchain, compiler) = toolchain(&device, options.offline, folder, &notice)?;

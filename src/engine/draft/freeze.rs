@@ -2,16 +2,17 @@
 
 use anyhow::{Context, Result};
 use kopt_harness::check::{Blame, Implementation, Severity};
+use kopt_harness::evaluate::Evaluator;
 use kopt_harness::spec::Verdict;
-use kopt_harness::worker::Update;
 
 use super::{drafted_vendor, refusals, specification, standing, supplied};
+use crate::engine;
 use crate::journal::{Event, Part, Run};
 use crate::pool::WorkerLease;
 use crate::workload::{Frozen, Origin};
 
 /// Returns the event that follows: `Frozen`, or `Refused` for the draft that is to blame.
-pub(crate) fn freeze(run: &Run, lab: &mut WorkerLease) -> Result<Event> {
+pub(crate) async fn freeze(run: &Run, lease: &mut WorkerLease, context: &engine::Context) -> Result<Event> {
     let state = run.state();
     let (description, problem) = specification(run)?;
     let call_of = |part| standing(state, part).map(|(call, _)| call);
@@ -26,7 +27,7 @@ pub(crate) fn freeze(run: &Run, lab: &mut WorkerLease) -> Result<Event> {
     // With no model and no initial kernel, the reference is all there is to start from.
     let (initial, initial_origin) = kernel(Part::Initial)?.unwrap_or((reference.clone(), reference_origin));
 
-    for concern in lab.inspect(&problem, &reference, &run.blobs)? {
+    for concern in lease.inspect(&problem, &reference, &run.blobs).await? {
         let suspects: &[Part] = match concern.blame {
             Blame::Cases => &[Part::Cases],
             Blame::Reference => &[Part::Reference, Part::Cases, Part::Signature],
@@ -41,13 +42,11 @@ pub(crate) fn freeze(run: &Run, lab: &mut WorkerLease) -> Result<Event> {
             return Ok(Event::Refused { call, reason: concern.text });
         }
     }
-    let warnings = lab.open(&problem, &reference, &run.blobs)?;
+    let warnings = lease.open(&problem, &reference, &run.blobs).await?;
 
     if call_of(Part::Reference).or(call_of(Part::Initial)).is_some() {
-        lab.say(Update::Step("checking that the reference and the initial kernel agree".into()));
-        let worker = lab.worker()?;
-        let mut evaluation = worker.check(&initial)?;
-        worker.probe(&initial, &mut evaluation)?;
+        context.reporter.step("checking that the reference and the initial kernel agree");
+        let evaluation = lease.worker().await?.evaluate(&initial, None, 0.0).await?.evaluation;
         let (verdict, reason) = (evaluation.verdict, evaluation.reason.unwrap_or_default());
         // Either may be the wrong one, so they take turns to look again, the initial kernel first.
         let references_turn =

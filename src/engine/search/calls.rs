@@ -1,119 +1,72 @@
-//! Gets a reply from the provider, and keeps it safe until the journal has it.
+//! The calls that are under way as tasks, or are waiting to be tried again.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
-use kopt_harness::support::cancel::Cancel;
-use kopt_harness::worker::Update;
+use tokio::task::{Id, JoinError, JoinSet};
+use tokio::time::{Instant, sleep_until};
 
-use super::Model;
-use crate::journal::{Run, Topic};
-use crate::model::{Answer, Context, Manual, Prompt, Provider, Reply, Terms, may_hold_source};
-use crate::prompts::reply;
-use crate::support::{Secrets, write_atomically};
+use crate::model::Answer;
 
-/// One attempt at a call, with all that it needs to be made anywhere.
-pub(super) struct Errand {
-    provider: Arc<dyn Provider>,
-    author: String,
-    id: String,
-    text: String,
-    prefix_bytes: usize,
-    search: bool,
-    failures: u32,
-    /// What the run has used so far, for the progress line.
-    spent: String,
-    room: Option<tempfile::TempPath>,
-    spool: PathBuf,
-    secrets: Secrets,
+type Ended = (usize, Result<Answer>);
+
+#[derive(Default)]
+pub(super) struct Calls {
+    tasks: JoinSet<Result<Answer>>,
+    under_way: HashMap<Id, usize>,
+    /// When each may be tried again.
+    retries: HashMap<usize, Instant>,
+    failures: HashMap<usize, u32>,
 }
 
-/// A reply that comes while the run is busy waits here for the journal, so that a kill cannot lose it.
-pub(super) fn spool_of(run: &Run, call: usize) -> PathBuf {
-    run.dir.join(format!("arrived-{}.json", run.state().call_id(call)))
-}
-
-/// With its author.
-pub(super) fn spooled(run: &Run, call: usize) -> Option<(String, Reply)> {
-    serde_json::from_slice(&std::fs::read(spool_of(run, call)).ok()?).ok()
-}
-
-/// Removes the files that brought a call's reply, if the journal has it.
-pub(crate) fn tidy(run: &Run, call: usize) {
-    let asked = &run.state().calls[call];
-    if let Some(reply) = &asked.reply {
-        let texts = || Ok([run.blobs.text(&asked.prompt)?, run.blobs.text(&reply.text)?]);
-        Manual::new(&run.dir).settle(&run.state().call_id(call), texts);
-        let _ = std::fs::remove_file(spool_of(run, call));
-    }
-}
-
-/// The reply as it may be stored. Code that this would alter is not to be used.
-fn redacted(mut reply: Reply, secrets: &Secrets) -> Reply {
-    let code = || reply::Reply::parse(&reply.text, "").map(|reply| reply.code()).unwrap_or_default();
-    if let Some(variable) = secrets.key_in(&reply.text).and_then(|_| secrets.key_in(&code())) {
-        reply.defect =
-            Some(format!("its code holds the value of {variable}, which is a secret; send it without that"));
-    }
-    reply.text = if may_hold_source(&reply.text) {
-        secrets.redact_keys(&reply.text)
-    } else {
-        secrets.redact(&reply.text)
-    };
-    reply
-}
-
-impl Errand {
-    pub(super) fn new(run: &Run, call: usize, model: &Model, failures: u32) -> Result<Self> {
-        let (state, asked) = (run.state(), &run.state().calls[call]);
-        let spending = state.spending();
-        Ok(Self {
-            provider: model.provider.clone(),
-            author: model.author.clone(),
-            id: state.call_id(call),
-            text: run.blobs.text(&asked.prompt)?,
-            prefix_bytes: asked.prefix_bytes,
-            search: asked.topic == Topic::Research,
-            failures,
-            spent: if spending.most_tokens > Some(0) { format!(" ({spending})") } else { String::new() },
-            room: Some(run.reserve()?),
-            spool: spool_of(run, call),
-            secrets: run.secrets.clone(),
-        })
+impl Calls {
+    pub(super) fn has(&self, call: usize) -> bool {
+        self.under_way.values().any(|each| *each == call)
     }
 
-    fn prompt(&self) -> Prompt<'_> {
-        let (prefix, body) = self.text.split_at_checked(self.prefix_bytes).unwrap_or(("", &self.text));
-        Prompt { id: &self.id, prefix, body, search: self.search }
+    pub(super) fn retry(&mut self, call: usize, after: Duration) {
+        self.retries.insert(call, Instant::now() + after);
+        *self.failures.entry(call).or_default() += 1;
     }
 
-    pub(super) fn terms(&self) -> Option<Terms> {
-        self.provider.terms(&self.prompt())
+    /// How many of a call's attempts have failed, or `None` if it is too soon for the next.
+    pub(super) fn due(&self, call: usize) -> Option<u32> {
+        let is_due = self.retries.get(&call).is_none_or(|due| *due <= Instant::now());
+        is_due.then(|| self.failures.get(&call).copied().unwrap_or(0))
     }
 
-    pub(super) fn run(&mut self, cancel: &Cancel, say: &dyn Fn(Update)) -> Result<Answer> {
-        let Self { id, spent, failures, .. } = &*self;
-        let notice = |text: &str| say(Update::Notice(text.into()));
-        let progress =
-            |bytes: usize| say(Update::Step(format!("asking for {id}: {bytes} bytes so far{spent}")));
-        say(Update::Step(format!("asking for {id}{spent}")));
-        let context = Context { cancel, failures: *failures, notice: &notice, progress: &progress };
-        let answer = self.provider.ask(&self.prompt(), &context);
-        self.room = None;
-        Ok(match answer? {
-            Answer::Reply(reply) => Answer::Reply(redacted(reply, &self.secrets)),
-            pending => pending,
-        })
+    pub(super) fn start(
+        &mut self,
+        call: usize,
+        attempt: impl Future<Output = Result<Answer>> + Send + 'static,
+    ) {
+        self.under_way.insert(self.tasks.spawn(attempt).id(), call);
     }
 
-    pub(super) fn run_and_spool(mut self, cancel: &Cancel, say: &dyn Fn(Update)) -> Result<Answer> {
-        let answer = self.run(cancel, say)?;
-        if let Answer::Reply(reply) = &answer {
-            // If this fails, so will the journal, and that is reported.
-            let _ = serde_json::to_vec(&(self.secrets.redact(&self.author), reply))
-                .map(|json| write_atomically(&self.spool, &json));
+    /// A call that has ended already.
+    pub(super) fn ended(&mut self) -> Option<Ended> {
+        self.tasks.try_join_next_with_id().and_then(|joined| self.take(joined))
+    }
+
+    /// The next call to end. `None` if none is under way.
+    pub(super) async fn join(&mut self) -> Option<Ended> {
+        self.tasks.join_next_with_id().await.and_then(|joined| self.take(joined))
+    }
+
+    /// The next call to end, or `None` once a retry is due.
+    pub(super) async fn next(&mut self) -> Option<Ended> {
+        let Some((&call, &due)) = self.retries.iter().min_by_key(|(_, due)| **due) else {
+            return self.join().await;
+        };
+        tokio::select! {
+            Some(ended) = self.join() => Some(ended),
+            () = sleep_until(due) => self.retries.remove(&call).and(None),
         }
-        Ok(answer)
+    }
+
+    fn take(&mut self, joined: Result<(Id, Result<Answer>), JoinError>) -> Option<Ended> {
+        let (id, answer) = joined.unwrap_or_else(|error| (error.id(), Err(error.into())));
+        Some((self.under_way.remove(&id)?, answer))
     }
 }

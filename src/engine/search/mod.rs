@@ -8,50 +8,33 @@ mod bandit;
 mod calls;
 mod digest;
 mod experience;
-mod flights;
 mod limits;
 mod plan;
 mod read;
+mod request;
 mod stall;
 mod step;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kopt_harness::worker::Update;
+use kopt_harness::support::cancel;
 
-pub(crate) use calls::tidy;
 pub(crate) use digest::briefing;
-pub(crate) use experience::Experience;
 pub(crate) use limits::exhausted;
+pub(super) use request::tidy;
 
-use crate::engine::draft;
-use crate::journal::{Event, Proposal, Run, State, Termination, Topic};
-use crate::model::Provider;
-use crate::pool::WorkerLease;
+use super::{Engine, draft};
+use crate::journal::{Event, Proposal, State, Termination, Topic};
+use crate::model::{self, Model};
 use crate::prompts::reply::headline;
-use crate::report::{as_edit, new_edit};
+use crate::report::{Status, as_edit, new_edit};
 use crate::settings::ProviderKind;
-use calls::spool_of;
-use flights::Flights;
+use calls::Calls;
+use experience::Experience;
+use request::spool_of;
 use step::Action;
-
-/// Why a search returned.
-#[derive(Debug)]
-pub(crate) enum Ending {
-    Finished(Termination),
-    Drafted,
-    /// For replies to the prompts in these files.
-    Waiting(Vec<PathBuf>),
-}
-
-pub(crate) struct Model {
-    pub provider: Arc<dyn Provider>,
-    /// Who the journal says wrote the replies.
-    pub author: String,
-}
 
 /// Is told how a run stands, and says if a budget that it shares with others is spent.
 pub(crate) type SharedLimit<'a> = &'a dyn Fn(&State) -> Option<Termination>;
@@ -68,15 +51,12 @@ fn termination(state: &State, limit: Option<Termination>) -> Termination {
     state.stop.as_ref().map(|_| Termination::AgentStop).or(limit).unwrap_or(Termination::IterationLimit)
 }
 
-pub(crate) struct Search<'a> {
-    pub run: &'a mut Run,
-    pub lab: &'a mut WorkerLease,
-    pub model: Option<Model>,
-    pub experience: Option<Experience>,
-    pub draft_only: bool,
-    pub shared_limit: SharedLimit<'a>,
-    /// Told of each event, once it is recorded.
-    pub observer: &'a mut dyn FnMut(&Run, &Event) -> Result<()>,
+pub(super) struct Search<'a> {
+    engine: &'a mut Engine,
+    model: Option<Model>,
+    experience: Option<Experience>,
+    shared_limit: SharedLimit<'a>,
+    calls: Calls,
 }
 
 /// What came of an action.
@@ -87,117 +67,121 @@ enum Progress {
     Pending(PathBuf),
 }
 
-impl Search<'_> {
-    pub(crate) fn drive(&mut self) -> Result<Ending> {
-        let mut flights = Flights::new();
-        let ending = self.work(&mut flights);
-        self.lab.rest();
-        // Whatever went wrong, the other calls are paid for.
-        self.see_out(&mut flights);
-        ending
+impl<'a> Search<'a> {
+    pub(super) fn new(engine: &'a mut Engine, shared_limit: SharedLimit<'a>) -> Result<Self> {
+        let (run, settings, env) = (&engine.run, &engine.lease.settings, &engine.context.env);
+        let model = model::build(settings, env, &run.dir)?;
+        let experience = Experience::of(run, env, engine.options.all_lessons).filter(|_| !settings.no_memory);
+        Ok(Self { engine, model, experience, shared_limit, calls: Calls::default() })
     }
 
-    fn work(&mut self, flights: &mut Flights) -> Result<Ending> {
-        let (start, mut idle) = (Instant::now(), false);
+    pub(super) async fn drive(&mut self) -> Result<Status> {
+        let status = self.work().await;
+        self.engine.lease.release();
+        // Whatever went wrong, the other calls are paid for.
+        self.see_out().await;
+        status
+    }
+
+    async fn work(&mut self) -> Result<Status> {
+        let (start, cancel) = (Instant::now(), self.engine.lease.slot.cancel.clone());
         loop {
-            while let Some((call, answer)) =
-                flights.land(std::mem::take(&mut idle), &|news| self.lab.say(news))
-            {
-                self.receive(call, answer, flights)?;
+            while let Some((call, answer)) = self.calls.ended() {
+                self.receive(call, answer)?;
             }
-            if let Some(edit) = new_edit(self.run)? {
-                self.record(&Event::Proposed(as_edit(self.run.state(), self.run.proposal(&edit)?)))?;
+            let run = &self.engine.run;
+            if let Some(edit) = new_edit(run)? {
+                self.engine.record(&Event::Proposed(as_edit(run.state(), run.proposal(&edit)?)))?;
             }
-            let state = self.run.state();
-            if self.draft_only && state.frozen.is_some() {
-                return Ok(Ending::Drafted);
+            let (run, state) = (&self.engine.run, self.engine.run.state());
+            if self.engine.options.draft_only && state.frozen.is_some() {
+                return Ok(Status::Drafted);
             }
             let limit = limits::reached(state, start.elapsed()).or((self.shared_limit)(state));
             let by_hand = state.settings.provider == Some(ProviderKind::Manual);
-            let paid_for = |call| by_hand || flights.has(call) || spool_of(self.run, call).exists();
+            let paid_for = |call| by_hand || self.calls.has(call) || spool_of(run, call).exists();
             let actions = step::next(state, limit, &paid_for)?;
             if actions.is_empty() {
-                return Ok(Ending::Finished(termination(state, limit)));
+                return Ok(Status::Complete(termination(state, limit)));
             }
             let (due, mut under_way, mut waiting) = (actions.len(), 0, Vec::new());
             for action in actions {
-                self.lab.cancel.check()?;
-                match self.perform(action, flights) {
+                cancel::check(&cancel)?;
+                match self.perform(action).await {
                     Ok(Progress::Made) => {}
                     Ok(Progress::UnderWay) => under_way += 1,
                     Ok(Progress::Pending(file)) => waiting.push(file),
-                    Err(error) => self.lab.recover(error)?,
+                    Err(error) => self.engine.lease.recover(error).await?,
                 }
             }
             if waiting.len() == due {
-                return Ok(Ending::Waiting(waiting));
+                return Ok(Status::Waiting(waiting));
             }
-            idle = under_way == due;
-            if idle {
-                self.lab.rest();
+            if under_way == due {
+                self.engine.lease.release();
+                if let Some((call, answer)) = cancel::unless_cancelled(&cancel, self.calls.next()).await? {
+                    self.receive(call, answer)?;
+                }
             }
         }
     }
 
-    fn step(&self, text: String) {
-        self.lab.say(Update::Step(text));
-    }
-
-    fn perform(&mut self, action: Action, flights: &mut Flights) -> Result<Progress> {
+    async fn perform(&mut self, action: Action) -> Result<Progress> {
         // A worker that was started again may be on another card, and then other things are due.
-        let needs_device =
-            matches!(action, Action::Freeze | Action::Gauge | Action::Evaluate(_) | Action::Conclude);
-        if needs_device && self.run.attach(self.lab)? {
+        let needs_device = matches!(
+            action,
+            Action::Freeze | Action::MeasureBaselines | Action::Evaluate(_) | Action::Conclude
+        );
+        if needs_device && self.engine.attach().await? {
             return Ok(Progress::Made);
         }
+        let Engine { run, lease, context, .. } = self.engine;
         let event = match action {
-            Action::Propose { iteration, proposer } => self.ask(Topic::Kernel(plan::turn(
-                self.run.state(),
-                self.experience.as_ref(),
-                iteration,
-                proposer,
-            )))?,
+            Action::Propose { iteration, proposer } => {
+                let turn = plan::turn(run.state(), self.experience.as_ref(), iteration, proposer);
+                self.ask(Topic::Kernel(turn))?
+            }
             Action::Ask(topic) => self.ask(topic)?,
-            Action::Await(call) => return self.fetch(call, flights),
-            Action::Read(call) => read::read(self.run, call)?,
-            Action::Freeze => draft::freeze(self.run, self.lab)?,
+            Action::Await(call) => return self.fetch(call).await,
+            Action::Read(call) => read::read(run, call)?,
+            Action::Freeze => draft::freeze(run, lease, context).await?,
             Action::Supply { iteration, source, origin } => {
                 let change = if iteration == 0 { "Initial implementation".into() } else { headline(&source) };
-                Event::Proposed(Proposal { iteration, origin, change, ..self.run.proposal(&source)? })
+                Event::Proposed(Proposal { iteration, origin, change, ..run.proposal(&source)? })
             }
             Action::Inherit(proposal) => Event::Proposed(proposal),
-            Action::Gauge => {
-                self.step("measuring the GPU's ceilings and the baseline".into());
-                self.run.gauge(self.lab)?
+            Action::MeasureBaselines => {
+                context.reporter.step("measuring the GPU's ceilings and the baseline");
+                self.engine.measure_baselines().await?
             }
-            Action::Evaluate(candidate) => return self.evaluate(candidate),
+            Action::Evaluate(candidate) => return self.evaluate(candidate).await,
             Action::Stall { from_iteration } => return self.stall(from_iteration),
             Action::Conclude => {
-                self.step("measuring the best kernel afresh".into());
-                self.run.conclude(self.lab)?
+                context.reporter.step("measuring the best kernel afresh");
+                self.engine.conclude().await?
             }
         };
         self.record(&event)
     }
 
     fn record(&mut self, event: &Event) -> Result<Progress> {
-        self.run.record(event)?;
-        (self.observer)(self.run, event).map(|()| Progress::Made)
+        self.engine.record(event).map(|()| Progress::Made)
     }
 
-    fn evaluate(&mut self, number: usize) -> Result<Progress> {
-        let candidate = &self.run.state().candidates[number];
+    async fn evaluate(&mut self, number: usize) -> Result<Progress> {
+        let engine = &mut *self.engine;
+        let candidate = &engine.run.state().candidates[number];
         let is_new = candidate.result.is_none();
-        self.step(format!("evaluating candidate {}", candidate.label()));
-        let event = self.run.evaluate(self.lab, number)?;
+        engine.context.reporter.step(&format!("evaluating candidate {}", candidate.label()));
+        let event = engine.evaluate(number).await?;
         // Measuring again on a new card is no progress, or a kernel that ends its job would do so for ever.
-        self.lab.losses = if is_new { 0 } else { self.lab.losses };
-        self.record(&event)?;
-        let (state, store) = (self.run.state(), self.experience.as_ref().filter(|_| is_new));
+        engine.lease.losses = if is_new { 0 } else { engine.lease.losses };
+        engine.record(&event)?;
+        let (state, store) = (engine.run.state(), self.experience.as_ref().filter(|_| is_new));
         if let Some(Err(error)) =
             store.and_then(|store| Some(store.add(&store.entry(state, &state.candidates[number])?)))
         {
-            self.lab.say(Update::Notice(format!("{error:#}")));
+            engine.context.reporter.note(&format!("{error:#}"));
         }
         Ok(Progress::Made)
     }

@@ -31,7 +31,7 @@ pub(super) enum Action {
     /// Enter a candidate of an earlier run.
     Inherit(Proposal),
     /// Measure the device's ceilings and the vendor baseline.
-    Gauge,
+    MeasureBaselines,
     Evaluate(usize),
     Conclude,
     /// Give back the iterations that had no usable reply, and fail.
@@ -69,7 +69,7 @@ pub(super) fn next(
         return Ok(if drafts.is_empty() { vec![Action::Freeze] } else { drafts });
     };
     if state.baselines.is_none() && !state.emulated() {
-        return Ok(vec![Action::Gauge]);
+        return Ok(vec![Action::MeasureBaselines]);
     }
     if state.candidates.is_empty() {
         return Ok(vec![Action::Supply {
@@ -88,7 +88,7 @@ pub(super) fn next(
         _ => Vec::new(),
     };
     actions.retain(|action| limit.is_none() || is_free(action));
-    // Every call is set going before the device is, since an evaluation keeps this thread.
+    // Every call is set going before the device is, since the loop waits for an evaluation.
     if actions.iter().all(|action| matches!(action, Action::Await(_))) {
         actions.extend(evaluation);
     }

@@ -68,7 +68,11 @@ impl Endpoint {
         })
     }
 
-    pub(super) async fn post(&self, request: &Value, progress: &dyn Fn(usize)) -> Result<Reply, Failure> {
+    pub(super) async fn post(
+        &self,
+        request: &Value,
+        progress: &(dyn Fn(usize) + Sync),
+    ) -> Result<Reply, Failure> {
         let mut response = self.patiently(self.client.post(self.url.clone()).json(request).send()).await?;
         let status = response.status();
         if status.is_success() {
@@ -95,7 +99,11 @@ impl Endpoint {
     }
 
     /// Goes by the body's first byte, because servers and proxies mislabel content types.
-    async fn read_reply(&self, mut response: Response, progress: &dyn Fn(usize)) -> Result<Reply, Failure> {
+    async fn read_reply(
+        &self,
+        mut response: Response,
+        progress: &(dyn Fn(usize) + Sync),
+    ) -> Result<Reply, Failure> {
         let full = |body: &[u8]| body.len() > EVENT_LIMIT_BYTES;
         let mut body = Vec::new();
         self.read_until(&mut response, &mut body, |body| full(body) || !body.trim_ascii().is_empty()).await?;
@@ -121,7 +129,7 @@ impl Endpoint {
         &self,
         mut response: Response,
         mut chunk: Vec<u8>,
-        progress: &dyn Fn(usize),
+        progress: &(dyn Fn(usize) + Sync),
     ) -> Result<Reply, Failure> {
         let (mut events, mut reply, mut total) = (sse::Events::default(), Reply::default(), 0);
         let mut whole = false;
@@ -234,7 +242,7 @@ fn client(url: &Url, headers: HeaderMap) -> Result<Client> {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .timeout(ATTEMPT_TIMEOUT)
-        // Each call has its own runtime, which its connection cannot outlive.
+        // A connection that a server closed during an evaluation would look like a lost request.
         .pool_max_idle_per_host(0);
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {

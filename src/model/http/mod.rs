@@ -14,6 +14,7 @@ mod sse;
 mod tests;
 
 use anyhow::{Result, anyhow};
+use futures_util::future::BoxFuture;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use serde_json::Value;
 
@@ -21,7 +22,7 @@ pub(crate) use anthropic::ANTHROPIC;
 pub(crate) use chat::CHAT;
 pub(crate) use openai::OPENAI;
 
-use super::{Answer, Context, Prompt, Provider, Reply, Terms, block_on, may_hold_source};
+use super::{Answer, Context, Prompt, Provider, Reply, Terms, may_hold_source};
 use crate::settings::Effort;
 use endpoint::Endpoint;
 
@@ -117,15 +118,15 @@ impl Remote {
         }
         Ok(Self { endpoint: Endpoint::new(api, base_url, &request.model, headers, key)?, request, retries })
     }
-}
 
-impl Provider for Remote {
-    fn ask(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
+    async fn attempt(&self, prompt: &Prompt<'_>, context: &Context<'_>) -> Result<Answer> {
         let (body, secrets) = (self.endpoint.api.dialect.body(&self.request, prompt), &self.endpoint.secrets);
-        let mut reply =
-            block_on(context.cancel, async { Ok(self.endpoint.post(&body, context.progress).await) })?
-                .and_then(|reply| screen::reply(reply, prompt, context.notice))
-                .map_err(|failure| failure.report(context.failures, self.retries, secrets))?;
+        let mut reply = self
+            .endpoint
+            .post(&body, context.progress)
+            .await
+            .and_then(|reply| screen::reply(reply, prompt, context.notice))
+            .map_err(|failure| failure.report(context.failures, self.retries, secrets))?;
         if !may_hold_source(&reply.text) {
             reply.text = secrets.redact(&reply.text);
         }
@@ -141,6 +142,12 @@ impl Provider for Remote {
             reply.text += &format!("\n\nSources:\n- {}\n", reply.sources.join("\n- "));
         }
         Ok(Answer::Reply(reply.checked()))
+    }
+}
+
+impl Provider for Remote {
+    fn ask<'a>(&'a self, prompt: &'a Prompt, context: &'a Context) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(self.attempt(prompt, context))
     }
 
     /// No token is shorter than a byte.

@@ -1,15 +1,13 @@
 //! The providers against a scripted server.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
-
-use kopt_harness::support::cancel::Cancel;
 
 use serde_json::json;
 
 use super::mock::{Script, Server, response, serve};
 use super::*;
-use crate::model::testing::{PROMPT, ask, assert_cancels, context, reply};
+use crate::model::testing::{CONTEXT, PROMPT, ask, block_on, give_up, reply};
 use crate::model::{NoReply, Usage};
 
 const KEY: &str = "sk-test-0123456789";
@@ -113,8 +111,7 @@ fn transient_failures_are_retried_from_a_clean_start() {
     let given_up = [408, 499, 500, 502, 504, 520, 524].map(|code| (once(&format!("{code} Gone"), ""), true));
     for (failure, billed) in failures.into_iter().chain(given_up) {
         let (model, _server) = scripted(vec![failure, stream(&[delta("whole"), completed()])], 1);
-        let first: NoReply =
-            model.ask(&PROMPT, &context(&Cancel::default())).unwrap_err().downcast().unwrap();
+        let first: NoReply = block_on(model.ask(&PROMPT, &CONTEXT)).unwrap_err().downcast().unwrap();
         assert!(first.text.contains("retry 1 of 1") && !first.text.contains(KEY));
         assert!(first.retry_after.is_some() && first.billed == billed, "{first:?}");
         assert_eq!(reply(&model), Reply { text: "whole".into(), ..Reply::default() });
@@ -163,10 +160,10 @@ fn an_echoed_key_is_redacted_even_across_deltas() {
 #[test]
 fn progress_counts_the_reply_so_far() {
     let (model, _server) = scripted(vec![stream(&[delta("abc")])], 0);
-    let bytes = Cell::new(0);
-    let progress = |count| bytes.set(count);
-    assert!(model.ask(&PROMPT, &Context { progress: &progress, ..context(&Cancel::default()) }).is_err());
-    assert_eq!(bytes.get(), 3);
+    let bytes = AtomicUsize::new(0);
+    let progress = |count| bytes.store(count, Ordering::Relaxed);
+    assert!(block_on(model.ask(&PROMPT, &Context { progress: &progress, ..CONTEXT })).is_err());
+    assert_eq!(bytes.into_inner(), 3);
 }
 
 #[test]
@@ -177,7 +174,7 @@ fn waits_end_on_timeout_or_cancellation() {
 
     let keep_alives = Script::Endless(response("200 OK", ""), ":\n".into());
     for script in [Script::Silence, keep_alives] {
-        assert_cancels(&scripted(vec![script], 1).0);
+        give_up(&scripted(vec![script], 1).0);
     }
 }
 

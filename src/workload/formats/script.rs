@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use kopt_harness::check::Implementation;
 use kopt_harness::lang::torch::{Bridge, default_python, is_script};
 use kopt_harness::spec::{Problem, Role};
-use kopt_harness::support::cancel::Cancel;
+use kopt_harness::support::cancel::CancellationToken;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ fn derive(script: &Code, parts: &mut Parts) -> Result<()> {
     let python = parts.python.map(Into::into).or(configured).unwrap_or_else(default_python);
     let folder = parts.folder.path();
     let request = json!({"command": "describe", "source": script.text, "folder": folder});
-    let answer = Bridge::start(&python)?.ask(&request, LIMIT, &Cancel::default())?;
+    let answer = Bridge::start(&python)?.ask(&request, LIMIT, &CancellationToken::default())?;
     let answer = answer.map_err(|reason| anyhow!("{}: {reason}\n{SEE_DOCS}", script.name()))?;
     let Derived { description, cases } = serde_json::from_value(answer)?;
     parts.brief.cases = Some(CasesFile::import(cases, &folder.join("input_cases.json"), &parts.blobs)?);

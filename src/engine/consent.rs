@@ -5,14 +5,15 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use kopt_harness::lang::torch::is_script;
 
-use super::flags::{BenchFlags, SearchFlags};
-use super::{Context, provider};
-use crate::engine::trust::Trust;
+use super::Context;
+use super::trust::Trust;
 use crate::journal::{Run, State};
-use crate::settings::{ProviderKind, Settings};
+use crate::model;
+use crate::settings::{Overrides, ProviderKind, Settings};
+use crate::support::address::{self, REDACTED};
 use crate::support::refuse_links;
-use crate::support::{REDACTED, address};
 
+const ADDRESS: &str = "--base-url";
 const STARTED: &str = "started";
 const SCRIPT: &str = "script";
 
@@ -26,7 +27,7 @@ struct Use {
 }
 
 /// What these settings use. `is_given` is for what the flags hold.
-fn uses(settings: &Settings, has_script: bool, search: &SearchFlags, bench: &BenchFlags) -> Vec<Use> {
+fn uses(settings: &Settings, has_script: bool, given: &Overrides) -> Vec<Use> {
     let one = |flag: &'static str, value: &String, is_given| Use {
         flag,
         kind: flag.into(),
@@ -34,16 +35,16 @@ fn uses(settings: &Settings, has_script: bool, search: &SearchFlags, bench: &Ben
         is_given,
     };
     let command = settings.model_command.iter().filter(|_| settings.provider == Some(ProviderKind::Command));
-    let address = provider::own_address(settings).map(|url| Use {
+    let address = model::own_address(settings).map(|url| Use {
         kind: format!("{:?}", settings.provider),
-        ..one("--base-url", url, search.base_url.is_some())
+        ..one(ADDRESS, url, given.base_url.is_some())
     });
     let python = settings.python.iter().filter(|_| has_script);
     let workers = settings.worker_command.iter();
-    (command.map(|line| one("--model-command", line, search.model_command.is_some())))
+    (command.map(|line| one("--model-command", line, given.model_command.is_some())))
         .chain(address)
-        .chain(workers.map(|line| one("--worker-command", line, !bench.worker_command.is_empty())))
-        .chain(python.map(|program| one("--python", program, bench.python.is_some())))
+        .chain(workers.map(|line| one("--worker-command", line, !given.worker_command.is_empty())))
+        .chain(python.map(|program| one("--python", program, given.python.is_some())))
         .collect()
 }
 
@@ -57,19 +58,14 @@ fn script(state: &State) -> Option<&String> {
 }
 
 /// Stops if a workload folder's settings would be acted on, and takes out those that would not be.
-pub(super) fn check_workload(
-    settings: &mut Settings,
-    has_script: bool,
-    search: &SearchFlags,
-    bench: &BenchFlags,
-) -> Result<()> {
-    let all = uses(settings, has_script, search, bench).into_iter();
+pub(super) fn check_workload(settings: &mut Settings, has_script: bool, given: &Overrides) -> Result<()> {
+    let all = uses(settings, has_script, given).into_iter();
     let unasked: String =
         all.filter(|each| !each.is_given).map(|each| shown(each.flag, &each.value)).collect();
     refuse_workload(&unasked)?;
-    settings.base_url.take_if(|_| search.base_url.is_none());
-    settings.model_command.take_if(|_| search.model_command.is_none());
-    settings.python.take_if(|_| bench.python.is_none());
+    settings.base_url.take_if(|_| given.base_url.is_none());
+    settings.model_command.take_if(|_| given.model_command.is_none());
+    settings.python.take_if(|_| given.python.is_none());
     Ok(())
 }
 
@@ -98,19 +94,16 @@ fn refuse_workload(unasked: &str) -> Result<()> {
 /// Notes all that a new run uses as the user's own.
 pub(super) fn record_start(run: &Run, context: &Context) {
     let (state, trust) = (run.state(), Trust::of(run, &context.env));
-    let all = uses(&state.settings, script(state).is_some(), &SearchFlags::default(), &BenchFlags::default());
+    let all = uses(&state.settings, script(state).is_some(), &Overrides::default());
     let mut entries = vec![(STARTED, "")];
     entries.extend(script(state).map(|script| (SCRIPT, script.as_str())));
+    // An address in a `.env` holds only where that file is.
+    let in_file = model::address_variable(&state.settings, &context.env)
+        .is_some_and(|name| context.env.is_from_file(name));
     entries.extend(
-        all.iter().filter(|each| !is_from_file(each, context)).map(|each| (&*each.kind, &*each.value)),
+        all.iter().filter(|each| !(in_file && each.flag == ADDRESS)).map(|each| (&*each.kind, &*each.value)),
     );
     record(&trust, entries, context);
-}
-
-/// An address in a `.env` holds only where that file is.
-fn is_from_file(each: &Use, context: &Context) -> bool {
-    let is_its = |name: &&str| context.env.get(name).is_some_and(|url| address::public(&url) == each.value);
-    provider::URL_VARIABLES.iter().any(|name| is_its(name) && context.env.is_from_file(name))
 }
 
 fn record(trust: &Trust, entries: Vec<(&str, &str)>, context: &Context) {
@@ -120,7 +113,7 @@ fn record(trust: &Trust, entries: Vec<(&str, &str)>, context: &Context) {
         && matters
     {
         context
-            .console
+            .reporter
             .note(&format!("to resume this run, give its commands and addresses again: {error:#}"));
     }
 }
@@ -129,15 +122,14 @@ fn record(trust: &Trust, entries: Vec<(&str, &str)>, context: &Context) {
 pub(super) fn check_run(
     run: &Run,
     settings: &Settings,
-    search: &SearchFlags,
-    bench: &BenchFlags,
+    given: &Overrides,
     context: &Context,
 ) -> Result<bool> {
     let (trust, script, dir) = (Trust::of(run, &context.env), script(run.state()), run.dir.display());
-    let mut all = uses(&run.storable(settings), script.is_some(), search, bench);
+    let mut all = uses(&run.storable(settings), script.is_some(), given);
     let (mut unasked, mut entries) = (String::new(), Vec::new());
     all.retain(|each| {
-        each.flag != "--base-url" || each.is_given || !provider::is_from_env(settings, &context.env)
+        each.flag != ADDRESS || each.is_given || model::address_variable(settings, &context.env).is_none()
     });
     for Use { flag, kind, value, is_given } in &all {
         match (is_given, trust.has(kind, value)) {
@@ -151,8 +143,8 @@ pub(super) fn check_run(
         }
     }
     match script {
-        Some(script) if bench.python.is_some() => entries.push((SCRIPT, script)),
-        Some(script) if !trust.has(SCRIPT, script) && !unasked.contains("--python") => {
+        Some(script) if given.python.is_some() => entries.push((SCRIPT, script)),
+        Some(script) if !trust.has(SCRIPT, script) => {
             unasked += &format!(
                 "{}   (its reference is Python, and runs with your rights)",
                 shown("--python", "python3")

@@ -1,25 +1,29 @@
 //! One workload of a batch: how its run stands, and taking it further.
 
-use std::path::Path;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
+use anyhow::anyhow;
+use futures_util::FutureExt;
 use kopt_harness::worker::LinkLost;
 use serde::Serialize;
 
-use super::Batch;
-use super::schedule::Post;
-use crate::batch::{Prospect, claim, made_from};
-use crate::cli::{Context, Exit, Failure, optimize, resume, session};
-use crate::engine::search::finished;
+use super::amdahl::Prospect;
+use super::claim::{claim, made_from};
+use super::{Batch, RUN};
+use crate::engine::{Context, Engine, NewRun, Outcome, RunOptions, RunRequest, Subject, finished};
 use crate::journal::{Run, State, Termination};
-use crate::report::{Files, Status, headline, require_no_edit, warnings};
+use crate::model;
+use crate::pool::WorkerSlot;
+use crate::report::{Status, headline, require_no_edit, warnings};
 use crate::settings::WorkerAddress;
-use crate::support::refuse_links;
+use crate::support::{Cause, Failure, refuse_links};
 
 const START_AFRESH: &str = "help: to start it afresh, move that run away, or give another --results-dir";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Standing {
+pub(crate) enum Progress {
     /// Not begun, or stopped part of the way.
     #[default]
     Unfinished,
@@ -29,9 +33,9 @@ pub(super) enum Standing {
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Member {
+pub(crate) struct Member {
     pub workload: String,
-    pub status: Standing,
+    pub status: Progress,
     pub termination: Option<Termination>,
     pub iterations: u32,
     /// The run's headline. Null on the emulator.
@@ -49,16 +53,16 @@ pub(super) struct Member {
     pub pending_prompts: Vec<String>,
     /// Where it last ran.
     #[serde(skip)]
-    pub place: Option<WorkerAddress>,
+    pub(super) address: Option<WorkerAddress>,
     /// Whether it has work to do that needs no call.
     #[serde(skip)]
-    pub is_begun: bool,
+    pub(super) is_begun: bool,
     /// Absent once another iteration is not to be had.
     #[serde(skip)]
-    pub prospect: Option<Prospect>,
+    pub(super) prospect: Option<Prospect>,
 }
 
-impl Batch<'_> {
+impl Batch {
     /// Starts no worker. A run counts as complete if the flags ask no more of it.
     pub(super) fn look(&self, number: usize) -> Member {
         let Ok(run) = Run::read(&self.run_dir(&self.items[number].name), self.context.env.secrets()) else {
@@ -66,8 +70,8 @@ impl Batch<'_> {
         };
         let mut state = run.state().clone();
         state.settings.price = self.settings.price.clone().or(state.settings.price);
-        let (old, flags) = (&state.settings, &self.args.search);
-        let merged = session::merge(old, flags, &self.args.bench, self.context);
+        let old = &state.settings;
+        let merged = model::merge(old, &self.request.given, &self.context.env);
         let item = &self.items[number];
         let change = if made_from(&self.home.join(&item.name)).is_some_and(|old| old != item.fingerprint()) {
             Some("is of another workload with this name, or that workload has changed since")
@@ -77,21 +81,21 @@ impl Batch<'_> {
         };
         if let Some(change) = change {
             let error = format!("{} {change}\n{START_AFRESH}", run.dir.display());
-            self.context.console.warn(&error);
+            self.context.reporter.warn(&error);
             // What it spent still counts, and what it found does not.
             let Member { iterations, tokens, cost_usd, .. } = self.describe(number, &state, None);
-            let (status, error) = (Standing::Failed, Some(error));
+            let (status, error) = (Progress::Failed, Some(error));
             return Member { status, error, iterations, tokens, cost_usd, ..self.member(number) };
         }
         let asks_more = merged.is_ok_and(|new| {
-            (self.budget.is_none() && new.max_iterations > old.max_iterations)
+            (self.request.iterations.is_none() && new.max_iterations > old.max_iterations)
                 || new.has_model() != old.has_model()
                 || (&new.hint, new.target_speedup, new.ceiling_percent)
                     != (&old.hint, old.target_speedup, old.ceiling_percent)
         });
         let lead = headline(run.state()).map(|(_, lead)| lead.speedup);
         let falls_short = self.settings.require_speedup.or(old.require_speedup) > lead;
-        let limit = self.purse.limit();
+        let limit = self.budget.limit();
         self.describe(
             number,
             &state,
@@ -100,9 +104,9 @@ impl Batch<'_> {
         )
     }
 
-    /// With an empty purse, a run still gets to evaluate what was paid for.
+    /// With the budget spent, a run still gets to evaluate what was paid for.
     pub(super) fn is_due(&self, member: &Member) -> bool {
-        member.status == Standing::Unfinished && (member.is_begun || self.purse.limit().is_none())
+        member.status == Progress::Unfinished && (member.is_begun || self.budget.limit().is_none())
     }
 
     fn member(&self, number: usize) -> Member {
@@ -116,9 +120,9 @@ impl Batch<'_> {
             headline(state).filter(|_| is_timed).map(|(over, lead)| (over, lead.speedup)).unzip();
         let may_go_on = termination == Some(Termination::IterationLimit) && state.settings.has_model();
 
-        self.purse.note(number, spending);
+        self.budget.note(number, spending);
         Member {
-            status: if termination.is_some() { Standing::Complete } else { Standing::Unfinished },
+            status: if termination.is_some() { Progress::Complete } else { Progress::Unfinished },
             termination,
             iterations: state.latest_iteration(),
             speedup,
@@ -129,7 +133,7 @@ impl Batch<'_> {
             tokens: state.bill().tokens,
             cost_usd: state.bill().dollars,
             warnings: warnings(state),
-            place: Some(state.settings.home()),
+            address: Some(state.settings.home()),
             is_begun: state.frozen.is_some(),
             prospect: may_go_on.then(|| Prospect::of(state, 1.0 / self.items.len() as f64)),
             ..self.member(number)
@@ -137,75 +141,94 @@ impl Batch<'_> {
     }
 
     /// Takes a run to that many iterations, or else as far as the flags say.
-    pub(super) fn advance(&self, number: usize, iterations: Option<u32>, post: &Post) -> Member {
-        let console = self.context.console.labelled(&self.items[number].name);
-        let context = Context {
-            console,
-            station: Some(post.station.clone()),
-            cancel: post.cancel.clone(),
-            ..self.context.clone()
-        };
-        let drive = || self.drive(number, iterations, &post.place, &context);
-        // The search starts a lost worker again by itself, but a run that is only being opened does not.
-        let member = drive()
-            .or_else(|failure| if failure.error.is::<LinkLost>() { drive() } else { Err(failure) })
-            .unwrap_or_else(|failure| match failure.exit {
-                Exit::Interrupted => self.look(number),
-                _ => {
-                    let error = Some(context.console.clean_message(&format!("{:#}", failure.error)));
-                    Member { status: Standing::Failed, error, prospect: None, ..self.look(number) }
-                }
-            });
-        member.error.iter().for_each(|error| context.console.warn(error));
-        member
-    }
-
-    fn drive(
+    pub(super) async fn advance(
         &self,
         number: usize,
         iterations: Option<u32>,
-        place: &WorkerAddress,
+        slot: &Arc<WorkerSlot>,
+    ) -> Member {
+        let context = Context {
+            reporter: self.context.reporter.labelled(&self.items[number].name),
+            ..self.context.clone()
+        };
+        let drive = async || {
+            let caught =
+                AssertUnwindSafe(self.drive(number, iterations, slot, &context)).catch_unwind().await;
+            caught.unwrap_or_else(|_| Err(anyhow!("it failed inside kopt").into()))
+        };
+        // The search starts a lost worker again by itself, but a run that is only being opened does not.
+        let driven = match drive().await {
+            Err(failure) if failure.error.is::<LinkLost>() => drive().await,
+            driven => driven,
+        };
+        let member = driven.unwrap_or_else(|Failure { cause, error }| match cause {
+            Cause::Interrupted => self.look(number),
+            _ => {
+                let error = Some(context.env.secrets().clean_message(&format!("{error:#}")));
+                Member { status: Progress::Failed, error, prospect: None, ..self.look(number) }
+            }
+        });
+        member.error.iter().for_each(|error| context.reporter.warn(error));
+        member
+    }
+
+    fn request_for(&self, number: usize, iterations: Option<u32>, slot: &Arc<WorkerSlot>) -> RunRequest {
+        let (item, mut given) = (&self.items[number], self.request.given.clone());
+        let (dir, is_shared_out) = (self.run_dir(&item.name), self.request.iterations.is_some());
+        (given.max_minutes, given.max_tokens, given.max_cost) = (None, None, None);
+        (given.device, given.worker_command) =
+            (slot.address.device.map(Into::into), slot.address.command.iter().cloned().collect());
+        given.max_iterations = iterations.or(given.max_iterations.filter(|_| !is_shared_out));
+        let subject = if Run::exists(&dir) {
+            Subject::Resume(dir)
+        } else {
+            given.max_iterations = if is_shared_out { Some(0) } else { given.max_iterations };
+            let results_dir = Some(self.home.join(&item.name));
+            Subject::New(NewRun {
+                sources: item.sources.clone(),
+                from: None,
+                results_dir,
+                peer: self.peer.clone(),
+            })
+        };
+        RunRequest {
+            subject,
+            given,
+            options: RunOptions { slot: Some(slot.clone()), ..self.request.options.clone() },
+        }
+    }
+
+    async fn drive(
+        &self,
+        number: usize,
+        iterations: Option<u32>,
+        slot: &Arc<WorkerSlot>,
         context: &Context,
     ) -> Result<Member, Failure> {
-        let (item, mut search, mut bench) =
-            (&self.items[number], self.args.search.clone(), self.args.bench.clone());
-        let (dir, limits) = (self.run_dir(&item.name), &mut search.limits);
-        (limits.max_minutes, limits.max_tokens, limits.max_cost) = (None, None, None);
-        search.max_iterations = iterations.or(search.max_iterations.filter(|_| self.budget.is_none()));
-        (bench.device, bench.worker_command) =
-            (place.device.map(Into::into), place.command.iter().cloned().collect());
-        for name in ["workload.sha256", "run-001"] {
+        let item = &self.items[number];
+        for name in ["workload.sha256", RUN] {
             refuse_links(&self.home, &format!("{}/{name}", item.name))?;
         }
-        let _claim = claim(item, &self.home.join(&item.name), &dir)?;
-        let (mut run, mut lab) = if Run::exists(&dir) {
-            resume::open(&resume::Args { run: dir, json: false, search, bench }, context)?
-        } else {
-            search.max_iterations = self.budget.map(|_| 0).or(search.max_iterations);
-            let (sources, results_dir) = (item.sources.clone(), dir.parent().map(Path::to_owned));
-            optimize::start(
-                &mut optimize::Args { sources, search, bench, results_dir, ..Default::default() },
-                context,
-            )?
-        };
+        let _claim = claim(item, &self.home.join(&item.name), &self.run_dir(&item.name))?;
+        let mut engine = Engine::open(self.request_for(number, iterations, slot), context).await?;
         let shared_limit = |state: &State| {
-            self.purse.note(number, state.spending());
-            self.purse.limit()
+            self.budget.note(number, state.spending());
+            self.budget.limit()
         };
-        let (status, _) = session::advance(&mut run, &mut lab, &self.args.search, &shared_limit, context)?;
-        let (summary, written) = Files::finish(&run, &status);
+        let Outcome { status, summary, written, .. } = engine.advance(&shared_limit).await;
+        let run = &engine.run;
         let told = warnings(run.state());
         summary
             .warnings
             .iter()
             .filter(|each| !told.contains(each))
-            .for_each(|each| context.console.warn(each));
+            .for_each(|each| context.reporter.warn(each));
         written?;
         let termination = if let Status::Complete(why) = status { Some(why) } else { None };
         let member = self.describe(number, run.state(), termination);
         let status = match status {
-            Status::Waiting(_) => Standing::Waiting,
-            Status::Failed(_) => Standing::Failed,
+            Status::Waiting(_) => Progress::Waiting,
+            Status::Failed(_) => Progress::Failed,
             _ => member.status,
         };
         // With no model, running it again only judges the same kernel again.

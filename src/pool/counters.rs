@@ -1,7 +1,7 @@
 //! `--use-nsight`: counters for each correct kernel, or the emulator's counts where the card gives none.
 
 use anyhow::Result;
-use kopt_harness::evaluate::Evaluation;
+use kopt_harness::evaluate::{Evaluation, Evaluator};
 use kopt_harness::measure::Report;
 use kopt_harness::worker::Update;
 
@@ -19,7 +19,7 @@ pub(super) struct Profiler {
 
 impl WorkerLease {
     /// Adds counts to `evaluation`, which is of the open workload, and returns Nsight Compute's whole report.
-    pub(crate) fn profile(
+    pub(crate) async fn profile(
         &mut self,
         source: &str,
         evaluation: &mut Evaluation,
@@ -33,7 +33,7 @@ impl WorkerLease {
             return Ok(None);
         }
         if !self.profiler.given_up {
-            match self.worker()?.profile(source, evaluation)? {
+            match self.worker().await?.profile(source, evaluation).await? {
                 Ok(report) => return Ok(Some(report)),
                 Err(missing) => {
                     self.tell_once(&missing.reason);
@@ -41,12 +41,12 @@ impl WorkerLease {
                 }
             }
         }
-        match self.emulate(source, blobs) {
-            Ok(Some(emulated)) if emulated.score().is_some() => evaluation.adopt_counts(&emulated),
+        match self.emulate(source, blobs).await {
+            Ok(emulated) if emulated.score().is_some() => evaluation.adopt_counts(&emulated),
             Ok(_) => {}
             Err(error) => tracing::debug!("the emulator has no counts: {error:#}"),
         }
-        self.cancel.check()?;
+        kopt_harness::support::cancel::check(&self.slot.cancel)?;
         Ok(None)
     }
 
@@ -59,11 +59,11 @@ impl WorkerLease {
     }
 
     /// On this machine, wherever the GPU is.
-    fn emulate(&mut self, source: &str, blobs: &Blobs) -> Result<Option<Evaluation>> {
-        let Some(task) = self.worker()?.task().cloned() else { return Ok(None) };
-        let fresh = self.sibling(&WorkerAddress { command: None, device: Some(Device::Cpu) }, &self.cancel);
+    async fn emulate(&mut self, source: &str, blobs: &Blobs) -> Result<Evaluation> {
+        let task = self.worker().await?.task()?.clone();
+        let fresh = self.sibling(WorkerAddress { command: None, device: Some(Device::Cpu) });
         let emulator = self.profiler.emulator.get_or_insert(Box::new(fresh));
-        emulator.open(&task.problem, &task.reference, blobs)?;
-        emulator.worker()?.check(source).map(Some)
+        emulator.open(&task.problem, &task.reference, blobs).await?;
+        emulator.worker().await?.check(source).await.map(|(evaluation, _)| evaluation)
     }
 }

@@ -3,53 +3,51 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Batch;
-use super::member::Member;
+use super::batch::Args;
+use super::console::Console;
 use crate::advice::words;
-use crate::batch::ModelLedger;
-use crate::cli::console::Console;
+use crate::batch::{Batch, Member, ModelLedger};
+use crate::engine::Reporter;
 use crate::support::plain::one_line;
 
-impl Batch<'_> {
-    pub(super) fn print(
-        &self,
-        members: &[Member],
-        ledger: Option<&ModelLedger>,
-        job: Option<&str>,
-    ) -> Result<()> {
-        let (console, spent) = (&self.context.console, self.purse.total());
-        for member in members {
-            let own = console.labelled(&member.workload);
-            member.warnings.iter().for_each(|warning| own.warn(warning));
-        }
-        for prompt in members.iter().flat_map(|member| &member.pending_prompts) {
-            console.progress(&format!("Answer {prompt}, and then run this command again"));
-        }
-        ledger.iter().flat_map(|ledger| &ledger.warnings).for_each(|warning| console.warn(warning));
-        self.purse.limit().iter().for_each(|limit| console.progress(&format!("The batch ended: {limit}")));
-        if spent.tokens != Some(0) {
-            console.progress(&format!("In all: {spent}"));
-        }
-        if self.args.json {
-            console.json(&json!({"workloads": members, "termination": self.purse.limit(), "ledger": ledger, "slurm_job": job}));
-        } else if self.args.csv {
-            console.result(csv(members)?.trim_end());
-        } else {
-            console.table(
-                &["Workload", "Status", "Iterations", "Device", "Result"],
-                members.iter().map(row).collect(),
-            );
-            if let Some(ledger) = ledger {
-                print_ledger(console, ledger);
-                console.result(&format!(
-                    "The patched model: {}",
-                    self.home.join("patched/patched.py").display()
-                ));
-            }
-            console.progress(&format!("For an index of the reports: kopt report {}", self.home.display()));
-        }
-        Ok(())
+pub(super) fn print(
+    args: &Args,
+    console: &Console,
+    batch: &Batch,
+    members: &[Member],
+    ledger: Option<&ModelLedger>,
+    job: Option<&str>,
+) -> Result<()> {
+    let spent = batch.budget.total();
+    for member in members {
+        let own = console.labelled(&member.workload);
+        member.warnings.iter().for_each(|warning| own.warn(warning));
     }
+    for prompt in members.iter().flat_map(|member| &member.pending_prompts) {
+        console.progress(&format!("Answer {prompt}, and then run this command again"));
+    }
+    ledger.iter().flat_map(|ledger| &ledger.warnings).for_each(|warning| console.warn(warning));
+    batch.budget.limit().iter().for_each(|limit| console.progress(&format!("The batch ended: {limit}")));
+    if spent.tokens != Some(0) {
+        console.progress(&format!("In all: {spent}"));
+    }
+    if args.json {
+        console.json(&json!({"workloads": members, "termination": batch.budget.limit(), "ledger": ledger, "slurm_job": job}));
+    } else if args.csv {
+        console.result(csv(members)?.trim_end());
+    } else {
+        console.table(
+            &["Workload", "Status", "Iterations", "Device", "Result"],
+            members.iter().map(row).collect(),
+        );
+        if let Some(ledger) = ledger {
+            print_ledger(console, ledger);
+            console
+                .result(&format!("The patched model: {}", batch.home.join("patched/patched.py").display()));
+        }
+        console.progress(&format!("For an index of the reports: kopt report {}", batch.home.display()));
+    }
+    Ok(())
 }
 
 fn cell(value: &Value) -> String {

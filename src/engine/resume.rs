@@ -1,0 +1,78 @@
+//! Opens a run that has begun, with the settings that are given now.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use kopt_harness::worker::NoGpu;
+
+use super::search::tidy;
+use super::{Context, Engine, RunOptions, consent};
+use crate::journal::{Event, Run};
+use crate::model;
+use crate::report::check_unedited;
+use crate::settings::{Overrides, Settings};
+use crate::support::{Env, Failure, bad_input};
+use crate::workload::Origin;
+
+impl Engine {
+    pub(super) async fn resume(
+        dir: &Path,
+        given: &Overrides,
+        options: RunOptions,
+        context: &Context,
+    ) -> Result<Self, Failure> {
+        let run = Run::open(dir, context.env.secrets()).map_err(bad_input)?;
+        let settings = settle(&run, given, &context.env).map_err(bad_input)?;
+        let is_own = consent::check_run(&run, &settings, given, context).map_err(bad_input)?;
+        model::build(&settings, &context.env, dir).map_err(bad_input)?;
+
+        let (state, mut lease) = (run.state(), context.lease(&settings, &options));
+        let by_model = state.candidates.iter().any(|candidate| candidate.proposal.origin == Origin::Model);
+        let is_untrusted = settings.has_model() || options.for_agent || by_model || !state.calls.is_empty();
+        lease.allow_unconfined = options.allow_unconfined || (is_own && !is_untrusted);
+        // Drafts can be answered anywhere. Later prompts hold measurements, which must be this device's.
+        let needs_device = state.frozen.is_some() || state.machine().is_none();
+        let mut engine = Self::new(run, lease, options, context);
+        if needs_device {
+            let started = engine.lease.machine().await;
+            started.map_err(|error| bad_input(engine.with_fitting_help(error)))?;
+            engine.attach().await?;
+        }
+        if engine.run.storable(&settings) != engine.run.state().settings {
+            engine.run.record(&Event::Settings(settings))?;
+        }
+        // A kill just after a reply was recorded leaves its prompt looking as if it still wanted one.
+        (0..engine.run.state().calls.len()).for_each(|call| tidy(&engine.run, call));
+        Ok(engine)
+    }
+
+    /// The usual help for a missing GPU is the emulator, which a timed winner cannot move to.
+    fn with_fitting_help(&self, error: anyhow::Error) -> anyhow::Error {
+        match error.downcast_ref().filter(|_| self.run.state().timed_winner().is_some()) {
+            Some(NoGpu(cause)) => anyhow!("{cause}\n{}", self.without_a_gpu()),
+            None => error,
+        }
+    }
+}
+
+fn settle(run: &Run, given: &Overrides, env: &Env) -> Result<Settings> {
+    check_unedited(run)?;
+    let old = &run.state().settings;
+    let mut settings = model::merge(old, given, env)?;
+    ensure!(
+        settings.standards() == old.standards(),
+        "a run's precision, limits and --deterministic cannot change, since its verdicts depend on them\nhelp: start a new run with `kopt --from {}`",
+        run.dir.display()
+    );
+    settings.provider = model::infer(&settings, env, None)?;
+    // One provider's key must not go to another's server.
+    if settings.api().zip(run.state().api).is_some_and(|(new, old)| new != old) {
+        (settings.base_url, settings.model, settings.price) =
+            (given.base_url.clone(), given.model.clone(), given.price.clone());
+    }
+    model::fill_in_address(&mut settings, env, given.base_url.is_some())?;
+    if given.base_url.is_none() {
+        model::check_stays_local(old, &settings, given.provider.is_some())?;
+    }
+    settings.check_device().map(|()| settings)
+}

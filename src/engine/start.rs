@@ -1,0 +1,171 @@
+//! Starts a new run. Everything that can be found wrong is found before there is a run directory or a paid call.
+
+use anyhow::{Context as _, Result, ensure};
+use kopt_harness::lang::torch::is_script;
+use kopt_harness::spec::Plan;
+use kopt_harness::worker::DeviceChoice;
+
+use super::inherit::inherit;
+use super::{Context, Engine, NewRun, RunOptions, consent};
+use crate::journal::{Run, Start};
+use crate::model;
+use crate::pool::WorkerLease;
+use crate::settings::{Device, Overrides, ProviderKind, Settings};
+use crate::support::{Failure, bad_input};
+use crate::workload::{self, Brief, Loaded, Sources};
+
+impl Engine {
+    pub(super) async fn start(
+        mut new: NewRun,
+        given: &Overrides,
+        options: RunOptions,
+        context: &Context,
+    ) -> Result<Self, Failure> {
+        let from = earlier_run(&mut new, context).map_err(bad_input)?;
+        let mut loaded = load(new.sources.clone(), given, context).await?;
+        let inherited = from.as_ref().map(|run| inherit(&loaded, run)).transpose().map_err(bad_input)?;
+        if options.for_agent {
+            loaded.brief.library.clear();
+        }
+        // A run directory's kernels may be a model's, even if no model takes part now.
+        let from_run = from.is_some() || Run::exists(&loaded.home);
+        let earlier = from.or_else(|| Run::read(&loaded.home, context.env.secrets()).ok());
+        let earlier = earlier.as_ref().map(|run| &run.state().settings);
+        let settings = settle(&new, &loaded, earlier, given, context).map_err(bad_input)?;
+
+        let mut lease = context.lease(&settings, &options);
+        lease.allow_unconfined =
+            options.allow_unconfined || !(settings.has_model() || from_run || options.for_agent);
+        let start = Start { brief: loaded.brief.clone(), inherited: inherited.unwrap_or_default() };
+        let run =
+            create(start, &loaded, &mut lease, context, |run| consent::record_start(run, context)).await?;
+        context.reporter.progress(&format!(
+            "Run {} on {}",
+            run.dir.display(),
+            lease.machine().await?.device.name
+        ));
+        let mut engine = Self::new(run, lease, options, context);
+        engine.attach().await?;
+        Ok(engine)
+    }
+}
+
+/// On a thread of its own, since it may copy large files or wait for Python.
+pub(super) async fn load(sources: Sources, given: &Overrides, context: &Context) -> Result<Loaded, Failure> {
+    let python = given.python.clone();
+    let loading = tokio::task::spawn_blocking(move || workload::load(&sources, python.as_deref()));
+    let mut loaded = loading.await.map_err(anyhow::Error::from)?.map_err(bad_input)?;
+    loaded.notices.drain(..).for_each(|notice| context.reporter.note(&notice));
+    Ok(loaded)
+}
+
+/// Starts the worker and tests the workload, and only then makes the run's directory.
+pub(super) async fn create(
+    start: Start,
+    loaded: &Loaded,
+    lease: &mut WorkerLease,
+    context: &Context,
+    before_it_appears: impl Fn(&Run),
+) -> Result<Run, Failure> {
+    if start.brief.builtin.is_some() && !lease.settings.has_model() {
+        lease.fallback = DeviceChoice::GpuOrCpu;
+    }
+    let device = lease.machine().await.map_err(bad_input)?.device;
+    lease
+        .settings
+        .device
+        .get_or_insert(if device.emulated { Device::Cpu } else { Device::Gpu(device.device) }.into());
+    lease.settings.check_device().map_err(bad_input)?;
+    if let Ok((problem, reference)) = start.brief.complete() {
+        let warnings = lease.open(&problem, reference, &loaded.blobs).await?;
+        warnings.iter().for_each(|warning| context.reporter.warn(warning));
+    }
+    Run::create(&lease.settings, start, &loaded.blobs, context.env.secrets(), before_it_appears)
+        .map_err(bad_input)
+}
+
+/// The run that `--from` names. With no other workload, it is the workload too.
+fn earlier_run(NewRun { sources, from, .. }: &mut NewRun, context: &Context) -> Result<Option<Run>> {
+    let Some(dir) = from else { return Ok(None) };
+    let run = Run::read(dir, context.env.secrets())?;
+    if sources.workload.is_none() && sources.config.is_none() {
+        run.frozen().context("--from has nothing to recheck\nhelp: resume that run")?;
+        sources.workload = Some(run.dir.clone());
+        // Its config names best.cu, which the correction may have made wrong.
+        sources.initial_kernel =
+            sources.initial_kernel.take().or(sources.source.is_none().then(|| run.dir.join("initial.cu")));
+    }
+    Ok(Some(run))
+}
+
+/// `earlier` is of the run that this one starts from.
+fn settle(
+    new: &NewRun,
+    loaded: &Loaded,
+    earlier: Option<&Settings>,
+    given: &Overrides,
+    context: &Context,
+) -> Result<Settings> {
+    let (mut settings, env) = (model::merge(&loaded.settings, given, &context.env)?, &context.env);
+    match &new.results_dir {
+        Some(folder) => settings.results_dir = folder.clone(),
+        None if loaded.is_foreign => consent::check_results_dir(&settings, &loaded.home)?,
+        None => {}
+    }
+    let is_named = settings.provider.is_some();
+    settings.provider = model::infer(&settings, env, runnable_alone(&loaded.brief).err())?;
+    if loaded.is_foreign {
+        consent::check_workload(&mut settings, loaded.brief.has_script(), given)?;
+    }
+    let has_address = settings.base_url.is_some();
+    model::fill_in_address(&mut settings, env, has_address)?;
+    let stays_local = |other: Option<&Settings>, settings: &Settings| match other.filter(|_| !has_address) {
+        Some(other) => model::check_stays_local(other, settings, given.provider.is_some()),
+        None => Ok(()),
+    };
+    // A key that happens to be set is no request to leave the model that the earlier run had.
+    let was_manual = earlier.is_some_and(|earlier| earlier.provider == Some(ProviderKind::Manual));
+    if !is_named
+        && settings.api().is_some()
+        && !has_address
+        && (was_manual || stays_local(earlier, &settings).is_err())
+    {
+        (settings.provider, settings.base_url) = (None, None);
+    }
+    [earlier, new.peer.as_ref()].into_iter().try_for_each(|other| stays_local(other, &settings))?;
+
+    // Where a model is wanted and has no key, the provider stays absent, and the run stops until there is one.
+    let wants_model = earlier.is_none() && (new.sources.config.is_some() || settings.model.is_some());
+    if settings.provider.is_none() && !(wants_model && settings.max_iterations > 0) {
+        settings.provider = Some(ProviderKind::None);
+        context.reporter.note(match earlier {
+            Some(_) => "this run has no model, so it only rechecks; name one to go on searching",
+            None => "there is no API key, so this run has no model",
+        });
+    }
+    // These are kept only to say where the work belongs. Nobody has given them for this run.
+    if let Some(earlier) = earlier.filter(|_| !settings.has_model()) {
+        (settings.base_url, settings.model_command) =
+            (earlier.base_url.clone(), earlier.model_command.clone());
+    }
+    model::build(&settings, env, &settings.results_dir)?;
+    ensure!(
+        !settings.results_dir.is_file(),
+        "{} is a file\nhelp: give --results-dir a folder",
+        settings.results_dir.display()
+    );
+    Ok(settings)
+}
+
+fn runnable_alone(brief: &Brief) -> Result<()> {
+    let (problem, reference) = brief.complete()?;
+    ensure!(
+        brief.initial.is_some() || !is_script(reference),
+        "the workload has no kernel to start from\nhelp: give one with --initial-kernel, or let a model draft it"
+    );
+    brief
+        .initial
+        .iter()
+        .try_for_each(|initial| Plan::parse(initial, &problem.signature).map(drop))
+        .context("the initial kernel")
+}

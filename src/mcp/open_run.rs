@@ -1,0 +1,101 @@
+//! Carries out an agent's calls on an ordinary run.
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::{Value, json};
+
+use super::protocol::{Kernel, Profile};
+use crate::advice::words;
+use crate::engine::{Context, Engine, Outcome, RunRequest};
+use crate::journal::{Candidate, Event, Proposal, Run};
+use crate::prompts::reply::headline;
+use crate::report::{Status, Summary};
+use crate::settings::Settings;
+use crate::support::plain::one_line;
+
+pub(super) struct OpenRun {
+    engine: Engine,
+    /// As of the last evaluation.
+    pub summary: Summary,
+}
+
+impl OpenRun {
+    pub(super) async fn new(request: RunRequest, context: &Context) -> Result<Self> {
+        let mut engine = Engine::open(request, context).await.map_err(|failure| failure.error)?;
+        Ok(Self { summary: advance(&mut engine).await?, engine })
+    }
+
+    pub(super) fn run(&self) -> &Run {
+        &self.engine.run
+    }
+
+    pub(super) async fn evaluate(&mut self, Kernel { source, change }: Kernel, tune: bool) -> Result<Value> {
+        let state = self.run().state();
+        let (iteration, parent) =
+            (state.latest_iteration() + 1, state.best().map(|best| best.proposal.candidate));
+        if iteration > state.settings.max_iterations {
+            self.engine
+                .run
+                .record(&Event::Settings(Settings { max_iterations: iteration, ..state.settings.clone() }))?;
+        }
+        let change = change.map_or_else(|| headline(&source), |change| one_line(&change, 100));
+        let proposal =
+            Proposal { iteration, parent, change, untuned: !tune, ..self.run().proposal(&source)? };
+        let number = proposal.candidate;
+        self.engine.run.record(&Event::Proposed(proposal))?;
+        self.summary = advance(&mut self.engine).await?;
+        Ok(self.describe(&self.run().state().candidates[number]))
+    }
+
+    fn describe(&self, candidate: &Candidate) -> Value {
+        let (state, result) = (self.run().state(), candidate.result.as_ref());
+        let cases = candidate.evaluation().into_iter().flat_map(|evaluation| &evaluation.cases);
+        let case = |case: &kopt_harness::evaluate::CaseResult| json!({"sizes": case.size_summary, "latency_ms": case.latency_ms, "roofline": case.roofline});
+        json!({
+            "candidate": candidate.proposal.candidate,
+            "verdict": candidate.verdict(),
+            "outcome": words::outcome(state, candidate),
+            "is_best": state.is_best(candidate),
+            "emulated": state.emulated(),
+            "geometric_mean_ms": state.score(candidate).filter(|_| !state.emulated()),
+            "cases": cases.map(case).collect::<Vec<_>>(),
+            "diagnosis": state.diagnosis(candidate, None),
+            "tuning": result.and_then(|result| result.findings.as_ref()).map(words::sweep),
+            "warnings": candidate.evaluation().map(|evaluation| &evaluation.warnings),
+        })
+    }
+
+    pub(super) fn best(&self) -> Result<Value> {
+        let Some(best) = self.run().state().best() else { return Ok(Value::Null) };
+        let mut value = self.describe(best);
+        value["source"] = kopt_harness::lang::cuda::fold_header(&self.run().source(best)?).into();
+        Ok(value)
+    }
+
+    pub(super) fn profile(&self, asked: &Profile) -> Result<Value> {
+        let state = self.run().state();
+        let candidate = asked
+            .candidate
+            .map_or(state.best(), |number| state.candidates.get(number))
+            .context("there is no such candidate")?;
+        let diagnosis = state
+            .diagnosis(candidate, asked.case)
+            .context("only a listed case of a correct kernel has a profile")?;
+        Ok(
+            json!({"case": candidate.evaluation().map(|evaluation| &evaluation.cases[diagnosis.case_index]), "diagnosis": diagnosis}),
+        )
+    }
+}
+
+/// Having no correct kernel, or too slow a one, is no error here: the agent is about to send another.
+async fn advance(engine: &mut Engine) -> Result<Summary> {
+    let Outcome { status, summary, written, .. } = engine.advance(&|_| None).await;
+    let state = engine.run.state();
+    let measured = !state.candidates.is_empty()
+        && state.unevaluated().is_none()
+        && state.best().is_some() == state.conclusion().is_some();
+    match status {
+        Status::Failed(error) if !measured => bail!(error),
+        Status::Interrupted => bail!("interrupted"),
+        _ => written.map(|()| summary),
+    }
+}

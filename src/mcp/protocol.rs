@@ -1,0 +1,124 @@
+//! The tools as a client sees them. Each call is handed on, in order, to the one owner of the run.
+
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::{CallToolResult, ContentBlock};
+use rmcp::schemars::{self, JsonSchema};
+use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Open {
+    /// A built-in workload's name, a folder with a config.json, or a run directory to go on with
+    pub workload: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Kernel {
+    /// The whole .cu file, with its `// kopt:` launch plan
+    pub source: String,
+    /// What is different, in a few words
+    pub change: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Profile {
+    /// A candidate's number; the best by default
+    pub candidate: Option<usize>,
+    /// A case's number; by default the one with the most to gain
+    pub case: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Guide {
+    /// Leave it out for the list of sections
+    pub section: Option<String>,
+}
+
+pub(super) enum Call {
+    Open(Open),
+    Evaluate(Kernel),
+    Tune(Kernel),
+    Profile(Profile),
+    Guide(Guide),
+    Best,
+}
+
+/// A call, and where its result or its error goes.
+pub(super) type Request = (Call, oneshot::Sender<Result<Value, String>>);
+
+#[derive(Clone)]
+struct Server(mpsc::UnboundedSender<Request>);
+
+impl Server {
+    async fn forward(&self, call: Call) -> CallToolResult {
+        let (sender, receiver) = oneshot::channel();
+        let _ = self.0.send((call, sender));
+        match receiver.await.unwrap_or_else(|_| Err("kopt is stopping".into())) {
+            Ok(value) => CallToolResult::structured(value),
+            Err(message) => CallToolResult::error(vec![ContentBlock::text(message)]),
+        }
+    }
+}
+
+#[tool_router]
+impl Server {
+    /// Start a run on a workload, or go on with one. Returns the card, the operation, the kernel file's format and the best kernel so far.
+    #[tool]
+    async fn open_workload(&self, Parameters(open): Parameters<Open>) -> CallToolResult {
+        self.forward(Call::Open(open)).await
+    }
+
+    /// Compile, check and time a kernel as it is. It becomes the best if it also passes hidden probes and is clearly faster.
+    #[tool]
+    async fn evaluate(&self, Parameters(kernel): Parameters<Kernel>) -> CallToolResult {
+        self.forward(Call::Evaluate(kernel)).await
+    }
+
+    /// Search a kernel's `tune` parameters for each case, and then evaluate it with the winners.
+    #[tool]
+    async fn tune(&self, Parameters(kernel): Parameters<Kernel>) -> CallToolResult {
+        self.forward(Call::Tune(kernel)).await
+    }
+
+    /// Findings on what holds a correct candidate back in one case, with that case's launches and resources.
+    #[tool(annotations(read_only_hint = true))]
+    async fn profile(&self, Parameters(profile): Parameters<Profile>) -> CallToolResult {
+        self.forward(Call::Profile(profile)).await
+    }
+
+    /// Read a section of the CUDA guide.
+    #[tool(annotations(read_only_hint = true))]
+    async fn guide(&self, Parameters(guide): Parameters<Guide>) -> CallToolResult {
+        self.forward(Call::Guide(guide)).await
+    }
+
+    /// The best kernel so far, with the run's summary.
+    #[tool(annotations(read_only_hint = true))]
+    async fn best(&self) -> CallToolResult {
+        self.forward(Call::Best).await
+    }
+}
+
+#[tool_handler(
+    name = "kopt",
+    instructions = "Checks, tunes and times CUDA kernels. Call open_workload first."
+)]
+impl ServerHandler for Server {}
+
+/// The calls, in order. They end when the client hangs up.
+pub(super) fn listen() -> mpsc::UnboundedReceiver<Request> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    tokio::spawn(async {
+        match Server(sender).serve(rmcp::transport::stdio()).await {
+            Ok(service) => drop(service.waiting().await),
+            Err(error) => tracing::warn!("no MCP client: {error}"),
+        }
+    });
+    receiver
+}

@@ -1,0 +1,129 @@
+//! The list of providers, and how each is built from the settings.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::http::{ANTHROPIC, Api, CHAT, OPENAI, Remote, Request};
+use super::{Command, Manual, Provider};
+use crate::settings::{ProviderKind, Settings};
+use crate::support::Env;
+
+#[derive(Clone)]
+pub(crate) struct Model {
+    pub provider: Arc<dyn Provider>,
+    /// Who the journal says wrote the replies.
+    pub author: String,
+}
+
+const COMMAND_LIMIT: Duration = Duration::from_secs(3600);
+
+pub(super) fn no_key(variables: &str) -> String {
+    format!(
+        "this needs a model, and there is no API key. There are three ways on:\n  \
+        1. set {variables}, in the environment or in a .env file here\n  \
+        2. add --provider manual, and answer the prompt files with any model\n  \
+        3. try a built-in workload, which needs no model: kopt --workload softmax"
+    )
+}
+
+pub(super) fn api_of(provider: Option<ProviderKind>) -> Option<&'static Api> {
+    match provider? {
+        ProviderKind::Openai => Some(&OPENAI),
+        ProviderKind::Anthropic => Some(&ANTHROPIC),
+        ProviderKind::Chat => Some(&CHAT),
+        _ => None,
+    }
+}
+
+impl Settings {
+    /// The provider, if it is one that speaks HTTP.
+    pub(crate) fn api(&self) -> Option<ProviderKind> {
+        api_of(self.provider).and(self.provider)
+    }
+
+    /// Only two providers can search the web.
+    pub(crate) fn researches(&self) -> bool {
+        self.nvidia_research && matches!(self.provider, Some(ProviderKind::Openai | ProviderKind::Anthropic))
+    }
+}
+
+pub(super) fn is_hosted(api: &Api, url: &str) -> bool {
+    api.default_url.is_some_and(|hosted| {
+        hosted.trim_end_matches("/v1") == url.trim().trim_end_matches('/').trim_end_matches("/v1")
+    })
+}
+
+/// Whether a hosted service has a model of this name. Any other was meant for a server that was not named.
+fn is_hosted_model(api: &Api, name: &str) -> bool {
+    let is_o_series = name.starts_with('o') && name[1..].starts_with(|c: char| c.is_ascii_digit());
+    let is_openais =
+        is_o_series || ["gpt-", "chatgpt", "codex", "ft:"].iter().any(|start| name.starts_with(start));
+    if std::ptr::eq(api, &ANTHROPIC) {
+        name.starts_with("claude")
+    } else {
+        is_openais && !name.starts_with("gpt-oss")
+    }
+}
+
+pub(super) fn key(api: &Api, env: &Env) -> Option<String> {
+    api.key_variables.iter().find_map(|variable| env.get(variable))
+}
+
+pub(crate) fn check_budget(settings: &Settings) -> Result<()> {
+    ensure!(
+        settings.max_cost.is_none() || settings.price.is_some(),
+        "--max-cost needs the model's price, which kopt does not know\nhelp: add --price IN,OUT in dollars for a million tokens"
+    );
+    ensure!(
+        !(matches!(settings.provider, Some(ProviderKind::Manual | ProviderKind::Command))
+            && (settings.max_cost.is_some() || settings.max_tokens.is_some())),
+        "this provider does not count tokens, so --max-tokens and --max-cost cannot hold\nhelp: set them to 0, and use --max-iterations or --max-minutes"
+    );
+    Ok(())
+}
+
+pub(crate) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Option<Model>> {
+    check_budget(settings)?;
+    let named = |provider: Arc<dyn Provider>, author: &str| Model { provider, author: author.into() };
+    Ok(Some(match settings.provider {
+        None | Some(ProviderKind::None) => return Ok(None),
+        Some(ProviderKind::Manual) => named(Arc::new(Manual::new(run_dir)), "manual"),
+        Some(ProviderKind::Command) => {
+            let line = settings.model_command.clone().context(
+                "--provider command has no command to run\nhelp: add --model-command CMD, which reads the prompt on stdin",
+            )?;
+            named(Arc::new(Command::new(line, COMMAND_LIMIT)), "command")
+        }
+        Some(ProviderKind::Openai) => remote(&OPENAI, settings, env)?,
+        Some(ProviderKind::Anthropic) => remote(&ANTHROPIC, settings, env)?,
+        Some(ProviderKind::Chat) => remote(&CHAT, settings, env)?,
+    }))
+}
+
+fn remote(api: &'static Api, settings: &Settings, env: &Env) -> Result<Model> {
+    let own_url = settings.base_url.clone();
+    let (url, model) = own_url.as_deref().or(api.default_url).zip(settings.model.as_deref().or(api.default_model)).context(
+        "--provider chat needs a server and a model\nhelp: add both, as in --base-url http://localhost:11434/v1 --model qwen3",
+    )?;
+    ensure!(
+        own_url.is_some() || is_hosted_model(api, model),
+        "`{model}` does not look like a model of {url}, so kopt does not send your work there\n\
+         help: name its server with --base-url, as in http://localhost:11434/v1, or give --base-url {url} if you mean that"
+    );
+    // A server of one's own may take no key.
+    let key = key(api, env)
+        .or((!is_hosted(api, url)).then(String::new))
+        .with_context(|| no_key(api.key_variables[0]))?;
+    let request = Request {
+        model: model.into(),
+        effort: settings.reasoning_effort,
+        max_output_tokens: settings.max_output_tokens,
+    };
+    Ok(Model {
+        provider: Arc::new(Remote::new(api, url, &key, request, settings.max_retries)?),
+        author: model.into(),
+    })
+}
