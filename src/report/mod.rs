@@ -11,6 +11,8 @@ mod records;
 mod scale;
 pub(crate) mod score;
 mod summary;
+#[cfg(test)]
+mod tests;
 pub(crate) mod trajectory;
 mod workload_files;
 

@@ -65,3 +65,21 @@ fn the_recorded_gpu_run_opens_whole() {
     let gained: Vec<bool> = steps.iter().filter_map(|step| Some(step["gain"].as_f64()? > 1.0)).collect();
     assert_eq!((steps.len(), gained), (10, vec![true, true, true, false, true, false]));
 }
+
+#[test]
+fn a_reply_that_waits_for_the_journal_is_taken_whole() {
+    let sandbox = old_run();
+    let journal = sandbox.read("old/journal.jsonl");
+    sandbox.write("old/journal.jsonl", &journal[..journal.rfind(r#"{"replied""#).unwrap()]);
+    let waiting = std::fs::read("tests/fixtures/lines-format-1/arrived-003-cases.json").unwrap();
+    sandbox.write("old/arrived-005-iteration-2.json", &waiting);
+    sandbox.kopt("resume old").exits(75);
+
+    let waiting: serde_json::Value = serde_json::from_slice(&waiting).unwrap();
+    let journal = sandbox.read("old/journal.jsonl");
+    let line = journal.lines().rfind(|line| line.starts_with(r#"{"replied""#)).unwrap();
+    let kept = &serde_json::from_str::<serde_json::Value>(line).unwrap()["replied"];
+    let text = sandbox.read("old/calls/005-iteration-2.reply.md");
+    let reply = json!({"text": text, "usage": kept["usage"], "defect": kept["defect"]});
+    assert_eq!(json!([kept["author"], reply]), waiting);
+}

@@ -40,7 +40,8 @@ fn fields(json: &Value, path: &str, found: &mut BTreeSet<(String, bool)>) {
     found.insert((path.into(), !json.is_null() && json.as_array().is_none_or(|items| !items.is_empty())));
     json.as_array().into_iter().flatten().for_each(|item| fields(item, &format!("{path}/*"), found));
     for (name, value) in json.as_object().into_iter().flatten() {
-        fields(value, &format!("{path}/{name}"), found);
+        let is_map = path.ends_with("/resources") || path.ends_with("/files");
+        fields(value, &format!("{path}/{}", if is_map { "*" } else { name }), found);
     }
 }
 
