@@ -28,7 +28,7 @@ pub(super) fn narrate(console: &dyn Reporter, state: &State, event: &Event) {
             console.progress(&format!("The model stopped: {}", one_line(reason, 300)))
         }
         Event::Frozen(frozen) => frozen.warnings.iter().for_each(|warning| console.warn(warning)),
-        Event::Gauged(baselines) => {
+        Event::Baselines(baselines) => {
             console.progress(&format!("On this GPU {}", words::ceilings(&baselines.ceilings)));
             baselines.torch.iter().for_each(|torch| console.progress(&words::torch(torch)));
             baselines.vendor_ms.last().into_iter().for_each(|mean| {

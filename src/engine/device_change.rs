@@ -5,7 +5,7 @@ use kopt_harness::spec::Verdict;
 use kopt_harness::worker::Machine;
 
 use super::Engine;
-use crate::journal::{Event, Judgement};
+use crate::journal::{CandidateResult, Event};
 use crate::support::BadInput;
 
 impl Engine {
@@ -66,7 +66,7 @@ impl Engine {
     }
 
     /// Refuses a judgement that would unseat the winner with no paired measurement.
-    pub(super) fn check_winner_holds(&self, candidate: usize, result: &Judgement) -> Result<()> {
+    pub(super) fn check_winner_holds(&self, candidate: usize, result: &CandidateResult) -> Result<()> {
         let own = self.run.state().timed_winner().filter(|(best, _)| best.proposal.candidate == candidate);
         let Some((_, card)) = own else { return Ok(()) };
         ensure!(

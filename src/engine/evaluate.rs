@@ -10,7 +10,7 @@ use kopt_harness::worker::Worker;
 use tracing::Instrument;
 
 use super::Engine;
-use crate::journal::{Conclusion, Event, Judgement, Proposal};
+use crate::journal::{CandidateResult, Conclusion, Event, Proposal};
 
 impl Engine {
     pub(super) fn tune_seconds(&self, proposal: &Proposal) -> f64 {
@@ -30,7 +30,7 @@ impl Engine {
         let vendor = self.run.frozen()?.vendor.clone();
         let measuring = self.worker().await?.measure_baselines(vendor.as_ref());
         let measured = measuring.instrument(tracing::info_span!("baselines")).await?;
-        Ok(Event::Gauged(Box::new(measured.context("the emulator has no times")?)))
+        Ok(Event::Baselines(Box::new(measured.context("the emulator has no times")?)))
     }
 
     pub(super) async fn evaluate(&mut self, candidate: usize) -> Result<Event> {
@@ -41,12 +41,12 @@ impl Engine {
         Ok(Event::Evaluated { candidate, result: Box::new(result) })
     }
 
-    async fn judge(&mut self, candidate: usize) -> Result<Judgement> {
+    async fn judge(&mut self, candidate: usize) -> Result<CandidateResult> {
         let (run, state) = (&self.run, self.run.state());
         let entry = &state.candidates[candidate];
         let is_winner = state.timed_winner().is_some() && state.is_best(entry);
         // A requeued job often lands on another card of the same model.
-        let is_alike = state.judged_alike(candidate).is_some();
+        let is_alike = state.result_on_like_card(candidate).is_some();
         let kept = entry.result.clone().filter(|_| is_alike || is_winner);
         let (source, seconds) = match kept {
             Some(_) => (run.source(entry)?, 0.0),
@@ -95,8 +95,8 @@ impl Engine {
         &mut self,
         candidate: usize,
         evaluated: Evaluated,
-        kept: Option<Judgement>,
-    ) -> Result<Judgement> {
+        kept: Option<CandidateResult>,
+    ) -> Result<CandidateResult> {
         let (run, Evaluated { source, mut evaluation, sweep, challenge, promoted }) = (&self.run, evaluated);
         let (profile, findings, table) =
             kept.map(|kept| (kept.profile, kept.findings, kept.sweep)).unwrap_or_default();
@@ -106,7 +106,7 @@ impl Engine {
             None
         };
         let proposed = &run.state().candidates[candidate].proposal.source;
-        Ok(Judgement {
+        Ok(CandidateResult {
             device: self.lease.machine().await?.device.id,
             profile: report.map(|report| run.store(&report.csv())).transpose()?.or(profile),
             evaluation,

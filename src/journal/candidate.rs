@@ -3,18 +3,17 @@
 use kopt_harness::evaluate::Evaluation;
 use kopt_harness::spec::Verdict;
 
-use super::event::{Judgement, Proposal};
+use super::event::{CandidateResult, Proposal};
 use super::timeline::Moment;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Candidate {
     pub proposal: Proposal,
     /// The latest, which may be from another device.
-    pub result: Option<Judgement>,
+    pub result: Option<CandidateResult>,
     /// Its confirmed speedup over the best when it was new, and 1 if it had none. A kernel that failed is untested.
     pub gain: Option<f64>,
-    /// When it was first evaluated.
-    pub judged: Option<Moment>,
+    pub first_evaluated: Option<Moment>,
 }
 
 /// `3` for the first proposer, and `3b` for the second.

@@ -5,7 +5,7 @@ use kopt_harness::spec::Verdict;
 use kopt_harness::worker::Machine;
 
 use super::candidate::Candidate;
-use super::event::Judgement;
+use super::event::CandidateResult;
 use super::state::State;
 
 /// After a move to another device, the leading candidates are measured again, up to this many.
@@ -45,8 +45,8 @@ impl State {
         self.baselines.as_ref()?.vendor(self.frozen.as_ref()?.vendor.as_ref())
     }
 
-    /// A candidate's last judgement, if that was on a card of the current one's model, with the same compiler.
-    pub(crate) fn judged_alike(&self, candidate: usize) -> Option<&Judgement> {
+    /// A candidate's last result, if that is from a card of the current one's model, with the same compiler.
+    pub(crate) fn result_on_like_card(&self, candidate: usize) -> Option<&CandidateResult> {
         let (result, current) = (self.candidates[candidate].result.as_ref()?, self.machine()?);
         let earlier = self.machines.get(&result.device)?;
         earlier.is_like(current).then_some(result)

@@ -75,7 +75,7 @@ pub(crate) enum Event {
     },
     Frozen(Box<Frozen>),
     /// Of the current device.
-    Gauged(Box<Baselines>),
+    Baselines(Box<Baselines>),
     Proposed(Proposal),
     /// The model asked a question, and is asked again with this answer.
     Answered {
@@ -92,7 +92,7 @@ pub(crate) enum Event {
     },
     Evaluated {
         candidate: usize,
-        result: Box<Judgement>,
+        result: Box<CandidateResult>,
     },
     Concluded(Box<Conclusion>),
 }
@@ -166,8 +166,9 @@ pub(crate) struct Proposal {
     pub untuned: bool,
 }
 
+/// A candidate's evaluation, its tuning, and whether it became the best.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Judgement {
+pub(crate) struct CandidateResult {
     pub device: String,
     pub evaluation: Evaluation,
     /// Against the best so far, if it came to that.

@@ -7,7 +7,7 @@ use kopt_harness::spec::Verdict;
 use super::attempts::Attempts;
 use super::call::{Call, Outcome, Reply};
 use super::candidate::Candidate;
-use super::event::{Entry, Event, Judgement, Proposal, Topic, Turn};
+use super::event::{CandidateResult, Entry, Event, Proposal, Topic, Turn};
 use super::state::State;
 use super::timeline::Timeline;
 use crate::model::Usage;
@@ -96,7 +96,7 @@ impl State {
                 frozen.problem.validate()?;
                 self.frozen = Some(*frozen);
             }
-            Event::Gauged(baselines) => self.baselines = Some(*baselines),
+            Event::Baselines(baselines) => self.baselines = Some(*baselines),
             Event::Proposed(proposal) => self.add_candidate(proposal)?,
             Event::Answered { call, answer } => self.call(call)?.outcome = Some(Outcome::Answered(answer)),
             Event::Stopped { call, reason } => {
@@ -134,11 +134,11 @@ impl State {
         if let Some(call) = proposal.call {
             self.call(call)?.outcome = Some(Outcome::Proposed(proposal.candidate));
         }
-        self.candidates.push(Candidate { proposal, result: None, gain: None, judged: None });
+        self.candidates.push(Candidate { proposal, result: None, gain: None, first_evaluated: None });
         Ok(())
     }
 
-    fn set_result(&mut self, candidate: usize, result: Judgement) -> Result<()> {
+    fn set_result(&mut self, candidate: usize, result: CandidateResult) -> Result<()> {
         self.best =
             if result.promoted { Some(candidate) } else { self.best.filter(|best| *best != candidate) };
         let candidate = self.candidates.get_mut(candidate).context("no such candidate")?;
@@ -149,7 +149,7 @@ impl State {
         if result.promoted {
             self.timeline.note_best(candidate.proposal.candidate);
         }
-        candidate.judged.get_or_insert(self.timeline.now);
+        candidate.first_evaluated.get_or_insert(self.timeline.now);
         candidate.result = Some(result);
         Ok(())
     }

@@ -32,8 +32,9 @@ pub(super) fn migrate(mut lines: Vec<Line>, folder: &Path) -> Result<Vec<Line>> 
 fn add_fields(lines: &mut [Line]) {
     let settings = json!({
         "parallel": 1, "max_minutes": null, "max_tokens": null, "max_cost": null, "price": null,
-        "target_speedup": null, "ceiling_percent": 97.0, "hint": null, "no_memory": false, "tune_seconds": 10.0,
-        "max_registers": null, "max_shared_bytes": null, "share": null, "max_output_tokens": null, "python": null,
+        "target_speedup": null, "ceiling_percent": 97.0, "hint": null, "no_memory": false,
+        "tune_seconds": 10.0, "max_registers": null, "max_shared_bytes": null, "share": null,
+        "max_output_tokens": null, "python": null,
     });
     let proposal = json!({"proposer": 0, "move": null, "untuned": false});
     let no_time = json!({"total": 0.0, "compile": 0.0, "sanitizer": 0.0});
@@ -87,12 +88,12 @@ fn add_missing(json: &mut Value, path: &[&str], fields: &Value) {
 fn add_requests(lines: Vec<Line>, mut spooled: BTreeSet<u64>) -> Vec<Line> {
     let sent = |number: usize, call: u64| (number, json!({"sent": {"call": call, "terms": null}}));
     let (mut migrated, mut open, mut has_api) = (Vec::new(), BTreeSet::new(), false);
-    let mut unsent = Vec::new();
+    let mut api_calls = Vec::new();
     for (number, line) in lines {
         if let Some(settings) = line.get("settings").or(line["started"].get("settings")) {
             has_api = matches!(settings["provider"].as_str(), Some("openai" | "anthropic" | "chat"));
         } else if let Some(call) = line["asked"]["call"].as_u64() {
-            unsent.extend(has_api.then_some((number, call)));
+            api_calls.extend(has_api.then_some((number, call)));
         } else if let Some(call) = line["sent"]["call"].as_u64() {
             open.insert(call);
             spooled.remove(&call);
@@ -106,8 +107,8 @@ fn add_requests(lines: Vec<Line>, mut spooled: BTreeSet<u64>) -> Vec<Line> {
         }
         migrated.push((number, line));
     }
-    unsent.retain(|(_, call)| spooled.contains(call));
-    migrated.extend(unsent.into_iter().map(|(number, call)| sent(number, call)));
+    api_calls.retain(|(_, call)| spooled.contains(call));
+    migrated.extend(api_calls.into_iter().map(|(number, call)| sent(number, call)));
     migrated
 }
 

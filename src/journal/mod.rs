@@ -18,7 +18,9 @@ mod turns;
 
 pub(crate) use call::{Call, Outcome};
 pub(crate) use candidate::Candidate;
-pub(crate) use event::{Bottleneck, Conclusion, Event, Judgement, Move, Part, Proposal, Start, Topic, Turn};
+pub(crate) use event::{
+    Bottleneck, CandidateResult, Conclusion, Event, Move, Part, Proposal, Start, Topic, Turn,
+};
 pub(crate) use run::Run;
 pub(crate) use spending::Spending;
 pub(crate) use state::State;

@@ -63,7 +63,9 @@ object! { Counters {
 } }
 object! { Roofline { gb_per_s, tflops, percent_of_ceiling, bound, suspect } }
 variants! { Bound { Memory as "memory", Arithmetic as "arithmetic", Latency as "latency" } }
-object! { Resources { registers, static_shared_bytes, stack_bytes, spill_store_bytes, spill_load_bytes, code } }
+object! { Resources {
+    registers, static_shared_bytes, stack_bytes, spill_store_bytes, spill_load_bytes, code,
+} }
 object! { Code { widest_load_bytes, async_copies, tensor_instructions, float64_instructions } }
 
 object! { Resolved { configuration, scratch, tensor_maps, launches, #[optional] prepares } }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::form::{self, Stored};
 use crate::journal::event::{
-    Bottleneck, Conclusion, Event, Judgement, Move, Part, Proposal, Stamp, Start, Topic, Turn,
+    Bottleneck, CandidateResult, Conclusion, Event, Move, Part, Proposal, Stamp, Start, Topic, Turn,
 };
 use crate::model::{Terms, Usage};
 use crate::workload::{Brief, CasesFile, Frozen, Origin, TensorFile};
@@ -21,7 +21,7 @@ variants! { Event {
     Refused { call, reason } as "refused",
     Drafted { call, text } as "drafted",
     Frozen(workload) as "frozen",
-    Gauged(baselines) as "gauged",
+    Baselines(baselines) as "gauged",
     Proposed(proposal) as "proposed",
     Answered { call, answer } as "answered",
     Stopped { call, reason } as "stopped",
@@ -53,7 +53,12 @@ impl Stored for CasesFile {
 }
 
 variants! { Topic { Draft(part) as "draft", Research as "research", Kernel(turn) as "kernel" } }
-variants! { Part { Signature as "signature", Cases as "cases", Reference as "reference", Initial as "initial" } }
+variants! { Part {
+    Signature as "signature",
+    Cases as "cases",
+    Reference as "reference",
+    Initial as "initial",
+} }
 object! { Turn { iteration, attempt, parent, proposer, bottleneck, suggested } }
 object! { Terms { most_input_tokens, most_output_tokens, most_searches, cache_write_factor } }
 object! { Usage { input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, reasoning_tokens } }
@@ -62,8 +67,10 @@ object! { Proposal {
     candidate, iteration, attempt, parent, call, origin, source, change, idea, expectation, proposer,
     made as "move", untuned,
 } }
-object! { Judgement { device, evaluation, challenge, promoted, tuned, findings, sweep, profile } }
-object! { Conclusion { device, best_candidate, baseline_candidate, best, baseline, vendor, reference, warnings } }
+object! { CandidateResult { device, evaluation, challenge, promoted, tuned, findings, sweep, profile } }
+object! { Conclusion {
+    device, best_candidate, baseline_candidate, best, baseline, vendor, reference, warnings,
+} }
 variants! { Bottleneck { Memory as "memory", Arithmetic as "arithmetic", Latency as "latency" } }
 variants! { Move {
     Coalesce as "coalesce",

@@ -75,7 +75,8 @@ fn plot(
     // The best is drawn last, over any crowd.
     let others = state.candidates.iter().filter(|candidate| !state.is_best(candidate));
     for candidate in others.chain(state.best()) {
-        let Some(x) = candidate.judged.map(|moment| when(moment, candidate.proposal.candidate)) else {
+        let Some(x) = candidate.first_evaluated.map(|moment| when(moment, candidate.proposal.candidate))
+        else {
             continue;
         };
         let named = |result: String| format!("{}: {result}", candidate.label());
