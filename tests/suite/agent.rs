@@ -301,9 +301,10 @@ fn a_key_never_goes_to_the_server_of_an_earlier_provider() {
         ),
     );
     search(&sandbox, &old, "--provider chat --model mine").exits(1);
-    for (provider, code) in [("manual", 75), ("chat", 1), ("manual", 75), ("anthropic", 1)] {
+    for (provider, code) in [("manual", 75), ("chat", 1), ("manual", 75), ("anthropic", 2)] {
         sandbox.kopt(&format!("resume results/run-001 --provider {provider}")).exits(code);
     }
+    sandbox.kopt(&format!("resume results/run-001 --provider anthropic --base-url {}", new.url)).exits(1);
     let seen = |server: &Server| -> Value {
         server
             .requests()
