@@ -97,6 +97,14 @@ pub struct Call {
     pub backwards: bool,
 }
 
+impl Call {
+    /// What its outputs start as. Shared memory takes it too, since NaN alone hides behind `fmaxf`.
+    fn poison(&self) -> u8 {
+        let filled = |reset: &Reset| if let Reset::Fill { byte, .. } = reset { Some(*byte) } else { None };
+        self.resets.iter().find_map(filled).unwrap_or(0xFF)
+    }
+}
+
 /// `c = alpha * a * b + beta * c`, on row-major matrices.
 #[derive(Debug, Clone, Copy)]
 pub struct Gemm {
@@ -161,6 +169,11 @@ pub trait Device {
     /// Traces a sample of the call, whose pointer arguments need only have a size: no memory backs
     /// them. Only the emulator can.
     fn survey(&self, call: &Call) -> Outcome<Survey>;
+
+    fn contents(&self, buffer: Buffer) -> Outcome<Vec<u8>> {
+        let mut bytes = vec![0; buffer.bytes];
+        self.read(buffer, &mut bytes).map(|()| bytes)
+    }
 
     /// A handle by which another process can open a whole allocation, where the device has such handles.
     fn share(&self, _buffer: Buffer) -> Option<Vec<u8>> {

@@ -8,10 +8,10 @@ use std::rc::Rc;
 use crate::check::{Implementation, LoadedWorkload, Replay, wide};
 use crate::device::emulated::{Emulator, HostCompiler};
 use crate::device::{Argument, Buffer, Call, Device, Module, Placement, Reset, Survey};
-use crate::exec::{DeviceContext, Host, InputSpec, PERIOD, Stage};
+use crate::exec::{DeviceContext, Host, InputSpec, PERIOD};
 use crate::lang::{Image, Unit};
 use crate::measure;
-use crate::spec::{Check, DeviceInfo, Outcome, Problem, Sampling, Task, Tuned};
+use crate::spec::{DeviceInfo, Outcome, Problem, Sampling, Task};
 
 struct ScriptedCard {
     emulator: Emulator,
@@ -52,10 +52,6 @@ impl Device for ScriptedCard {
 }
 
 impl Host for ScriptedCard {
-    fn begin(&self, _: Check) {}
-    fn using(&self, _: Tuned) {}
-    fn watch(&self, _: Option<Stage>) {}
-
     fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
         units
             .iter()
@@ -156,8 +152,7 @@ fn a_periodic_fill_repeats_to_its_end_but_not_at_a_power_of_two() {
     inputs.instance.tensors[1].shape = vec![3 * PERIOD + 5];
     let start = inputs.generate(&workload.oracle.helpers).unwrap();
     let buffer = start[1].as_ref().unwrap().buffer;
-    let mut bytes = vec![0; buffer.bytes];
-    workload.context.device.read(buffer, &mut bytes).unwrap();
+    let bytes = workload.context.device.contents(buffer).unwrap();
     let values = inputs.instance.tensors[1].dtype.decode(&bytes);
     assert!(values[PERIOD..] == values[..values.len() - PERIOD]);
     for limit in wide::LIMITS {

@@ -76,11 +76,11 @@ pub(crate) enum Access {
 
 /// What the process that runs kernels needs done by one that outlives them.
 pub(crate) trait Host {
-    fn begin(&self, check: Check);
+    fn begin(&self, _: Check) {}
     /// Names the configuration that a failure would now be blamed on.
-    fn using(&self, tuned: Tuned);
+    fn using(&self, _: Tuned) {}
     /// `None` ends the stage.
-    fn watch(&self, stage: Option<Stage>);
+    fn watch(&self, _: Option<Stage>) {}
     fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>>;
     fn blob(&self, hash: &str) -> PathBuf;
 

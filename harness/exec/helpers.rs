@@ -97,8 +97,7 @@ impl HelperKernels {
             else {
                 continue;
             };
-            let mut bytes = vec![0; counts.bytes];
-            device.read(*counts, &mut bytes)?;
+            let bytes = device.contents(*counts)?;
             let row = buffer.bytes / counter.elements().max(1);
             let valid = |count: f64| {
                 ((count as usize).saturating_mul(tensor.dtype.size()).min(row) as u64).to_le_bytes()

@@ -107,9 +107,7 @@ impl Allocation {
     /// The offset from the buffer's start of the first guard byte that is no longer `byte`.
     pub(super) fn breach(&self, byte: u8) -> Outcome<Option<i64>> {
         for guard in self.guards().into_iter().filter(|guard| guard.bytes > 0) {
-            let mut bytes = vec![0; guard.bytes];
-            self.device.read(guard, &mut bytes)?;
-            if let Some(at) = bytes.iter().position(|found| *found != byte) {
+            if let Some(at) = self.device.contents(guard)?.iter().position(|found| *found != byte) {
                 return Ok(Some((guard.address + at as u64).wrapping_sub(self.buffer.address) as i64));
             }
         }

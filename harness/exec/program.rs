@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use anyhow::Context;
+use indexmap::IndexSet;
 
 use super::binder::Binder;
 use super::context::DeviceContext;
@@ -68,32 +69,20 @@ impl Program {
     /// Compiles, at once, whatever these need and is not yet loaded.
     pub(crate) fn build<'a>(&self, needs: impl IntoIterator<Item = &'a Resolved>) -> Outcome<()> {
         let mut builds = self.builds.borrow_mut();
-        let (mut configurations, mut units): (Vec<&Configuration>, Vec<Unit>) = (Vec::new(), Vec::new());
-        for resolved in
-            needs.into_iter().filter(|resolved| !builds.iter().any(|build| build.serves(resolved)))
-        {
-            let at = configurations
-                .iter()
-                .position(|known| **known == resolved.configuration)
-                .unwrap_or_else(|| {
-                    configurations.push(&resolved.configuration);
-                    units.push(Unit::new(
-                        &self.plan,
-                        &resolved.configuration,
-                        resolved.kernels(),
-                        self.limits,
-                    ));
-                    units.len() - 1
-                });
-            for launch in resolved.all_launches() {
-                if !units[at].kernels.contains(&launch.kernel) {
-                    units[at].kernels.push(launch.kernel.clone());
-                }
+        let mut missing: Vec<(&Configuration, IndexSet<String>)> = Vec::new();
+        for resolved in needs.into_iter().filter(|each| !builds.iter().any(|build| build.serves(each))) {
+            match missing.iter_mut().find(|(known, _)| **known == resolved.configuration) {
+                Some((_, kernels)) => kernels.extend(resolved.kernels()),
+                None => missing.push((&resolved.configuration, IndexSet::from_iter(resolved.kernels()))),
             }
         }
-        if units.is_empty() {
+        if missing.is_empty() {
             return Ok(());
         }
+        let (configurations, units): (Vec<_>, Vec<_>) = missing
+            .into_iter()
+            .map(|(each, kernels)| (each, Unit::new(&self.plan, each, Vec::from_iter(kernels), self.limits)))
+            .unzip();
         let images = self.context.host.compile(&units)?;
         for ((configuration, unit), image) in configurations.into_iter().zip(units).zip(images) {
             let module = self.context.load(&image)?;

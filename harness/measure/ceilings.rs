@@ -4,8 +4,8 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::statistics::median;
-use crate::device::{Argument, Buffer, Call, Launch, Module, Placement, Reset};
-use crate::exec::DeviceContext;
+use crate::device::{Argument, Buffer, Call, Launch, Module, Reset};
+use crate::exec::{Allocation, DeviceContext};
 use crate::lang::{Source, Unit};
 use crate::spec::{Geometry, Outcome};
 
@@ -40,12 +40,9 @@ impl Ceilings {
         let device = &*context.device;
         let module =
             device.load(context.host.compile(&[Self::unit()])?.first().context("nothing was compiled")?)?;
-        let buffer = device.allocate(
-            2 * COPY_BYTES.min(device.info().free_memory_bytes as usize / 16),
-            Placement::Anywhere,
-        )?;
-        let measured = Self::measure_in(context, module, buffer);
-        device.release(buffer);
+        let bytes = 2 * COPY_BYTES.min(device.info().free_memory_bytes as usize / 16);
+        let memory = Allocation::new(&context.device, bytes)?;
+        let measured = Self::measure_in(context, module, memory.buffer);
         device.unload(module);
         measured
     }

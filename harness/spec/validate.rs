@@ -7,7 +7,7 @@ use super::{Case, Instance, Number, Operand, Plan, Problem, Purpose, Range, Tens
 
 const MAX_CASES: usize = 256;
 const MAX_RANK: usize = 16;
-/// As many as `check/strided.cu` takes.
+/// As many as `exec/strided.cu` takes.
 const MAX_STRIDED_RANK: usize = 6;
 /// What every allocation has.
 const MAX_ALIGN: usize = 256;

@@ -317,8 +317,8 @@ fn the_toolkits_own_files_are_enough_to_compile() {
 #[ignore = "needs NVRTC"]
 fn kopts_own_kernels_compile_for_every_architecture() {
     let instruments = unit(
-        include_str!("../../harness/device/cuda/instruments.cu"),
-        &["sweep", "first_difference", "soil_shared"],
+        include_str!("../../harness/device/cuda/own_kernels.cu"),
+        &["sweep", "first_difference", "poison_shared"],
     );
     for (major, minor) in [(7, 5), (8, 0), (8, 9), (9, 0)] {
         for unit in [&kopt_harness::measure::Ceilings::unit(), &instruments] {

@@ -162,6 +162,18 @@ def test_a_gpu_operator_draws_random_numbers_only_with_a_dropout(kind):
             call(0.1)
 
 
+def test_failures_that_kopt_acts_on_have_kinds_of_their_own(tmp_path):
+    from kopt_bridge.review import load
+
+    broken = file("if not x.is_meta: raise RuntimeError('CUDA error: device-side assert triggered')")
+    assert "device-side assert" in review(broken, tmp_path)["poisoned"]
+    common = {"dtype": "float32", "output": False, "from_file": False, "place": {"shared": [0] * 64}}
+    source = file("pass")
+    tensors = [common | {"name": name, "shape": list(it.shape)} for name, it in load(source).first.items()]
+    request = {"command": "review", "source": source, "tensors": tensors, "file": "", "gpu": None}
+    assert list(respond(request | {"precision": "full"})) == ["unshared"]
+
+
 def test_a_fill_in_place_of_the_files_values_is_a_warning(tmp_path, monkeypatch):
     monkeypatch.setattr("kopt_bridge.describe.REAL_BYTES", 8)
     source = file("pass").replace("randn(4, 4)", "randn(4, 4).triu()")

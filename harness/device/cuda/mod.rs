@@ -42,7 +42,7 @@ struct Loaded {
     constants: Vec<(Buffer, Vec<u8>)>,
 }
 
-struct Instruments {
+struct OwnKernels {
     module: Module,
     sweep: Buffer,
     answer: Buffer,
@@ -55,7 +55,7 @@ pub(crate) struct Cuda {
     modules: RefCell<HashMap<Module, Loaded>>,
     next_module: Cell<usize>,
     fenced: RefCell<HashMap<u64, Fenced>>,
-    instruments: Option<Instruments>,
+    own_kernels: Option<OwnKernels>,
     /// Where cuBLAS may be, besides the loader's own paths.
     library_folders: Vec<PathBuf>,
     blas: OnceCell<Blas>,
@@ -89,45 +89,49 @@ impl Cuda {
             modules,
             next_module,
             fenced,
-            instruments: None,
+            own_kernels: None,
             library_folders,
             blas,
         })
     }
 
     /// What must be compiled for [`Cuda::equip`].
-    pub(crate) fn instruments() -> Unit {
+    pub(crate) fn own_unit() -> Unit {
         Unit {
             max_registers: None,
-            source: Source::cuda(include_str!("instruments.cu")),
-            kernels: vec!["sweep".into(), "first_difference".into(), "soil_shared".into()],
+            source: Source::cuda(include_str!("own_kernels.cu")),
+            kernels: vec!["sweep".into(), "first_difference".into(), "poison_shared".into()],
         }
     }
 
     /// Loads the kernels that timing and comparing need.
-    pub(crate) fn equip(&mut self, instruments: &Image, library_folders: Vec<PathBuf>) -> Outcome<()> {
+    pub(crate) fn load_own_kernels(
+        &mut self,
+        own_kernels: &Image,
+        library_folders: Vec<PathBuf>,
+    ) -> Outcome<()> {
         self.library_folders = library_folders;
         let bytes = ((self.info.l2_cache_bytes as f64 * SWEEP_TIMES_L2) as usize).max(LEAST_SWEEP_BYTES);
         let sweep = self.allocate(bytes, Placement::Anywhere)?;
         self.reset(Reset::Fill { buffer: sweep, byte: 0 })?;
-        self.instruments = Some(Instruments {
-            module: self.load(instruments)?,
+        self.own_kernels = Some(OwnKernels {
+            module: self.load(own_kernels)?,
             sweep,
             answer: self.allocate(8, Placement::Anywhere)?,
         });
         Ok(())
     }
 
-    fn equipment(&self) -> Result<&Instruments> {
-        self.instruments.as_ref().context("the GPU's instruments are not loaded")
+    fn own_kernels(&self) -> Result<&OwnKernels> {
+        self.own_kernels.as_ref().context("kopt's own kernels are not loaded")
     }
 
-    /// A launch of an instrument that fills the card, with arguments of 64 bits each.
-    fn instrument(&self, kernel: usize, shared_memory_bytes: u32, arguments: &[u64]) -> Outcome<Prepared> {
+    /// A launch of one of kopt's own kernels that fills the card, with arguments of 64 bits each.
+    fn own_launch(&self, kernel: usize, shared_memory_bytes: u32, arguments: &[u64]) -> Outcome<Prepared> {
         let geometry =
             Geometry { shared_memory_bytes, ..Geometry::line(self.info.multiprocessor_count * 8, 256) };
         let arguments = arguments.iter().map(|value| Argument::Value(value.to_le_bytes().into())).collect();
-        self.prepare(self.equipment()?.module, &Launch { kernel, geometry, arguments })
+        self.prepare(self.own_kernels()?.module, &Launch { kernel, geometry, arguments })
     }
 
     fn prepare(&self, module: Module, launch: &Launch) -> Outcome<Prepared> {
@@ -144,15 +148,11 @@ impl Cuda {
     }
 
     /// Leaves the call's poison in every SM's shared memory, where a kernel that reads before it writes will find it.
-    fn soil_shared(&self, call: &Call) -> Outcome<()> {
-        let poison = call
-            .resets
-            .iter()
-            .find_map(|reset| if let Reset::Fill { byte, .. } = reset { Some(*byte) } else { None });
+    fn poison_shared(&self, call: &Call) -> Outcome<()> {
         let bytes = self.info.max_shared_memory_per_block_optin_bytes;
-        match self.instruments {
+        match self.own_kernels {
             Some(_) => self
-                .instrument(2, bytes, &[u64::from_le_bytes([poison.unwrap_or(0xFF); 8]), bytes.into()])?
+                .own_launch(2, bytes, &[u64::from_le_bytes([call.poison(); 8]), bytes.into()])?
                 .enqueue(self.stream),
             None => Ok(()),
         }
@@ -179,11 +179,6 @@ impl Cuda {
     fn wait(&self) -> Outcome<()> {
         // SAFETY: the stream lasts as long as `self`.
         running(unsafe { sys::cuStreamSynchronize(self.stream) }, "wait for the GPU")
-    }
-
-    fn contents(&self, buffer: Buffer) -> Outcome<Vec<u8>> {
-        let mut bytes = vec![0; buffer.bytes];
-        self.read(buffer, &mut bytes).map(|()| bytes)
     }
 
     fn check_constants(&self) -> Outcome<()> {
@@ -311,9 +306,9 @@ impl Device for Cuda {
     }
 
     fn first_difference(&self, a: Buffer, b: Buffer) -> Outcome<Option<usize>> {
-        let answer = self.equipment()?.answer;
+        let answer = self.own_kernels()?.answer;
         self.reset(Reset::Fill { buffer: answer, byte: 0xFF })?;
-        self.instrument(1, 0, &[a.address, b.address, a.bytes as u64, answer.address])?
+        self.own_launch(1, 0, &[a.address, b.address, a.bytes as u64, answer.address])?
             .enqueue(self.stream)?;
         let mut first = [0; 8];
         self.read(answer, &mut first)?;
@@ -323,15 +318,15 @@ impl Device for Cuda {
     fn run(&self, call: &Call) -> Outcome<()> {
         let launches = self.prepare_all(call)?;
         call.resets.iter().try_for_each(|&reset| self.reset(reset))?;
-        self.soil_shared(call)?;
+        self.poison_shared(call)?;
         self.enqueue_span(call, &launches)?;
         self.wait()?;
         self.check_constants()
     }
 
     fn time(&self, calls: &[&Call]) -> Outcome<Vec<f64>> {
-        let buffer = self.equipment()?.sweep;
-        let sweep = self.instrument(0, 0, &[buffer.address, buffer.bytes as u64])?;
+        let buffer = self.own_kernels()?.sweep;
+        let sweep = self.own_launch(0, 0, &[buffer.address, buffer.bytes as u64])?;
         let ready = |call: &&Call| Ok((self.prepare_all(call)?, Event::new()?, Event::new()?));
         let trials = calls.iter().map(ready).collect::<Outcome<Vec<_>>>()?;
         let mut graphs = HashMap::new();

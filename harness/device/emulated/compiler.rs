@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::fs;
 use std::path::{self, Path};
-use std::process::{Command, Output};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -81,12 +81,7 @@ impl HostCompiler {
                 GCC
             }));
             command.arg("-I").arg(prepared.join(include)).arg("-I").arg(prepared.join("prelude"));
-            let output = self.run(command.args(words(flags)))?;
-            let log = diagnose::tidy(&String::from_utf8_lossy(&output.stderr), &prepared);
-            if !output.status.success() {
-                return Err(diagnose::failure(&log));
-            }
-            Ok((String::from_utf8_lossy(&output.stdout).into_owned(), log))
+            self.run(command.args(words(flags)), &prepared)
         };
 
         write("unit.cpp", with_entries(unit))?;
@@ -102,13 +97,7 @@ impl HostCompiler {
         let object = Object::inspect(&object, &source)?;
         let mut link = self.command(scratch);
         link.args(words("-shared -o unit.so unit.o")).arg(prepared.join("runtime.o")).args(words(LIBRARIES));
-        let linked = self.run(&mut link)?;
-        if !linked.status.success() {
-            return Err(diagnose::failure(&diagnose::tidy(
-                &String::from_utf8_lossy(&linked.stderr),
-                &prepared,
-            )));
-        }
+        self.run(&mut link, &prepared)?;
         let library = read("unit.so")?;
         let layout = object.layout(&unit.kernels, &library)?;
 
@@ -124,13 +113,16 @@ impl HostCompiler {
         })
     }
 
-    fn run(&self, command: &mut Command) -> anyhow::Result<Output> {
+    /// Its output and its log.
+    fn run(&self, command: &mut Command, prepared: &Path) -> Outcome<(String, String)> {
         let output = command.output().map_err(|error| anyhow!("cannot run {}: {error}", self.describe()))?;
-        // GCC outlives a part of itself that is killed, and then says so.
-        let log = String::from_utf8_lossy(&output.stderr);
-        let part_killed = !output.status.success() && log.contains("signal terminated program");
-        ensure!(output.status.code().is_some() && !part_killed, CompilerKilled);
-        Ok(output)
+        let log = diagnose::tidy(&String::from_utf8_lossy(&output.stderr), prepared);
+        match output.status.code() {
+            Some(0) => Ok((String::from_utf8_lossy(&output.stdout).into_owned(), log)),
+            // GCC outlives a part of itself that is killed, and then says so.
+            Some(_) if !log.contains("signal terminated program") => Err(diagnose::failure(&log)),
+            _ => Err(anyhow!(CompilerKilled).into()),
+        }
     }
 }
 

@@ -134,13 +134,7 @@ impl Device for Emulator {
     fn run(&self, call: &Call) -> Outcome<()> {
         let zeroing = call.zeroed.iter().map(|&buffer| Reset::Fill { buffer, byte: 0 });
         call.resets.iter().copied().chain(zeroing).try_for_each(|reset| self.reset(reset))?;
-        // Shared memory takes the outputs' poison, which varies, since NaN alone hides behind `fmaxf`.
-        let poison = |reset: &Reset| match *reset {
-            Reset::Fill { byte, .. } => Some(byte),
-            Reset::Copy { .. } => None,
-        };
-        let garbage = call.resets.iter().find_map(poison).unwrap_or(0xFF);
-
+        let garbage = call.poison();
         let State { heap, programs, stacks, .. } = &mut *self.state.borrow_mut();
         let program = programs.get_mut(&call.module).context(NOT_LOADED)?;
         for launch in &call.launches {

@@ -11,13 +11,13 @@ use crate::spec::{Fault, Geometry, Verdict};
 const NULL_BYTES: u64 = 1 << 28;
 
 /// The launch that a report is about.
-pub(super) struct Scene<'a> {
+pub(super) struct FaultSite<'a> {
     pub kernel: &'a str,
     pub geometry: Geometry,
     pub regions: &'a [(&'a str, Region)],
 }
 
-impl Scene<'_> {
+impl FaultSite<'_> {
     pub(super) fn explain(&self, report: &Report) -> Fault {
         let Report { line, other_line, mask, bytes, .. } = *report;
         let other = format!("thread {}", coordinates(report.other_thread.into(), self.geometry.block));

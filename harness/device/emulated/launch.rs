@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 
 use super::abi::{Counts, Job, MAX_ARGUMENTS, Progress, Region, Report, Space, problem};
 use super::diagnose::unsupported;
-use super::explain::Scene;
+use super::explain::FaultSite;
 use super::layout::{Entry, Extent};
 use super::library::{Library, Program};
 use super::memory::{STACK_BYTES, Stacks};
@@ -110,8 +110,8 @@ impl<'a> Prepared<'a> {
             Ok(report) if report.problem == problem::NONE => None,
             Ok(report) => {
                 let regions = self.regions(library);
-                let scene = Scene { kernel: &self.entry.name, geometry: self.geometry, regions: &regions };
-                Some((report.block, scene.explain(&report)))
+                let site = FaultSite { kernel: &self.entry.name, geometry: self.geometry, regions: &regions };
+                Some((report.block, site.explain(&report)))
             }
             Err(fault) => Some((0, fault)),
         };

@@ -4,27 +4,14 @@ use super::blocks;
 use crate::spec::{Configuration, Plan, blank_comments, directive, guards, words};
 
 /// Headers that kopt's compilers supply unasked and nvcc does not, with the names that call for them.
-const IMPLIED_HEADERS: [(&str, &[&str]); 7] = [
-    (
-        "cstdint",
-        &[
-            "int8_t",
-            "uint8_t",
-            "int16_t",
-            "uint16_t",
-            "int32_t",
-            "uint32_t",
-            "int64_t",
-            "uint64_t",
-            "uintptr_t",
-        ],
-    ),
-    ("cfloat", &["FLT_MAX", "FLT_MIN", "FLT_EPSILON", "DBL_MAX", "DBL_MIN", "DBL_EPSILON"]),
-    ("cstdio", &["printf"]),
-    ("cuda.h", &["CUtensorMap"]),
-    ("cuda_fp16.h", &["__half", "__half2", "half2"]),
-    ("cuda_bf16.h", &["__nv_bfloat16", "__nv_bfloat162", "nv_bfloat16"]),
-    ("cuda_fp8.h", &["__nv_fp8_e4m3", "__nv_fp8_e5m2"]),
+const IMPLIED_HEADERS: [(&str, &str); 7] = [
+    ("cstdint", "int8_t uint8_t int16_t uint16_t int32_t uint32_t int64_t uint64_t uintptr_t"),
+    ("cfloat", "FLT_MAX FLT_MIN FLT_EPSILON DBL_MAX DBL_MIN DBL_EPSILON"),
+    ("cstdio", "printf"),
+    ("cuda.h", "CUtensorMap"),
+    ("cuda_fp16.h", "__half __half2 half2"),
+    ("cuda_bf16.h", "__nv_bfloat16 __nv_bfloat162 nv_bfloat16"),
+    ("cuda_fp8.h", "__nv_fp8_e4m3 __nv_fp8_e5m2"),
 ];
 
 impl Plan {
@@ -56,7 +43,7 @@ impl Plan {
         for (header, names) in IMPLIED_HEADERS {
             let by_alias =
                 header == "cuda_fp16.h" && ["half*", "half *"].iter().any(|form| code.contains(form));
-            if (by_alias || names.iter().any(|name| used.contains(name)))
+            if (by_alias || words(names).any(|name| used.contains(name)))
                 && !self.source.contains(&format!("<{header}>"))
             {
                 added += &format!("#include <{header}>\n");

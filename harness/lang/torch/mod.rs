@@ -134,3 +134,16 @@ impl Bridge {
         format!("`{}` stopped{status}. {words}\n{HELP}, and check that memory did not run out", self.python)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_failure_is_read_as_its_type() {
+        let read = |kind: &str| serde_json::from_str(&format!("{{\"{kind}\": \"why\"}}")).unwrap();
+        assert!(matches!(read("failed"), Response::Failed(ScriptError::Failed(_))));
+        assert!(matches!(read("poisoned"), Response::Failed(ScriptError::Poisoned(_))));
+        assert!(matches!(read("unshared"), Response::Failed(ScriptError::Unshared(_))));
+    }
+}

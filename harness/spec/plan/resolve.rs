@@ -8,7 +8,7 @@ use super::space::CARVEOUT_PARAMETER;
 use super::{Argument, Launch, Plan, Scratch, TensorMap};
 use crate::spec::{DType, DeviceInfo, Expr, Geometry, Number, Scalars, TensorMapLayout};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resolved {
     pub configuration: Configuration,
     pub scratch: Vec<ResolvedScratch>,
@@ -95,13 +95,7 @@ impl Plan {
             .get(CARVEOUT_PARAMETER)
             .filter(|percent| (0..=100).contains(*percent))
             .map(|percent| *percent as u32);
-        let mut resolved = Resolved {
-            configuration,
-            scratch: Vec::new(),
-            tensor_maps: Vec::new(),
-            launches: Vec::new(),
-            prepares: Vec::new(),
-        };
+        let mut resolved = Resolved { configuration, ..Resolved::default() };
         for line in &self.scratch {
             resolved.scratch.push(scratch(&line.item, &scope).map_err(|cause| line.blame(cause))?);
         }

@@ -71,7 +71,7 @@ impl Process {
             Ordering::Less => 0.0,
         };
         let factor = DMatrix::from_fn(inputs.len(), inputs.len(), entry).cholesky()?;
-        let inverse = factor.inverse();
+        let inverse = inverse(&factor);
         // The plain average would lean toward the good region, where a search spends most of its tries.
         let shares = inverse.column_sum();
         let output = |target: &Vec<f64>| {
@@ -138,6 +138,19 @@ pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     DVectorView::from_slice(a, a.len()).dot(&DVectorView::from_slice(b, b.len()))
 }
 
+/// L⁻ᵀ L⁻¹. [`Cholesky::inverse`] also works through the zeros of L⁻¹, which is three times the arithmetic.
+fn inverse(factor: &Cholesky<f64, Dyn>) -> DMatrix<f64> {
+    let (lower, size) = (factor.l_dirty(), factor.l_dirty().nrows());
+    let mut inverse = DMatrix::identity(size, size);
+    for j in 0..size {
+        let (corner, mut column) = (lower.view_range(j.., j..), inverse.view_range_mut(j.., j));
+        corner.solve_lower_triangular_unchecked_mut(&mut column);
+        corner.tr_solve_lower_triangular_unchecked_mut(&mut column);
+    }
+    inverse.fill_upper_triangle_with_lower_triangle();
+    inverse
+}
+
 fn distance(weights: &[f64], a: &[f64], b: &[f64]) -> f64 {
     weights.iter().zip(a.iter().zip(b)).map(|(weight, (a, b))| weight * (a - b) * (a - b)).sum::<f64>().sqrt()
 }
@@ -149,6 +162,12 @@ fn matern(distance: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_matrix_times_its_inverse_is_the_identity() {
+        let matrix = DMatrix::from_fn(9, 9, |i, j| (1 + i.min(j)) as f64 / (1 + i.max(j)) as f64);
+        assert!((inverse(&matrix.clone().cholesky().unwrap()) * matrix).is_identity(1e-9));
+    }
 
     #[test]
     fn it_interpolates_and_finds_the_input_that_matters() {

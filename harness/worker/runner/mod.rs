@@ -174,8 +174,8 @@ fn open_gpu(ordinal: u32, supervisor: &SupervisorLink) -> Outcome<Rc<dyn Device>
     let ToRunner::Libraries(folders) = receive()? else {
         return Err(anyhow!("expected the libraries' folders").into());
     };
-    cuda.equip(
-        supervisor.compile(&[Cuda::instruments()])?.first().context("the instruments were not compiled")?,
+    cuda.load_own_kernels(
+        supervisor.compile(&[Cuda::own_unit()])?.first().context("kopt's own kernels were not compiled")?,
         folders,
     )?;
     Ok(Rc::new(cuda))

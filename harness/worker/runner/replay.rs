@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::Replay;
 use crate::device::cuda::Cuda;
-use crate::exec::{DeviceContext, Host, Stage};
+use crate::exec::{DeviceContext, Host};
 use crate::lang::{Image, Unit};
-use crate::spec::{Check, Outcome, Tuned};
+use crate::spec::Outcome;
 use crate::support::process::{self, Ended};
 
 #[derive(Serialize, Deserialize)]
@@ -33,12 +33,6 @@ impl ReplayRequest {
 }
 
 impl Host for ReplayRequest {
-    fn begin(&self, _: Check) {}
-
-    fn using(&self, _: Tuned) {}
-
-    fn watch(&self, _: Option<Stage>) {}
-
     fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
         let image = |wanted: &Unit| {
             let serves = |unit: &Unit| {

@@ -32,7 +32,7 @@ extern "C" __global__ void first_difference(const unsigned char* a, const unsign
 }
 
 // Fills as much shared memory as a block can have. It keeps its contents from one launch to the next.
-extern "C" __global__ void soil_shared(unsigned long long pattern, unsigned long long bytes) {
+extern "C" __global__ void poison_shared(unsigned long long pattern, unsigned long long bytes) {
     extern __shared__ unsigned long long words[];
     for (unsigned i = threadIdx.x; i < bytes / 8; i += blockDim.x) static_cast<volatile unsigned long long*>(words)[i] = pattern;
 }
