@@ -13,7 +13,7 @@ const TELLING: &str = "__KOPT_EMULATOR__ __CUDACC_ __NVCC __CUDA_API_VER __CUDA_
     __has_include __has_builtin __has_attribute";
 
 fn differs(name: &str, emulated: bool, target: Target) -> bool {
-    let (checked_by_nvrtc, built_by_nvrtc) = (!emulated, target != Target::Cpp);
+    let (checked_by_nvrtc, built_by_nvrtc) = (!emulated, target.writer().has_cubins);
     match name {
         "__CUDACC__" => false,
         "__KOPT_EMULATOR__" => emulated,
@@ -52,7 +52,7 @@ pub(super) fn require_checked(source: &str, emulated: bool, target: Target) -> R
             true => ("the emulator", "resume the run on a GPU"),
             false => ("NVRTC", "export --to torch or --to rust"),
         };
-        let builder = if target == Target::Cpp { "nvcc" } else { "NVRTC" };
+        let builder = if target.writer().has_cubins { "NVRTC" } else { "nvcc" };
         bail!(
             "the export could run code that was never checked: the kernel has `{}`, and {name} may differ \
              between {checker}, which checked it, and {builder}, which builds the export\n\

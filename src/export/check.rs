@@ -2,27 +2,18 @@
 
 use anyhow::{Context, Result};
 use kopt_harness::check::default_rtol;
-use kopt_harness::lang::{Source, Unit};
 use kopt_harness::spec::{Data, Language, Number, Plan, Purpose, Tensor};
 use serde_json::{Value, json};
 
-use super::Exporter;
+use super::exporter::Exporter;
 use super::values::float;
 
 /// The test lacks the room that kopt measures for ill-conditioned sums, so it gets a fixed amount.
 const SLACK: f64 = 4.0;
 
-/// Reads a buffer, to empty L2 of everything else.
-pub(super) fn sweep() -> Unit {
-    let source = "extern \"C\" __global__ void sweep(uint4* p, unsigned long long count) {\n\
-                  for (auto i = blockIdx.x * 256ull + threadIdx.x; i < count; i += gridDim.x * 256ull) {\n\
-                  const uint4 v = p[i]; if (v.x | v.y | v.z | v.w) p[0].x = 0; } }\n";
-    Unit { source: Source::cuda(source), kernels: vec!["sweep".into()], max_registers: None }
-}
-
 /// Tensors that come from files are copied beside `test`.
 pub(super) fn cases(exporter: &mut Exporter, test: &str) -> Result<Value> {
-    let (state, language) = (exporter.run.state(), exporter.language());
+    let (state, language) = (exporter.run.state(), exporter.writer.language);
     let timed = state.best().and_then(|best| best.evaluation());
     let (problem, mut cases) = (exporter.problem, Vec::new());
     let setup = problem.setup.as_ref().map(|source| Plan::parse(source, &problem.signature)).transpose()?;
@@ -58,7 +49,7 @@ pub(super) fn cases(exporter: &mut Exporter, test: &str) -> Result<Value> {
 }
 
 fn described(exporter: &mut Exporter, tensor: &Tensor, test: &str) -> Result<Value> {
-    let language: Language = exporter.language();
+    let language = exporter.writer.language;
     let (fill, a, b) = match tensor.data.as_ref() {
         None => ("poison".into(), 0.0, 0.0),
         Some(Data::Normal { mean, std }) => ("normal".into(), *mean, *std),

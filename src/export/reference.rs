@@ -2,40 +2,31 @@
 
 use anyhow::{Context, Result};
 use kopt_harness::lang::torch::is_script;
-use kopt_harness::spec::{Fill, Problem, Role, TensorSpec};
+use kopt_harness::spec::{Fill, Limits, Problem, Role, TensorSpec};
 use serde_json::{Value, json};
 
-use super::{Exporter, Module, Target};
+use super::exporter::Exporter;
 
-/// The part of kopt's Python package that calls a user's file with a signature's tensors.
-const BRIDGE: [(&str, &str); 2] = [
-    ("__init__.py", include_str!("../../harness/lang/torch/python/kopt_bridge/__init__.py")),
-    ("operation.py", include_str!("../../harness/lang/torch/python/kopt_bridge/operation.py")),
-];
-
-/// Adds `judge`, which says what the results are compared with, and the values of the modules `reference`,
+/// Adds `compared_with`, which says what the results are compared with, and the values of the modules `reference`,
 /// `setup` and `canonical`, or null for each that the test lacks.
 pub(super) fn add(exporter: &mut Exporter, winner: &str, values: &mut Value) -> Result<()> {
     let (run, problem, name) = (exporter.run, exporter.problem, exporter.request.name);
     let reference = &run.frozen()?.reference;
-    let (kernel, judge) = if !is_script(reference) {
-        let judge =
+    let (kernel, compared_with) = if !is_script(reference) {
+        let compared_with =
             if reference == winner { "a second copy, since the reference won" } else { "the reference" };
-        (Some(reference.clone()), judge)
-    } else if exporter.request.target == Target::Torch {
-        let files = BRIDGE.map(|(file, text)| (format!("test/bridge/{file}"), text.into()));
-        exporter.export.files.extend(files);
-        exporter.export.files.push(("test/reference.py".into(), reference.clone().into()));
-        (None, "PyTorch, which runs `test/reference.py`")
+        (Some(reference.clone()), compared_with)
+    } else if let Some(add_script) = exporter.writer.add_script {
+        (None, add_script(exporter, reference))
     } else {
         let first = run.source(run.state().baseline().context("the run has no correct kernel")?)?;
-        let judge = match first == winner {
+        let compared_with = match first == winner {
             true => "a second copy, which agreed with PyTorch. A `torch` export's test runs PyTorch itself",
             false => "the run's first kernel, which agreed with PyTorch",
         };
-        (Some(first), judge)
+        (Some(first), compared_with)
     };
-    values["judge"] = json!(judge);
+    values["compared_with"] = json!(compared_with);
 
     let dense = dense(problem);
     for (part, source, problem) in [
@@ -44,14 +35,9 @@ pub(super) fn add(exporter: &mut Exporter, winner: &str, values: &mut Value) -> 
         ("canonical", &problem.canonical, &dense),
     ] {
         let name = format!("{name}_{part}");
-        let folder = match exporter.request.target {
-            Target::Cpp => "test/".into(),
-            Target::Torch => format!("test/kopt_{name}/"),
-            Target::Rust => format!("tests/check/{part}/"),
-        };
-        let module =
-            |source| Module { name: &name, folder: &folder, source, problem, limits: Default::default() };
-        values[part] = json!(source.as_deref().map(|source| exporter.module(&module(source))).transpose()?);
+        let folder = (exporter.writer.test_folder)(&name, part);
+        let module = |source| exporter.module(&name, &folder, source, problem, Limits::default());
+        values[part] = json!(source.as_deref().map(module).transpose()?);
     }
     Ok(())
 }

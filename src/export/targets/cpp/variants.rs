@@ -1,13 +1,13 @@
 //! Makes a kernel file fit to be compiled several times in one `.cu`, each time in a namespace of its own.
 
-mod device;
-
 use indexmap::IndexSet;
 use kopt_harness::lang::Unit;
 use kopt_harness::lang::cuda::implied_headers;
 use kopt_harness::lang::cuda::{fold_header, inline_header};
 use kopt_harness::spec::{Dispatch, blank_comments, directive};
 use serde_json::{Value, json};
+
+use super::device;
 
 /// Adds `headers`, and each variant's `body`, `kernels`, `tuned` macros and `macros` of any kind.
 pub(super) fn add_sources(values: &mut Value, name: &str, dispatch: &Dispatch, units: &[Unit]) {

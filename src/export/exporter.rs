@@ -1,0 +1,123 @@
+//! The steps that make an export, for any target.
+
+use anyhow::Result;
+use include_dir::{Dir, include_dir};
+use kopt_harness::lang::cuda::fold_header;
+use kopt_harness::lang::{Image, Unit};
+use kopt_harness::spec::{DeviceInfo, Dispatch, Limits, Plan, Problem, Variant, blank_comments, words};
+use kopt_harness::worker::compile_for;
+use serde_json::{Value, json};
+
+use super::targets::Writer;
+use super::values::{self, quotable};
+use super::{Export, Request, check, names, reference};
+use crate::journal::Run;
+use crate::support::fill_in;
+use crate::support::plain::one_line;
+
+static SHARED_TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/export/templates");
+
+pub(super) struct Exporter<'a> {
+    pub run: &'a Run,
+    pub problem: &'a Problem,
+    pub request: &'a Request<'a>,
+    pub writer: &'static Writer,
+    /// The card that the plan is fixed to: the run's, but for what the request changes.
+    pub device: DeviceInfo,
+    pub export: Export,
+}
+
+/// A kernel file, and where the files that launch it go.
+pub(super) struct Module<'a> {
+    pub name: &'a str,
+    pub folder: &'a str,
+    pub dispatch: &'a Dispatch,
+    /// One for each variant.
+    pub units: &'a [Unit],
+}
+
+impl Exporter<'_> {
+    /// Adds a file from one of the target's templates.
+    pub(super) fn add(&mut self, path: &str, template: &str, values: &Value) -> Result<()> {
+        let text = fill_in(&self.writer.templates, &format!("{template}.tmpl"), values)?;
+        self.export.files.push((path.into(), text.into_bytes()));
+        Ok(())
+    }
+
+    pub(super) fn compile(&self, units: &[Unit]) -> Result<Vec<Image>> {
+        compile_for(self.device.compute_capability, units, self.request.offline, self.request.notice)
+    }
+
+    pub(super) fn project(&mut self, source: &str) -> Result<()> {
+        let (name, writer, limits) = (self.request.name, self.writer, self.run.state().settings.limits());
+        let (test, template) = writer.test;
+        let mut values = self.module(name, &(writer.folder)(name), source, self.problem, limits)?;
+        reference::add(self, source, &mut values)?;
+        values["cases"] = check::cases(self, test)?;
+        values["warnings"] = self.export.warnings.iter().map(|text| one_line(text, usize::MAX)).collect();
+        self.add(test, template, &values)?;
+        values["usage"] = fill_in(&writer.templates, "usage.md.tmpl", &values)?.into();
+        let readme = fill_in(&SHARED_TEMPLATES, "README.md.tmpl", &values)?;
+        self.export.files.push(("README.md".into(), readme.into_bytes()));
+        (writer.add_package)(self, &values)
+    }
+
+    /// Adds the files that launch one kernel file. Returns the values that they were made from.
+    pub(super) fn module(
+        &mut self,
+        name: &str,
+        folder: &str,
+        source: &str,
+        problem: &Problem,
+        limits: Limits,
+    ) -> Result<Value> {
+        let plan = Plan::parse(source, &problem.signature)?;
+        let dispatch = plan.dispatch(problem, &self.device, limits)?;
+        let unit = |each: &Variant| Unit::new(&plan, &each.configuration, each.kernels.clone(), limits);
+        let units: Vec<Unit> = dispatch.variants.iter().map(unit).collect();
+        let images = if self.writer.has_cubins { self.compile(&units)? } else { Vec::new() };
+
+        let mut values = values::of(problem, &dispatch, &images, self.writer.language)?;
+        self.describe(name, source, &mut values)?;
+        (self.writer.add_module)(
+            self,
+            &Module { name, folder, dispatch: &dispatch, units: &units },
+            &mut values,
+        )?;
+        if self.writer.has_cubins {
+            let readable = plan.standalone(&dispatch.variants[0].configuration);
+            self.export.files.push((format!("{folder}kernel.cu"), readable.into_bytes()));
+            let cubins = images
+                .into_iter()
+                .enumerate()
+                .map(|(number, image)| (format!("{folder}{number}.cubin"), image.bytes));
+            self.export.files.extend(cubins);
+        }
+        Ok(values)
+    }
+
+    /// Adds a module's names, and what it asks of a card.
+    fn describe(&self, name: &str, source: &str, values: &mut Value) -> Result<()> {
+        let (device, file) = (&self.device, names::cpp_file(name, source));
+        let (lines, code) = (Plan::lines_of(source), blank_comments(&fold_header(source)));
+        let plan_uses = |constant| words(&lines).any(|word| word == constant);
+        let fields = json!({
+            "name": name,
+            "file": file,
+            "function": names::python_function(name),
+            "operator": names::operator(name),
+            "has_cubins": self.writer.has_cubins,
+            "description": quotable(&one_line(&self.run.frozen()?.description, 400)),
+            "device": quotable(&device.name),
+            "emulated": device.emulated,
+            "architecture": device.compute_capability.architecture(),
+            // Blocks that wait for each other need as many SMs as they were counted for.
+            "least_sms": plan_uses("SM_COUNT").then_some(device.multiprocessor_count),
+            // Compiled for another, it would run code that was never checked, or none at all.
+            "only_architecture": (plan_uses("ARCH") || code.contains("__CUDA_ARCH"))
+                .then(|| device.compute_capability.number()),
+        });
+        fields.as_object().into_iter().flatten().for_each(|(key, value)| values[key] = value.clone());
+        Ok(())
+    }
+}
