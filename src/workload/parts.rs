@@ -11,6 +11,8 @@ use super::formats::project::Project;
 use super::{Brief, Sources};
 use crate::support::{Blobs, read_text};
 
+type ProblemCheck = fn(Option<&Problem>) -> Result<()>;
+
 pub(super) struct Parts<'a> {
     pub sources: &'a Sources,
     /// The interpreter that the user named, if any.
@@ -26,7 +28,7 @@ pub(super) struct Parts<'a> {
     /// The folder of the cases' file.
     pub cases_folder: Option<PathBuf>,
     /// What a format asks of the problem, once its signature is known.
-    pub problem_checks: Vec<fn(Option<&Problem>) -> Result<()>>,
+    pub problem_checks: Vec<ProblemCheck>,
     pub brief: Brief,
     pub notices: Vec<String>,
 }
