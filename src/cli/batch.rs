@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::batch_table::print;
+use super::batch_table::{Format, print};
 use super::flags::{BenchFlags, SearchFlags};
 use super::{Context, Exit};
 use crate::batch::{Batch, BatchRequest, Progress, Task};
@@ -33,10 +33,10 @@ pub(super) struct Args {
     slurm_task: Option<Task>,
     /// Print one JSON object and nothing else
     #[arg(long)]
-    pub json: bool,
+    json: bool,
     /// Print the table as CSV
     #[arg(long, conflicts_with = "json")]
-    pub csv: bool,
+    csv: bool,
     #[command(flatten)]
     search: SearchFlags,
     #[command(flatten)]
@@ -45,6 +45,13 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let (given, options) = args.search.with(&args.bench)?;
+    let format = if args.json {
+        Format::Json
+    } else if args.csv {
+        Format::Csv
+    } else {
+        Format::Table
+    };
     let request = BatchRequest {
         inputs: args.inputs.clone(),
         results_dir: args.results_dir.clone(),
@@ -58,13 +65,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> 
     let (batch, mut members) = Batch::open(request, &context.for_engine()).map_err(bad_input)?;
     if args.slurm && args.slurm_task.is_none() {
         let job = batch.submit(&members, args.sbatch.as_deref()).map_err(bad_input)?;
-        print(&args, &context.console, &batch, &members, None, job.as_deref())?;
+        print(format, &context.console, &batch, &members, None, job.as_deref())?;
         return Ok(Exit::Done);
     }
     let worked = batch.work(&mut members).await;
     let ledger = worked.as_ref().ok().and_then(|()| batch.patch(&members));
     print(
-        &args,
+        format,
         &context.console,
         &batch,
         &members,

@@ -3,15 +3,21 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::batch::Args;
 use super::console::Console;
 use crate::advice::words;
 use crate::batch::{Batch, Member, ModelLedger};
 use crate::engine::Reporter;
 use crate::support::plain::one_line;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
 pub(super) fn print(
-    args: &Args,
+    format: Format,
     console: &Console,
     batch: &Batch,
     members: &[Member],
@@ -31,9 +37,9 @@ pub(super) fn print(
     if spent.tokens != Some(0) {
         console.progress(&format!("In all: {spent}"));
     }
-    if args.json {
+    if format == Format::Json {
         console.json(&json!({"workloads": members, "termination": batch.budget.limit(), "ledger": ledger, "slurm_job": job}));
-    } else if args.csv {
+    } else if format == Format::Csv {
         console.result(csv(members)?.trim_end());
     } else {
         console.table(

@@ -95,7 +95,7 @@ impl Engine {
 
     async fn search(&mut self, shared_limit: SharedLimit<'_>) -> Result<Status, Failure> {
         let (settings, reporter) = (&self.lease.settings, &self.context.reporter);
-        if settings.provider.is_none() {
+        if settings.provider.is_none() && !self.options.draft_only {
             return Err(bad_input(anyhow!(model::no_model())));
         }
         if settings.nvidia_research && !settings.researches() {

@@ -19,6 +19,7 @@ pub(crate) struct RunRequest {
     pub options: RunOptions,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each run")]
 pub(crate) enum Subject {
     New(NewRun),
     /// A run's directory.

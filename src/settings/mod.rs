@@ -185,10 +185,10 @@ impl Settings {
     }
 
     /// These settings with one worker.
-    pub(crate) fn at(&self, place: &WorkerAddress) -> Self {
+    pub(crate) fn at(&self, address: &WorkerAddress) -> Self {
         Self {
-            device: place.device.map(Into::into),
-            worker_command: place.command.iter().cloned().collect(),
+            device: address.device.map(Into::into),
+            worker_command: address.command.iter().cloned().collect(),
             ..self.clone()
         }
     }

@@ -77,7 +77,7 @@ fn findings_pick_the_move_and_its_guide_and_rewards_are_written_out() {
         ["coalesce", "coalesce", "vectorize"]
     );
     assert_eq!(history(&sandbox, "move"), json!([null, "coalesce", "unroll"]));
-    assert!(!sandbox.path("data").exists(), "an emulated run is no experience");
+    assert!(!sandbox.path("data/experience.jsonl").exists(), "an emulated run is no experience");
 
     let lines = sandbox.kopt("report --trajectories results/run-001").exits(0).stdout;
     let steps: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

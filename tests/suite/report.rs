@@ -270,6 +270,8 @@ fn what_cannot_be_written_is_a_warning_and_other_files_are_left_alone() {
 
     sandbox.write("runs/index.html", "mine");
     sandbox.write("runs/a/report.html/in-the-way", "");
+    sandbox.write("runs/a/kept", "in the way too");
+    std::fs::remove_file(sandbox.path("runs/a/config.json")).unwrap();
     sandbox
         .kopt("report runs")
         .exits(0)
