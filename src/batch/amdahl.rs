@@ -27,13 +27,9 @@ impl Prospect {
         let now = eager.or(vendor).or(state.baseline().and_then(|first| state.score(first)));
         let best =
             state.best().and_then(|best| state.score(best)).zip(now).map_or(1.0, |(best, now)| best / now);
-        let cases =
-            state.best().and_then(|best| best.evaluation()).map(|evaluation| evaluation.by_room_to_gain());
-        let reached = cases.and_then(|cases| {
-            cases
-                .iter()
-                .map(|case| Some(case.roofline?.percent_of_ceiling / 100.0))
-                .collect::<Option<Vec<_>>>()
+        let reached = state.best_evaluation().and_then(|evaluation| {
+            let cases = evaluation.by_room_to_gain().into_iter();
+            cases.map(|case| Some(case.roofline?.percent_of_ceiling / 100.0)).collect::<Option<Vec<_>>>()
         });
         Self {
             share: state.settings.share.unwrap_or(share),

@@ -9,7 +9,6 @@ mod patch;
 mod profile;
 mod schedule;
 mod slurm;
-mod submit;
 
 use std::path::PathBuf;
 
@@ -76,16 +75,10 @@ impl Batch {
             first.display()
         );
         let home = request.results_dir.join(if is_set { stem(first) } else { "batch".into() });
-        let settings_of = |item: &Item| {
-            Some(
-                Run::read(&home.join(&item.name).join(RUN), context.env.secrets())
-                    .ok()?
-                    .state()
-                    .settings
-                    .clone(),
-            )
-        };
-        let is_growing = items.iter().any(|item| !Run::exists(&home.join(&item.name).join(RUN)));
+        let dir_of = |item: &Item| home.join(&item.name).join(RUN);
+        let settings_of =
+            |item| Some(Run::read(&dir_of(item), context.env.secrets()).ok()?.state().settings.clone());
+        let is_growing = items.iter().any(|item| !Run::exists(&dir_of(item)));
         let peer = items.iter().filter(|_| is_growing).filter_map(settings_of).find(model::has_own_model);
 
         let profile = profile.filter(|_| request.task.is_none());

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use kopt_harness::lang::torch::Bridge;
 use kopt_harness::spec::Precision;
 use kopt_harness::support::cancel::CancellationToken;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::support::{from_json, parse_json, read_text, with_help, write_atomically};
+use crate::support::{create_folder, from_json, read_json, write_atomically};
 
 const FORMAT: u64 = 1;
 const NAME: &str = "profile.json";
@@ -63,8 +63,8 @@ impl Profile {
         let request =
             json!({"command": "profile", "source": source, "gpu": gpu, "top": top, "precision": precision});
         let answer = Bridge::start(python)?.ask(&request, LIMIT, cancel)?;
-        let answer = answer
-            .map_err(|reason| with_help(anyhow!("{reason}"), "docs/pytorch.md says what the file needs"))?;
+        let answer =
+            answer.map_err(|reason| anyhow!("{reason}\nhelp: docs/pytorch.md says what the file needs"))?;
         let mut profile = Self { format: FORMAT, precision, ..serde_json::from_value(answer)? };
         ensure!(!profile.parts.is_empty(), "the model computes nothing\nhelp: check its `forward`");
         for (part, rank) in profile.parts.iter_mut().zip(1..).filter(|(part, _)| part.reference.is_some()) {
@@ -85,7 +85,7 @@ impl Profile {
                 continue;
             };
             let own = folder.join(name);
-            std::fs::create_dir_all(&own).with_context(|| format!("cannot create {}", own.display()))?;
+            create_folder(&own)?;
             let description = format!(
                 "A part of a model: {}. All tensors are contiguous and row-major.",
                 part.operations.join(", ")
@@ -108,7 +108,7 @@ impl Profile {
         if !file.is_file() {
             return Ok(None);
         }
-        let json = parse_json(&read_text(&file, 16 << 20)?, &file)?;
+        let json = read_json(&file)?;
         let is_newer = json["format"].as_u64().is_some_and(|format| format > FORMAT);
         ensure!(!is_newer, "{}: it has a newer format than {FORMAT}\nhelp: upgrade kopt", file.display());
         from_json(&json, &file, "").map(Some)

@@ -9,6 +9,11 @@ use anyhow::{Context, Result, ensure};
 use kopt_harness::support::child::{Child, Kind, keyless};
 use serde::{Deserialize, Serialize};
 
+use super::Batch;
+use super::member::Member;
+use crate::settings::Device;
+use crate::support::{create_folder, write_atomically};
+
 /// The number of the last job, among its logs.
 const JOB_FILE: &str = "job";
 
@@ -20,7 +25,7 @@ pub(crate) struct Task {
 }
 
 /// The job that was last submitted with these logs, if Slurm still has it queued or running.
-pub(crate) fn job_under_way(logs: &Path) -> Option<String> {
+fn job_under_way(logs: &Path) -> Option<String> {
     let job = std::fs::read_to_string(logs.join(JOB_FILE)).ok()?;
     let listed =
         run(keyless("squeue").args(["--noheader", "--name=kopt", &format!("--jobs={job}")]), "").ok()?;
@@ -44,44 +49,79 @@ fn run(command: &mut Command, input: &str) -> io::Result<Output> {
     Ok(Output { status, stdout, stderr: errors.join().unwrap_or_default() })
 }
 
-pub(crate) struct Array<'a> {
-    /// What each task runs, with its own `Task` as a last argument.
-    pub command: Vec<String>,
-    pub tasks: Vec<Task>,
-    /// How many tasks may run at once.
-    pub limit: Option<u32>,
-    pub logs: &'a Path,
-    /// These come last, and so override the others.
-    pub options: Vec<String>,
+/// Each task runs `command`, with its own `Task` as a last argument, and up to `limit` run at once.
+/// The `options` come last, and so override the others. Returns the job's number.
+fn submit_array(
+    command: &[String],
+    tasks: &[Task],
+    limit: Option<u32>,
+    logs: &Path,
+    options: &[String],
+) -> Result<String> {
+    create_folder(logs)?;
+    let tasks = tasks.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+    let script = format!(
+        "#!/bin/sh\nset -- {}\nshift \"$SLURM_ARRAY_TASK_ID\"\nexec {} --slurm-task=\"$1\"\n",
+        shlex::try_join(tasks.iter().map(String::as_str))?,
+        shlex::try_join(command.iter().map(String::as_str))?
+    );
+    let limit = limit.map(|limit| format!("%{limit}")).unwrap_or_default();
+    // It passes its environment on to the tasks, which need the keys to call the model.
+    let mut sbatch = Command::new("sbatch");
+    sbatch.args(["--parsable", "--requeue", "--open-mode=append", "--job-name=kopt"]);
+    sbatch.arg(format!("--array=0-{}{limit}", tasks.len() - 1));
+    sbatch.arg(format!("--output={}/%A_%a.log", logs.display().to_string().replace('%', "%%")));
+    let output = run(sbatch.args(options), &script)
+        .ok()
+        .context("cannot start `sbatch`\nhelp: run this on a login node of the cluster")?;
+    let [said, error] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
+    ensure!(
+        output.status.success(),
+        "Slurm refused the job: {error}\nhelp: give what your cluster needs with --sbatch"
+    );
+    let job = said.lines().last().and_then(|line| line.split(';').next()).unwrap_or_default();
+    write_atomically(&logs.join(JOB_FILE), job.as_bytes()).map(|()| job.into())
 }
 
-impl Array<'_> {
-    /// Returns the job's number.
-    pub(crate) fn submit(&self) -> Result<String> {
-        std::fs::create_dir_all(self.logs)
-            .with_context(|| format!("cannot create {}", self.logs.display()))?;
-        let tasks = self.tasks.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-        let script = format!(
-            "#!/bin/sh\nset -- {}\nshift \"$SLURM_ARRAY_TASK_ID\"\nexec {} --slurm-task=\"$1\"\n",
-            shlex::try_join(tasks.iter().map(String::as_str))?,
-            shlex::try_join(self.command.iter().map(String::as_str))?
-        );
-        let limit = self.limit.map(|limit| format!("%{limit}")).unwrap_or_default();
-        // It passes its environment on to the tasks, which need the keys to call the model.
-        let mut sbatch = Command::new("sbatch");
-        sbatch.args(["--parsable", "--requeue", "--open-mode=append", "--job-name=kopt"]);
-        sbatch.arg(format!("--array=0-{}{limit}", tasks.len() - 1));
-        sbatch.arg(format!("--output={}/%A_%a.log", self.logs.display().to_string().replace('%', "%%")));
-        let output = run(sbatch.args(&self.options), &script)
-            .ok()
-            .context("cannot start `sbatch`\nhelp: run this on a login node of the cluster")?;
-        let [said, error] =
-            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
-        ensure!(
-            output.status.success(),
-            "Slurm refused the job: {error}\nhelp: give what your cluster needs with --sbatch"
-        );
-        let job = said.lines().last().and_then(|line| line.split(';').next()).unwrap_or_default();
-        crate::support::write_atomically(&self.logs.join(JOB_FILE), job.as_bytes()).map(|()| job.into())
+impl Batch {
+    /// Submits what is due, unless the last job is still there, and returns the job that is under way.
+    pub(crate) fn submit(&self, members: &[Member], sbatch: Option<&str>) -> Result<Option<String>> {
+        let (reporter, logs) = (&self.context.reporter, self.home.join("slurm"));
+        crate::support::refuse_links(&self.home, "slurm")?;
+        let due: Vec<usize> = (0..members.len()).filter(|number| self.is_due(&members[*number])).collect();
+        let mut job = job_under_way(&logs);
+        if let Some(job) = &job {
+            reporter.progress(&format!("Job {job} is still under way"));
+        } else if !due.is_empty() {
+            let task = |number: &usize| {
+                let (max_tokens, max_cost) = self.budget.share(*number, due.len());
+                Task { workload: members[*number].workload.clone(), max_tokens, max_cost }
+            };
+            let (command, options) = (own_command()?, self.sbatch_options(sbatch)?);
+            let tasks = Vec::from_iter(due.iter().map(task));
+            let number = job.insert(submit_array(&command, &tasks, self.request.jobs, &logs, &options)?);
+            reporter.progress(&format!(
+                "Submitted job {number}, with {} tasks. Its logs go to {}",
+                due.len(),
+                logs.display()
+            ));
+        } else if self.profile.is_some() {
+            reporter.note("to patch the model, run this without --slurm where there is a GPU");
+        }
+        Ok(job)
     }
+
+    fn sbatch_options(&self, sbatch: Option<&str>) -> Result<Vec<String>> {
+        let address = self.settings.home();
+        let on_node = address.command.is_none() && address.device != Some(Device::Cpu);
+        let options = sbatch.unwrap_or(if on_node { "--gpus=1" } else { "" });
+        shlex::split(options).context("--sbatch has an unclosed quote")
+    }
+}
+
+fn own_command() -> Result<Vec<String>> {
+    let program = std::env::current_exe().context("cannot find kopt's own executable")?.into_os_string();
+    let words = [program].into_iter().chain(std::env::args_os().skip(1)).map(|word| word.into_string().ok());
+    words.collect::<Option<_>>().context("--slurm needs arguments and paths in UTF-8")
 }

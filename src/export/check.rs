@@ -14,7 +14,7 @@ const SLACK: f64 = 4.0;
 /// Tensors that come from files are copied beside `test`.
 pub(super) fn cases(exporter: &mut Exporter, test: &str) -> Result<Value> {
     let (state, language) = (exporter.run.state(), exporter.writer.language);
-    let timed = state.best().and_then(|best| best.evaluation());
+    let timed = state.best_evaluation();
     let (problem, mut cases) = (exporter.problem, Vec::new());
     let setup = problem.setup.as_ref().map(|source| Plan::parse(source, &problem.signature)).transpose()?;
     for (index, case) in problem.cases.iter().enumerate() {

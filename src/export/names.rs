@@ -39,7 +39,7 @@ const HEADERS: &str = "alloca assert complex corecrt crtdefs ctype endian errno 
     sm_35_atomic_functions sm_35_intrinsics sm_60_atomic_functions sm_61_intrinsics surface_indirect_functions \
     surface_types texture_indirect_functions texture_types vector_functions vector_types";
 
-fn is_among(list: &str, name: &str) -> bool {
+pub(super) fn is_among(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|word| word == name)
 }
 

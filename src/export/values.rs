@@ -56,13 +56,8 @@ fn operand(problem: &Problem, Operand { name, dtype, role }: &Operand, language:
     let written = |list: &Vec<Expr>| list.iter().map(|each| each.written_in(language)).collect::<Vec<_>>();
     let stated =
         |list: &Vec<Expr>| quotable(&list.iter().map(Expr::to_string).collect::<Vec<_>>().join(", "));
-    let given: Vec<String> = problem
-        .instance(&problem.cases[0])?
-        .tensors
-        .into_iter()
-        .filter(|tensor| tensor.data.is_some())
-        .map(|tensor| tensor.name)
-        .collect();
+    let tensors = problem.instance(&problem.cases[0])?.tensors.into_iter();
+    let given: Vec<String> = tensors.filter_map(|tensor| tensor.data.map(|_| tensor.name)).collect();
     // A size that is some given tensor's extent need not be passed to PyTorch's operator.
     let found_in = given.iter().find_map(|tensor| {
         let axis = shape(tensor)?.iter().position(|extent| extent.to_string() == *name)?;

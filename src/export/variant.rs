@@ -74,16 +74,15 @@ pub(super) fn values(
         .collect();
 
     let slots = Slots { buffers, maps: map_names, language };
-    let is_prepared =
-        |name: &String| {
-            let given =
-                variant.launches.iter().filter(|launch| launch.prepares).flat_map(|launch| &launch.arguments);
-            given
-                .flat_map(|passed| {
-                    if let Passed::Struct(fields) = passed { fields } else { std::slice::from_ref(passed) }
-                })
-                .any(|passed| matches!(passed, Passed::Buffer(given) if given == name))
-        };
+    let preparing = variant.launches.iter().filter(|launch| launch.prepares);
+    let prepared =
+        Vec::from_iter(preparing.flat_map(|launch| &launch.arguments).flat_map(|passed| match passed {
+            Passed::Struct(fields) => fields,
+            _ => std::slice::from_ref(passed),
+        }));
+    let is_prepared = |name: &String| {
+        prepared.iter().any(|passed| matches!(passed, Passed::Buffer(given) if given == name))
+    };
     let mut launches = Vec::new();
     for launch in &variant.launches {
         let compiled = image

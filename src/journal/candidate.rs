@@ -1,6 +1,6 @@
 //! A kernel that was proposed, with its result.
 
-use kopt_harness::evaluate::Evaluation;
+use kopt_harness::evaluate::{CaseResult, Evaluation};
 use kopt_harness::spec::Verdict;
 
 use super::event::{CandidateResult, Proposal};
@@ -42,6 +42,11 @@ impl Candidate {
 
     pub(crate) fn evaluation(&self) -> Option<&Evaluation> {
         self.result.as_ref().map(|result| &result.evaluation)
+    }
+
+    /// Empty until it is evaluated.
+    pub(crate) fn cases(&self) -> &[CaseResult] {
+        self.evaluation().map_or(&[], |evaluation| &evaluation.cases)
     }
 
     pub(crate) fn verdict(&self) -> Option<Verdict> {

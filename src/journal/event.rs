@@ -147,7 +147,7 @@ impl Part {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Proposal {
     pub candidate: usize,
     pub iteration: u32,

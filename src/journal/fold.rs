@@ -1,15 +1,13 @@
 //! What each event does to a run's state. Starting, resuming and reporting are this one fold.
 
 use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexMap;
 use kopt_harness::spec::Verdict;
 
 use super::attempts::Attempts;
 use super::call::{Call, Outcome, Reply};
 use super::candidate::Candidate;
-use super::event::{CandidateResult, Entry, Event, Proposal, Topic, Turn};
+use super::event::{CandidateResult, Entry, Event, Proposal, Start, Topic, Turn};
 use super::state::State;
-use super::timeline::Timeline;
 use crate::model::Usage;
 use crate::settings::Settings;
 
@@ -19,21 +17,8 @@ impl State {
         let Some(Entry { event: Event::Started { settings, brief, .. }, .. }) = events.next() else {
             bail!("it does not begin with the run's start")
         };
-        let mut state = Self {
-            api: settings.api(),
-            settings,
-            brief: brief.brief,
-            inherited: brief.inherited,
-            machines: IndexMap::new(),
-            calls: Vec::new(),
-            frozen: None,
-            candidates: Vec::new(),
-            best: None,
-            baselines: None,
-            stop: None,
-            conclusion: None,
-            timeline: Timeline::default(),
-        };
+        let Start { brief, inherited } = *brief;
+        let mut state = Self { api: settings.api(), settings, brief, inherited, ..Self::default() };
         for (event, number) in events.zip(2..) {
             state
                 .apply(event)

@@ -13,7 +13,7 @@ use super::stored::{Stored, read_line, write_line};
 use super::{Candidate, Event, Proposal, Start, State};
 use crate::settings::Settings;
 use crate::support::{BadInput, Blobs, PARTIAL, Secrets, address, clean_json};
-use crate::workload::{Frozen, Origin};
+use crate::workload::Frozen;
 
 /// Room for the longest reply and its journal line.
 const RESERVE_BYTES: usize = (1 << 20) + (64 << 10);
@@ -75,12 +75,8 @@ impl Run {
             }
             anyhow::bail!("every run number is taken")
         };
-        Self::open(
-            &make().with_context(|| {
-                format!("cannot start a run in {}; choose another --results-dir", results.display())
-            })?,
-            secrets,
-        )
+        let failed = || format!("cannot start a run in {}; choose another --results-dir", results.display());
+        Self::open(&make().with_context(failed)?, secrets)
     }
 
     pub(crate) fn exists(dir: &Path) -> bool {
@@ -181,13 +177,8 @@ impl Run {
 
     /// As it was evaluated, with the tuner's picks.
     pub(crate) fn source(&self, candidate: &Candidate) -> Result<String> {
-        self.blobs.text(
-            candidate
-                .result
-                .as_ref()
-                .and_then(|result| result.tuned.as_ref())
-                .unwrap_or(&candidate.proposal.source),
-        )
+        let tuned = candidate.result.as_ref().and_then(|result| result.tuned.as_ref());
+        self.blobs.text(tuned.unwrap_or(&candidate.proposal.source))
     }
 
     /// Holds disk space until it is dropped, so that a full disk is found before a reply is paid for.
@@ -202,24 +193,7 @@ impl Run {
 impl Proposal {
     /// A model's, with only its number and its source's hash filled in.
     pub(crate) fn of(candidate: usize, source: String) -> Self {
-        let (iteration, attempt, proposer, parent, call, made, change, idea, expectation) =
-            Default::default();
-        let (origin, untuned) = (Origin::Model, false);
-        Self {
-            candidate,
-            iteration,
-            attempt,
-            parent,
-            call,
-            origin,
-            source,
-            change,
-            idea,
-            expectation,
-            proposer,
-            made,
-            untuned,
-        }
+        Self { candidate, source, ..Self::default() }
     }
 }
 

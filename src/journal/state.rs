@@ -1,6 +1,7 @@
 //! A run as its journal tells it.
 
 use indexmap::IndexMap;
+use kopt_harness::evaluate::Evaluation;
 use kopt_harness::measure::Baselines;
 use kopt_harness::worker::Machine;
 
@@ -11,7 +12,7 @@ use super::timeline::Timeline;
 use crate::settings::{ProviderKind, Settings};
 use crate::workload::{Brief, Frozen};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct State {
     pub settings: Settings,
     pub brief: Brief,
@@ -52,6 +53,10 @@ impl State {
 
     pub(crate) fn best(&self) -> Option<&Candidate> {
         self.candidates.get(self.best?)
+    }
+
+    pub(crate) fn best_evaluation(&self) -> Option<&Evaluation> {
+        self.best()?.evaluation()
     }
 
     pub(crate) fn is_best(&self, candidate: &Candidate) -> bool {

@@ -48,7 +48,6 @@ impl OpenRun {
 
     fn describe(&self, candidate: &Candidate) -> Value {
         let (state, result) = (self.run().state(), candidate.result.as_ref());
-        let cases = candidate.evaluation().into_iter().flat_map(|evaluation| &evaluation.cases);
         let case = |case: &kopt_harness::evaluate::CaseResult| json!({"sizes": case.size_summary, "latency_ms": case.latency_ms, "roofline": case.roofline});
         json!({
             "candidate": candidate.proposal.candidate,
@@ -57,7 +56,7 @@ impl OpenRun {
             "is_best": state.is_best(candidate),
             "emulated": state.emulated(),
             "geometric_mean_ms": state.score(candidate).filter(|_| !state.emulated()),
-            "cases": cases.map(case).collect::<Vec<_>>(),
+            "cases": candidate.cases().iter().map(case).collect::<Vec<_>>(),
             "diagnosis": state.diagnosis(candidate, None),
             "tuning": result.and_then(|result| result.findings.as_ref()).map(words::sweep),
             "warnings": candidate.evaluation().map(|evaluation| &evaluation.warnings),
@@ -80,9 +79,7 @@ impl OpenRun {
         let diagnosis = state
             .diagnosis(candidate, asked.case)
             .context("only a listed case of a correct kernel has a profile")?;
-        Ok(
-            json!({"case": candidate.evaluation().map(|evaluation| &evaluation.cases[diagnosis.case_index]), "diagnosis": diagnosis}),
-        )
+        Ok(json!({"case": candidate.cases()[diagnosis.case_index], "diagnosis": diagnosis}))
     }
 }
 

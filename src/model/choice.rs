@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use kopt_harness::spec::NoLaunchLine;
 
 use super::http::{ANTHROPIC, Api, OPENAI};
-use super::providers::{key, no_key};
+use super::providers::no_key;
 use crate::settings::{Overrides, ProviderKind, Settings};
 use crate::support::Env;
 
@@ -32,7 +32,7 @@ pub(crate) fn merge(stored: &Settings, given: &Overrides, env: &Env) -> Result<S
 
 /// The API that the model's name, the base URL or the environment points to. A name alone is enough if `insist`.
 fn implied(settings: &Settings, env: &Env, insist: bool) -> Option<ProviderKind> {
-    let is_set_up = |api: &Api| key(api, env).or(env.get(api.url_variable)).is_some();
+    let is_set_up = |api: &Api| env.get(api.key_variable).or(env.get(api.url_variable)).is_some();
     let elsewhere = settings.base_url.is_some() || env.get(OPENAI.url_variable).is_some();
     if !(insist || elsewhere || is_set_up(&OPENAI) || is_set_up(&ANTHROPIC)) {
         return None;

@@ -37,8 +37,9 @@ pub(crate) fn fill_in_address(settings: &mut Settings, env: &Env, is_given: bool
     };
     let Some(url) = env.get(api.url_variable).filter(is_same) else { return Ok(()) };
     // A `.env` comes with whatever folder this is.
-    let exported = api.key_variables.iter().find(|name| env.get(name).is_some() && !env.is_from_file(name));
-    if let Some(key) = exported.filter(|_| env.is_from_file(api.url_variable) && !is_hosted(api, &url)) {
+    let key = api.key_variable;
+    let is_exported = env.get(key).is_some() && !env.is_from_file(key);
+    if is_exported && env.is_from_file(api.url_variable) && !is_hosted(api, &url) {
         bail!(
             "the .env here sets {} to {}, which would get the {key} of your environment\n\
              help: if that is meant, give the address with --base-url, or keep the key in the same .env",

@@ -68,10 +68,6 @@ fn is_hosted_model(api: &Api, name: &str) -> bool {
     }
 }
 
-pub(super) fn key(api: &Api, env: &Env) -> Option<String> {
-    api.key_variables.iter().find_map(|variable| env.get(variable))
-}
-
 pub(crate) fn check_budget(settings: &Settings) -> Result<()> {
     ensure!(
         settings.max_cost.is_none() || settings.price.is_some(),
@@ -114,9 +110,10 @@ fn remote(api: &'static Api, settings: &Settings, env: &Env) -> Result<Model> {
          help: name its server with --base-url, as in http://localhost:11434/v1, or give --base-url {url} if you mean that"
     );
     // A server of one's own may take no key.
-    let key = key(api, env)
+    let key = env
+        .get(api.key_variable)
         .or((!is_hosted(api, url)).then(String::new))
-        .with_context(|| no_key(api.key_variables[0]))?;
+        .with_context(|| no_key(api.key_variable))?;
     let request = Request {
         model: model.into(),
         effort: settings.reasoning_effort,

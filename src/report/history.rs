@@ -22,8 +22,8 @@ pub(super) fn file_name(state: &State, candidate: &Candidate) -> String {
 
 /// As `best.cu` has it, with defaults for its macros.
 pub(super) fn standalone(run: &Run, candidate: &Candidate) -> Result<String> {
-    let cases = candidate.evaluation().into_iter().flat_map(|evaluation| &evaluation.cases);
-    let defaults = cases.rev().find_map(|case| case.plan.as_ref()).map(|plan| plan.configuration.clone());
+    let defaults =
+        candidate.cases().iter().rev().find_map(|case| Some(case.plan.as_ref()?.configuration.clone()));
     let plan = Plan::parse(&run.source(candidate)?, &run.frozen()?.problem.signature)?;
     Ok(plan.standalone(&defaults.unwrap_or_default()))
 }

@@ -47,47 +47,32 @@ pub(super) fn of(state: &State) -> Option<Heatmap> {
         best: false,
         cells: measured(scores),
     };
-    let (concluded, vendor_ms) = (
-        state.conclusion(),
-        state.baselines.as_ref().map(|found| &found.vendor_ms).filter(|times| !times.is_empty()),
-    );
+    let concluded = state.conclusion();
     let mut rows: Vec<Row> = Vec::new();
-    rows.extend(concluded.and_then(|found| found.reference.as_ref()).map(|reference| {
-        fixed(
-            "reference",
-            format!("Defines the right answer ({})", frozen.reference_origin),
-            scores_in(reference),
-        )
-    }));
-    rows.extend(vendor_ms.map(|times| {
-        fixed("baseline", format!("What would run otherwise: {}", words::vendor_name(state)), times.clone())
-    }));
-    if let Some((found, first)) = concluded.zip(state.baseline().filter(|first| is_tuned(first))) {
-        rows.push(fixed(
-            "untuned",
-            format!("Candidate {} as it was given", first.label()),
-            scores_in(&found.baseline),
-        ));
+    if let Some(reference) = concluded.and_then(|found| found.reference.as_ref()) {
+        let change = format!("Defines the right answer ({})", frozen.reference_origin);
+        rows.push(fixed("reference", change, scores_in(reference)));
     }
+    if let Some(found) = state.baselines.as_ref().filter(|found| !found.vendor_ms.is_empty()) {
+        let change = format!("What would run otherwise: {}", words::vendor_name(state));
+        rows.push(fixed("baseline", change, found.vendor_ms.clone()));
+    }
+    if let Some((found, first)) = concluded.zip(state.baseline().filter(|first| is_tuned(first))) {
+        let change = format!("Candidate {} as it was given", first.label());
+        rows.push(fixed("untuned", change, scores_in(&found.baseline)));
+    }
+    let noted = |note: &str| Cells::Measured(vec![Cell::Note(note.into()); columns.len()]);
     let row = |candidate: &Candidate| {
         let cells = match (scores_of(state, candidate), candidate.evaluation()) {
             (Some(scores), _) => measured(scores),
             (None, Some(evaluation)) if let Some(reason) = &evaluation.reason => {
                 Cells::Failed { verdict: evaluation.verdict.to_string(), reason: reason.clone() }
             }
-            (None, found) => Cells::Measured(vec![
-                Cell::Note(
-                    if found.is_some() { "another device" } else { "pending" }.into()
-                );
-                columns.len()
-            ]),
+            (None, Some(_)) => noted("another device"),
+            (None, None) => noted("pending"),
         };
-        let change = format!(
-            "{} ({}{})",
-            candidate.proposal.change,
-            candidate.proposal.origin,
-            if is_tuned(candidate) { ", tuned" } else { "" }
-        );
+        let tuned = if is_tuned(candidate) { ", tuned" } else { "" };
+        let change = format!("{} ({}{tuned})", candidate.proposal.change, candidate.proposal.origin);
         Row { label: candidate.label(), change, best: state.is_best(candidate), cells }
     };
     rows.extend(state.candidates.iter().map(row));

@@ -1,6 +1,6 @@
 //! The kernels, calls and JSON files of a run directory.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kopt_harness::check::Implementation;
 use serde::Serialize;
 use serde_json::json;
@@ -10,7 +10,7 @@ use super::{edit, history};
 use crate::journal::{Run, State};
 use crate::settings::Settings;
 use crate::support::owned::OwnedFiles;
-use crate::support::write_atomically;
+use crate::support::{create_folder, write_atomically};
 use crate::workload::Frozen;
 
 pub(super) fn pretty(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -98,8 +98,7 @@ fn write_calls(run: &Run) -> Result<()> {
         {
             let path = folder.join(format!("{}.{kind}.md", run.state().call_id(number)));
             if let Some(hash) = hash.filter(|_| !path.exists()) {
-                std::fs::create_dir_all(&folder)
-                    .with_context(|| format!("cannot create {}", folder.display()))?;
+                create_folder(&folder)?;
                 write_atomically(&path, run.blobs.text(hash)?.as_bytes())?;
             }
         }

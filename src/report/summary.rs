@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use indexmap::IndexSet;
-use kopt_harness::measure::{Ceilings, Ratio, TorchTimes};
+use kopt_harness::measure::{Standing, TorchTimes};
 use kopt_harness::spec::Purpose;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use super::{Ledger, headline};
 use crate::advice::words;
 use crate::journal::{Candidate, Conclusion, Run, State, Termination};
-use crate::workload::Origin;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Status {
@@ -40,29 +39,9 @@ pub(crate) struct Summary {
     compiler: Option<String>,
     attempt_count: usize,
     pub best_iteration: Option<u32>,
-    best_candidate: Option<usize>,
-    best_origin: Option<Origin>,
-    baseline_iteration: Option<u32>,
-    best_geometric_mean_ms: Option<f64>,
-    best_total_ms: Option<f64>,
-    reference_geometric_mean_ms: Option<f64>,
-    /// Over the vendor baseline where there is one, else over the initial kernel.
-    headline: Option<Value>,
-    vendor_geometric_mean_ms: Option<f64>,
-    speedup_vs_vendor: Option<f64>,
-    speedup_vs_vendor_interval: Option<[f64; 2]>,
-    speedup_vs_baseline: Option<f64>,
-    speedup_vs_baseline_interval: Option<[f64; 2]>,
-    speedup_vs_initial: Option<f64>,
-    speedup_vs_initial_interval: Option<[f64; 2]>,
-    speedup_vs_reference: Option<f64>,
-    speedup_vs_reference_interval: Option<[f64; 2]>,
-    /// The emulator's unitless figures.
-    memory_cost: Option<Value>,
-    candidate_changes: Vec<Value>,
-    cases: Vec<Value>,
-    checks: Value,
-    ceilings: Option<Ceilings>,
+    /// Those that nothing in kopt reads back.
+    #[serde(flatten)]
+    figures: Value,
     pub torch: Option<TorchTimes>,
     pub ledger: Option<Ledger>,
     usage: Value,
@@ -84,23 +63,7 @@ pub(super) fn path_in(run: &Run, name: impl AsRef<std::path::Path>) -> String {
 impl Summary {
     pub(super) fn new(run: &Run, status: &Status) -> Self {
         let (state, run_dir) = (run.state(), path_in(run, ""));
-        let (best, concluded) = (state.best(), state.conclusion());
-        let timed = concluded.filter(|_| !state.emulated());
-        let over_baseline = timed.map(|found| found.baseline.lead);
-        let over_initial = over_baseline.filter(|_| timed.is_some_and(|found| found.baseline_candidate == 0));
-        let vendor = timed.and_then(|found| found.vendor.as_ref());
-        let reference = timed.and_then(|found| found.reference.as_ref());
-        let over_reference = reference.map(|reference| reference.lead);
-        let (speedup, interval) =
-            (|ratio: Option<Ratio>| ratio.map(|ratio| ratio.speedup), |ratio: Option<Ratio>| ratio?.interval);
-        let listed = state.frozen.iter().flat_map(|frozen| &frozen.problem.cases);
-        let total = |found: &Conclusion| {
-            listed
-                .zip(&found.best.case_scores)
-                .filter(|(case, _)| case.purpose == Purpose::Performance)
-                .map(|(_, millis)| millis)
-                .sum()
-        };
+        let best = state.best();
         let (name, termination) = match status {
             Status::Running => ("running", None),
             Status::Drafted => ("drafted", None),
@@ -128,32 +91,7 @@ impl Summary {
             compiler: state.machine().map(|machine| machine.compiler.clone()),
             attempt_count: state.candidates.len(),
             best_iteration: best.map(|best| best.proposal.iteration),
-            best_candidate: best.map(|best| best.proposal.candidate),
-            best_origin: best.map(|best| best.proposal.origin),
-            baseline_iteration: state.baseline().map(|baseline| baseline.proposal.iteration),
-            best_geometric_mean_ms: timed.map(|found| found.best.score),
-            best_total_ms: timed.map(total),
-            reference_geometric_mean_ms: reference.map(|reference| reference.score),
-            headline: headline(state).filter(|_| timed.is_some()).map(
-                |(over, lead)| json!({"over": over, "speedup": lead.speedup, "interval": lead.interval}),
-            ),
-            vendor_geometric_mean_ms: vendor.map(|vendor| vendor.score),
-            speedup_vs_vendor: speedup(vendor.map(|vendor| vendor.lead)),
-            speedup_vs_vendor_interval: interval(vendor.map(|vendor| vendor.lead)),
-            speedup_vs_baseline: speedup(over_baseline),
-            speedup_vs_baseline_interval: interval(over_baseline),
-            speedup_vs_initial: speedup(over_initial),
-            speedup_vs_initial_interval: interval(over_initial),
-            speedup_vs_reference: speedup(over_reference),
-            speedup_vs_reference_interval: interval(over_reference),
-            memory_cost: concluded.filter(|_| state.emulated()).map(|found| {
-                let reference = found.reference.as_ref().map(|reference| reference.score);
-                json!({"best": found.best.score, "baseline": found.baseline.score, "reference": reference})
-            }),
-            candidate_changes: state.candidates.iter().map(change).collect(),
-            cases: cases(run, timed),
-            checks: json!(best.and_then(|best| best.evaluation()).map(|evaluation| &evaluation.checks)),
-            ceilings: state.baselines.as_ref().map(|baselines| baselines.ceilings),
+            figures: figures(run),
             torch: state.baselines.as_ref().and_then(|baselines| baselines.torch.clone()),
             ledger: Ledger::of(state),
             usage: usage(state),
@@ -166,6 +104,53 @@ impl Summary {
     }
 }
 
+fn figures(run: &Run) -> Value {
+    let state = run.state();
+    let (best, concluded) = (state.best(), state.conclusion());
+    let timed = concluded.filter(|_| !state.emulated());
+    let baseline = timed.map(|found| &found.baseline);
+    let initial = baseline.filter(|_| timed.is_some_and(|found| found.baseline_candidate == 0));
+    let vendor = timed.and_then(|found| found.vendor.as_ref());
+    let reference = timed.and_then(|found| found.reference.as_ref());
+    let speedup = |rival: Option<&Standing>| Some(rival?.lead.speedup);
+    let interval = |rival: Option<&Standing>| rival?.lead.interval;
+    let listed = state.frozen.iter().flat_map(|frozen| &frozen.problem.cases);
+    let total = |found: &Conclusion| -> f64 {
+        let times = listed.zip(&found.best.case_scores);
+        times.filter(|(case, _)| case.purpose == Purpose::Performance).map(|(_, millis)| millis).sum()
+    };
+    json!({
+        "best_candidate": best.map(|best| best.proposal.candidate),
+        "best_origin": best.map(|best| best.proposal.origin),
+        "baseline_iteration": state.baseline().map(|baseline| baseline.proposal.iteration),
+        "best_geometric_mean_ms": timed.map(|found| found.best.score),
+        "best_total_ms": timed.map(total),
+        "reference_geometric_mean_ms": reference.map(|reference| reference.score),
+        // Over the vendor baseline where there is one, else over the initial kernel.
+        "headline": timed.and(headline(state)).map(|(over, lead)| {
+            json!({"over": over, "speedup": lead.speedup, "interval": lead.interval})
+        }),
+        "vendor_geometric_mean_ms": vendor.map(|vendor| vendor.score),
+        "speedup_vs_vendor": speedup(vendor),
+        "speedup_vs_vendor_interval": interval(vendor),
+        "speedup_vs_baseline": speedup(baseline),
+        "speedup_vs_baseline_interval": interval(baseline),
+        "speedup_vs_initial": speedup(initial),
+        "speedup_vs_initial_interval": interval(initial),
+        "speedup_vs_reference": speedup(reference),
+        "speedup_vs_reference_interval": interval(reference),
+        // The emulator's unitless figures.
+        "memory_cost": concluded.filter(|_| state.emulated()).map(|found| {
+            let reference = found.reference.as_ref().map(|reference| reference.score);
+            json!({"best": found.best.score, "baseline": found.baseline.score, "reference": reference})
+        }),
+        "candidate_changes": Vec::from_iter(state.candidates.iter().map(change)),
+        "cases": cases(run, timed),
+        "checks": state.best_evaluation().map(|evaluation| &evaluation.checks),
+        "ceilings": state.baselines.as_ref().map(|baselines| baselines.ceilings),
+    })
+}
+
 fn change(candidate: &Candidate) -> Value {
     json!({
         "iteration": candidate.proposal.iteration,
@@ -176,12 +161,7 @@ fn change(candidate: &Candidate) -> Value {
 }
 
 fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {
-    let listed = run
-        .state()
-        .best()
-        .and_then(|best| best.evaluation())
-        .into_iter()
-        .flat_map(|evaluation| &evaluation.cases);
+    let listed = run.state().best().into_iter().flat_map(Candidate::cases);
     let case = |case: &kopt_harness::evaluate::CaseResult| {
         let index = case.case_index;
         let latency = timed.and_then(|found| found.best.case_scores.get(index));
@@ -219,26 +199,14 @@ fn usage(state: &State) -> Value {
 }
 
 pub(crate) fn warnings(state: &State) -> Vec<String> {
-    let of_best = state
-        .best()
-        .and_then(|best| best.evaluation())
-        .into_iter()
-        .flat_map(|evaluation| &evaluation.warnings);
-    let of_workload = state
-        .frozen
-        .iter()
-        .flat_map(|frozen| &frozen.warnings)
-        .chain(state.baselines.iter().flat_map(|found| &found.warnings));
-    let mut all: IndexSet<String> = of_workload
-        .chain(of_best)
-        .chain(state.conclusion().into_iter().flat_map(|found| &found.warnings))
-        .cloned()
-        .collect();
-    if let Some(lead) = state
-        .conclusion()
-        .and_then(|found| Some(found.reference.as_ref()?.lead))
-        .filter(|lead| lead.inverse().wins())
-    {
+    let of_best = state.best_evaluation().into_iter().flat_map(|evaluation| &evaluation.warnings);
+    let of_workload = state.frozen.iter().flat_map(|frozen| &frozen.warnings);
+    let of_baselines = state.baselines.iter().flat_map(|found| &found.warnings);
+    let of_conclusion = state.conclusion().into_iter().flat_map(|found| &found.warnings);
+    let mut all: IndexSet<String> =
+        of_workload.chain(of_baselines).chain(of_best).chain(of_conclusion).cloned().collect();
+    let over_reference = state.conclusion().and_then(|found| Some(found.reference.as_ref()?.lead));
+    if let Some(lead) = over_reference.filter(|lead| lead.inverse().wins()) {
         all.insert(format!(
             "the reference is faster than every candidate, by {}; use reference.cu, not best.cu",
             words::ratio(lead.inverse())

@@ -19,6 +19,10 @@ fn partial_in(folder: &Path) -> std::io::Result<NamedTempFile> {
     builder.prefix(PARTIAL).tempfile_in(folder)
 }
 
+pub(crate) fn create_folder(folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
 /// Readers see the old file or the new one, never a part of either.
 pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     if std::fs::read(path).is_ok_and(|old| old == bytes) {
@@ -39,8 +43,7 @@ impl Blobs {
     /// The store in `parent/blobs`.
     pub(crate) fn create(parent: &Path) -> Result<Self> {
         let folder = parent.join("blobs");
-        std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        Ok(Self(folder))
+        create_folder(&folder).map(|()| Self(folder))
     }
 
     pub(crate) fn path(&self, hash: &str) -> Result<PathBuf> {

@@ -8,6 +8,9 @@ use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::{CollectOptions, ParseOptions, ParseStringErrorKind, ast, parse_to_ast};
 use serde_json::{Map, Value};
 
+use super::read_text;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
 /// A run stores the cases inside its own JSON, which serde_json reads only to a depth of 128.
 const MAX_DEPTH: usize = 64;
 const NUMBER_HELP: &str = "write a finite decimal number, such as 1024, 0.5 or 1e-5";
@@ -31,6 +34,10 @@ struct Mistake {
     at: usize,
     cause: String,
     help: &'static str,
+}
+
+pub(crate) fn read_json(file: &Path) -> Result<Value> {
+    parse_json(&read_text(file, MAX_FILE_BYTES)?, file)
 }
 
 /// Errors read `file:line:column: cause`, then `help: fix`.

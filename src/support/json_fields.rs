@@ -9,7 +9,8 @@ use kopt_harness::spec::suggestion;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::SEE_FIELDS;
+/// The fix for a field that has no more particular one.
+pub(crate) const SEE_FIELDS: &str = "docs/workloads.md gives the form of each field";
 
 /// Converts `value`, which lies at the path `at` in `file` (empty for the root).
 pub(crate) fn from_json<T: DeserializeOwned>(value: &Value, file: &Path, at: &str) -> Result<T> {

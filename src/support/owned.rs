@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result};
 use kopt_harness::support::blob;
 
-use super::{refuse_links, write_atomically};
+use super::{create_folder, refuse_links, write_atomically};
 
 const LIST: &str = ".kopt-written";
 const KEPT: &str = "kept";
@@ -147,7 +147,7 @@ impl OwnedFiles {
             hashes.push(hash);
         }
         if let Some(parent) = path.parent().filter(|_| name.contains('/')) {
-            fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
+            create_folder(parent)?;
         }
         write_atomically(&path, bytes)?;
         hashes.drain(..hashes.len() - 1);

@@ -93,20 +93,17 @@ impl Frozen {
 }
 
 /// Who wrote a kernel.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Origin {
     User,
     Library,
+    #[default]
     Model,
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::User => "user",
-            Self::Library => "library",
-            Self::Model => "model",
-        })
+        self.serialize(f)
     }
 }

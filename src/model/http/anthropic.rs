@@ -10,7 +10,7 @@ use crate::settings::Effort;
 const MAX_TOKENS: u32 = 64_000;
 
 pub(crate) static ANTHROPIC: Api = Api {
-    key_variables: &["ANTHROPIC_API_KEY"],
+    key_variable: "ANTHROPIC_API_KEY",
     url_variable: "ANTHROPIC_BASE_URL",
     default_url: Some("https://api.anthropic.com"),
     default_model: Some("claude-sonnet-5-6"),

@@ -7,7 +7,7 @@ use crate::model::{Prompt, Reply, Usage};
 use crate::settings::Effort;
 
 pub(crate) static CHAT: Api = Api {
-    key_variables: &["CHAT_API_KEY"],
+    key_variable: "CHAT_API_KEY",
     url_variable: "OPENAI_BASE_URL",
     default_url: None,
     default_model: None,

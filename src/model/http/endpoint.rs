@@ -174,7 +174,8 @@ impl Endpoint {
         json: &[u8],
         read: impl FnOnce(&Value) -> Result<T, Unusable>,
     ) -> Result<T, Failure> {
-        let value = parse(json)?;
+        let broken = |error| Failure::transient(format!("the server sent broken JSON: {error}"), TRY_LATER);
+        let value: Value = serde_json::from_slice(json).map_err(broken)?;
         let value = value.get(0).unwrap_or(&value);
         let failed = value["type"] == "error" || value["object"] == "error" || !value["error"].is_null();
         if failed { Err(Some(value)) } else { read(value) }.map_err(|error| match error {
@@ -229,11 +230,6 @@ fn secrets(key: &str, base_url: &str, url: &Url) -> Secrets {
     let query = url.query().map(|query| format!("{}?{query}", url.path()));
     let parts = [base_url, url.as_str()].into_iter().flat_map(address::secret_parts);
     Secrets::new(parts.chain(decoded.iter().chain(&query).map(String::as_str)).chain(path).chain([key]))
-}
-
-fn parse(json: &[u8]) -> Result<Value, Failure> {
-    serde_json::from_slice(json)
-        .map_err(|error| Failure::transient(format!("the server sent broken JSON: {error}"), TRY_LATER))
 }
 
 fn client(url: &Url, headers: HeaderMap) -> Result<Client> {

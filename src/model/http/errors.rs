@@ -63,7 +63,7 @@ pub(super) fn explain(status: Option<StatusCode>, body: &Value, api: &Api, model
             cause("the server rejected the API key"),
             format!(
                 "set {} to a valid key; one in the environment overrides the one in .env",
-                api.key_variables[0]
+                api.key_variable
             ),
         )
     } else if is(OVERFLOW) || says(OVERFLOW_PHRASES) || code == Some(413) {

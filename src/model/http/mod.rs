@@ -39,8 +39,7 @@ const MOST_TOKENS: u64 = 1_000_000;
 const FRAMING_TOKENS: u64 = 4096;
 
 pub(crate) struct Api {
-    /// The first that is set holds the key.
-    pub key_variables: &'static [&'static str],
+    pub key_variable: &'static str,
     pub url_variable: &'static str,
     pub default_url: Option<&'static str>,
     pub default_model: Option<&'static str>,
@@ -110,7 +109,7 @@ impl Remote {
             let mut value = value.filter(|_| key.is_ascii()).ok_or_else(|| {
                 anyhow!(
                     "the API key holds a line break or a non-ASCII character\nhelp: copy it into {} again",
-                    api.key_variables[0]
+                    api.key_variable
                 )
             })?;
             value.set_sensitive(true);

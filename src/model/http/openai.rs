@@ -8,7 +8,7 @@ use super::{
 use crate::model::{Prompt, Reply, Usage};
 
 pub(crate) static OPENAI: Api = Api {
-    key_variables: &["OPENAI_API_KEY"],
+    key_variable: "OPENAI_API_KEY",
     url_variable: "OPENAI_BASE_URL",
     default_url: Some("https://api.openai.com/v1"),
     default_model: Some("gpt-6.1-terra"),

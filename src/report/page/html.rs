@@ -2,50 +2,27 @@
 
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
-use minijinja::{AutoEscape, Environment, UndefinedBehavior, escape_formatter};
+use anyhow::Result;
+use include_dir::{Dir, include_dir};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, escape_formatter};
 use regex_lite::Regex;
 
+use crate::support::fill_in_with;
 use crate::support::plain::printable;
 
-macro_rules! templates {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("templates/", $name)))),*] };
-}
-
-const TEMPLATES: &[(&str, &str)] = &templates![
-    "answer.html",
-    "attempts.html",
-    "base.html",
-    "chart.html",
-    "cost.html",
-    "heatmap.html",
-    "index.html",
-    "kernel.html",
-    "progress.html",
-    "report.html",
-    "roofline.html",
-    "style.css",
-    "figures.css",
-    "tuning.html"
-];
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/report/page/templates");
 
 pub(super) fn render(template: &str, values: &serde_json::Value) -> Result<String> {
     let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_syntax(
-        minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?,
-    );
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_auto_escape_callback(|_| AutoEscape::Html);
     environment.set_formatter(|out, state, value| match value.as_str().filter(|_| !value.is_safe()) {
         Some(text) => escape_formatter(out, state, &printable(text).into()),
         None => escape_formatter(out, state, value),
     });
     environment.add_filter("pathless", |text: &str| pathless(text));
-    for (name, source) in TEMPLATES {
-        environment.add_template(name, source)?;
-    }
-    let page = environment.get_template(template)?.render(minijinja::value::Serde(values));
-    page.with_context(|| format!("cannot fill in the template {template}"))
+    fill_in_with(environment, &TEMPLATES, template, values)
 }
 
 /// Cuts each absolute path in a message down to its last name, since a report gets passed around.

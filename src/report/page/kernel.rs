@@ -11,13 +11,12 @@ use crate::report::history;
 pub(super) fn of(run: &Run) -> Result<Option<Value>> {
     let Some(best) = run.state().best() else { return Ok(None) };
     let source = history::standalone(run, best)?;
-    let cases = best.evaluation().into_iter().flat_map(|evaluation| &evaluation.cases);
     Ok(Some(json!({
         "label": best.label(),
         "origin": best.proposal.origin,
         "lines": source.lines().count(),
         "source": source,
-        "cases": Vec::from_iter(cases.filter_map(launches)),
+        "cases": Vec::from_iter(best.cases().iter().filter_map(launches)),
     })))
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::journal::{Run, Termination};
@@ -44,17 +45,14 @@ pub(super) fn describe(run: &Run, status: Option<&Status>) -> Value {
 
 /// The journal does not say why a process ended, but `summary.json` does.
 fn recorded(run: &Run) -> Option<Status> {
-    use Termination::*;
     let text = read_text(&run.dir.join("summary.json"), MAX_SUMMARY_BYTES).ok()?;
     let summary: Value = serde_json::from_str(&text).ok()?;
-    let mut reasons =
-        [AgentStop, IterationLimit, TimeLimit, TokenLimit, CostLimit, TargetSpeedup, NearCeiling].into_iter();
     Some(match summary["status"].as_str()? {
         "running" => Status::Running,
         "drafted" => Status::Drafted,
         "waiting" => Status::Waiting(Vec::new()),
         "interrupted" => Status::Interrupted,
-        "complete" => Status::Complete(reasons.find(|why| json!(why) == summary["termination"])?),
+        "complete" => Status::Complete(Termination::deserialize(&summary["termination"]).ok()?),
         "failed" => Status::Failed(summary["error"].as_str()?.into()),
         _ => return None,
     })

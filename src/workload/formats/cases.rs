@@ -102,7 +102,7 @@ impl CasesFile {
             for mut tensor in problem.instance(case)?.tensors {
                 let Some(label) = case.files.get(&tensor.name) else { continue };
                 // Only a manifest gives sizes in bytes. Otherwise a raw file's size depends on the signature.
-                match self.files.get(label).and_then(TensorFile::dtype) {
+                match self.files.get(label).and_then(|file| file.dtype) {
                     _ if self.json.is_array() => {}
                     Some(dtype) => tensor.dtype = dtype,
                     None => continue,

@@ -10,12 +10,11 @@ use serde_json::Value;
 use super::builtin::builtins;
 use super::original_run;
 use crate::settings::Settings;
-use crate::support::{SEE_FIELDS, from_json, parse_json, read_text};
+use crate::support::{SEE_FIELDS, from_json, read_json};
 use crate::workload::Sources;
 use crate::workload::parts::Parts;
 use crate::workload::paths::{folder_of, is_original_run, locate};
 
-const MAX_JSON_BYTES: u64 = 16 << 20;
 pub(in crate::workload) const CUBLAS: &str = "cublas";
 const FORMAT: u64 = 1;
 /// The original tool's default, which its configs all spell out.
@@ -58,10 +57,6 @@ pub(in crate::workload) struct Config {
     pub cases: Option<CasesSource>,
     pub settings: Settings,
     pub notices: Vec<String>,
-}
-
-pub(super) fn read_json(file: &Path) -> Result<Value> {
-    parse_json(&read_text(file, MAX_JSON_BYTES)?, file)
 }
 
 pub(super) fn read(parts: &mut Parts) -> Result<()> {

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use kopt_harness::spec::{Number, Plan, Signature};
 use serde::Deserialize;
 
-use super::config::{CasesSource, Config, read_json};
+use super::config::{CasesSource, Config};
 use super::manifest::Argument;
-use crate::support::from_json;
+use crate::support::{from_json, read_json};
 use crate::workload::paths::folder_of;
 
 #[derive(Deserialize)]

@@ -7,6 +7,8 @@ use std::collections::HashSet;
 
 use kopt_harness::spec::{Token, blank_comments, directive, group_length, tokens, words};
 
+use crate::export::names::is_among;
+
 const ANNOTATIONS: [&str; 7] =
     ["__device__", "__global__", "__host__", "__constant__", "__shared__", "__managed__", "KOPT_FN"];
 
@@ -21,10 +23,6 @@ const BUILT_IN: &str = "atomicAdd atomicSub atomicExch atomicMin atomicMax atomi
     make_int2 make_int3 make_int4 make_uint2 make_uint3 make_uint4";
 const MATHS: &str = "fabs fmin fmax fma fmod exp exp2 expm1 log log2 log10 log1p pow sqrt rsqrt cbrt sin cos tan asin \
     acos atan atan2 sinh cosh tanh erf erfc floor ceil round rint trunc copysign hypot";
-
-fn is_among(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|word| word == name)
-}
 
 /// The code with its directives blanked, and the macros that it defines, each with its words.
 /// What depends on the compiler being NVRTC is blanked too, since its author has seen to nvcc, and so are the

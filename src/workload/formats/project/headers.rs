@@ -12,15 +12,16 @@ use crate::workload::paths::folder_of;
 /// What is copied goes to the model, so it must look like source, and lie where the user pointed.
 const EXTENSIONS: [&str; 10] = ["h", "hh", "hpp", "hxx", "cuh", "cu", "inc", "inl", "ipp", "tpp"];
 
-struct Inliner<'a> {
+#[derive(Default)]
+pub(super) struct Inliner<'a> {
     include_dirs: &'a [PathBuf],
     roots: Vec<PathBuf>,
     open: Vec<PathBuf>,
     /// Headers that guard themselves, and were copied where no `#if` can skip them.
     done: HashSet<PathBuf>,
-    copied: Vec<PathBuf>,
-    text: String,
-    notices: &'a mut Vec<String>,
+    pub copied: Vec<PathBuf>,
+    pub text: String,
+    pub notices: Vec<String>,
 }
 
 pub(super) fn too_large(file: &Path) -> String {
@@ -30,26 +31,12 @@ pub(super) fn too_large(file: &Path) -> String {
     )
 }
 
-/// The joined text, and the headers that went into it.
-pub(super) fn inline(
-    text: &str,
-    file: &Path,
-    include_dirs: &[PathBuf],
-    notices: &mut Vec<String>,
-) -> Result<(String, Vec<PathBuf>)> {
+pub(super) fn inline<'a>(text: &str, file: &Path, include_dirs: &'a [PathBuf]) -> Result<Inliner<'a>> {
     let own = folder_of(file).join(".");
     let roots = include_dirs.iter().chain([&own]).filter_map(|folder| folder.canonicalize().ok()).collect();
     let open = file.canonicalize().into_iter().collect();
-    let mut inliner = Inliner {
-        include_dirs,
-        roots,
-        open,
-        done: HashSet::new(),
-        copied: Vec::new(),
-        text: String::new(),
-        notices,
-    };
-    inliner.copy(text, file, 0).map(|()| (inliner.text, inliner.copied))
+    let mut inliner = Inliner { include_dirs, roots, open, ..Inliner::default() };
+    inliner.copy(text, file, 0).map(|()| inliner)
 }
 
 impl Inliner<'_> {

@@ -34,6 +34,10 @@ const HOST_LIBRARIES: [&str; 11] = [
 const HOST_NAMES: &str = "vector string string_view map unordered_map function unique_ptr shared_ptr ostream chrono mt19937 \
     optional tuple runtime_error exception Tensor";
 
+/// A declaration with one of these words is no variable that the host could change.
+const NOT_VARIABLES: [&str; 9] =
+    ["const", "using", "typedef", "enum", "struct", "class", "union", "static_assert", "namespace"];
+
 struct Sorter<'a> {
     /// With the macros that stand for one.
     device_marks: HashSet<&'a str>,
@@ -127,17 +131,7 @@ impl<'a> Sorter<'a> {
             declarations(members).into_iter().for_each(|member| self.sort(member, true));
             is_host
         } else {
-            let is_variable = !has(&[
-                "const",
-                "using",
-                "typedef",
-                "enum",
-                "struct",
-                "class",
-                "union",
-                "static_assert",
-                "namespace",
-            ]);
+            let is_variable = !has(&NOT_VARIABLES);
             // Device code cannot read such an object, so a word that it uses is only a namesake.
             let is_object = !has(&["using", "typedef"]) && names_a_library_type(declaration);
             let is_needed =

@@ -41,7 +41,7 @@ pub(in crate::workload) fn bad_plan(error: anyhow::Error) -> anyhow::Error {
 
 /// Those that [`Project::bundle`] would copy into `text`, which is that of `file`.
 pub(in crate::workload) fn local_headers(text: &str, file: &Path, include_dirs: &[PathBuf]) -> Vec<PathBuf> {
-    headers::inline(text, file, include_dirs, &mut Vec::new()).map(|(_, copied)| copied).unwrap_or_default()
+    headers::inline(text, file, include_dirs).map(|inlined| inlined.copied).unwrap_or_default()
 }
 
 impl Project {
@@ -74,8 +74,9 @@ impl Project {
 
     /// `text` is that of `file`. One that needs nothing of the project comes back as it is.
     fn bundle(&self, text: &str, file: &Path, notices: &mut Vec<String>) -> Result<String> {
-        let (source, _) = headers::inline(text, file, &self.include_dirs, notices)?;
-        let code = blank_comments(&source);
+        let mut inlined = headers::inline(text, file, &self.include_dirs)?;
+        notices.append(&mut inlined.notices);
+        let code = blank_comments(&inlined.text);
         // The system's headers test NDEBUG and reserved names, and one macro's value may name another.
         let values = self.defines.iter().flat_map(|(_, value)| words(value));
         let used: HashSet<&str> = words(&code).chain(values).chain(["NDEBUG"]).collect();
@@ -88,7 +89,7 @@ impl Project {
         // The guard lets a `tune` line take the name over.
         let defines =
             defines.map(|(name, value)| format!("#ifndef {name}\n#define {name} {value}\n#endif\n"));
-        let source = host::comment_out(&(defines.collect::<String>() + &source));
+        let source = host::comment_out(&(defines.collect::<String>() + &inlined.text));
         ensure!(source.len() <= MAX_SOURCE_BYTES, headers::too_large(file));
         Ok(source)
     }

@@ -80,10 +80,6 @@ impl TensorFile {
         read().with_context(|| path.display().to_string())
     }
 
-    pub(super) fn dtype(&self) -> Option<DType> {
-        self.dtype
-    }
-
     pub(super) fn check(&self, tensor: &Tensor) -> Result<()> {
         let Tensor { name, dtype, shape, .. } = tensor;
         if let Some(found) = self.dtype.filter(|found| found != dtype) {
