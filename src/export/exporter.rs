@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::targets::Writer;
 use super::values::{self, quotable};
-use super::{Export, Request, check, names, reference};
+use super::{Export, Request, check, names};
 use crate::journal::Run;
 use crate::support::fill_in;
 use crate::support::plain::one_line;
@@ -52,7 +52,7 @@ impl Exporter<'_> {
         let (name, writer, limits) = (self.request.name, self.writer, self.run.state().settings.limits());
         let (test, template) = writer.test;
         let mut values = self.module(name, &(writer.folder)(name), source, self.problem, limits)?;
-        reference::add(self, source, &mut values)?;
+        check::add_reference(self, source, &mut values)?;
         values["cases"] = check::cases(self, test)?;
         values["warnings"] = self.export.warnings.iter().map(|text| one_line(text, usize::MAX)).collect();
         self.add(test, template, &values)?;

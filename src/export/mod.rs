@@ -5,10 +5,8 @@ mod check;
 mod exporter;
 mod names;
 mod promise;
-mod reference;
 mod targets;
 mod values;
-mod variant;
 
 use std::path::Path;
 

@@ -1,8 +1,8 @@
-//! A call to a model, its reply, and what was made of that.
+//! A call to a model, the requests that it took, its reply, and what was made of that.
 
-use super::attempts::Attempts;
 use super::event::Topic;
-use crate::model::Usage;
+use crate::model::{Terms, Usage};
+use crate::settings::Price;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Call {
@@ -34,4 +34,58 @@ pub(crate) enum Outcome {
     Proposed(usize),
     Answered(String),
     Stopped,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Attempt {
+    pub terms: Option<Terms>,
+    /// As it was set then.
+    pub price: Option<Price>,
+    pub usage: Usage,
+    pub stage: Stage,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    /// This process is waiting for it.
+    UnderWay,
+    /// The process that sent it has recorded no end to it.
+    Unsettled,
+    Unbilled,
+    Ended,
+}
+
+/// The requests that were made for a call and can be billed.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Attempts(Vec<Attempt>);
+
+impl Attempts {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn billed(&self) -> impl Iterator<Item = &Attempt> {
+        self.0.iter().filter(|attempt| attempt.stage != Stage::Unbilled)
+    }
+
+    pub(super) fn send(&mut self, terms: Option<Terms>, price: Option<Price>) {
+        self.abandon();
+        self.0.push(Attempt { terms, price, usage: Usage::default(), stage: Stage::UnderWay });
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.0.last().is_some_and(|last| matches!(last.stage, Stage::UnderWay | Stage::Unsettled))
+    }
+
+    pub(super) fn end(&mut self, billed: bool, usage: Usage) {
+        if let Some(last) = self.0.last_mut() {
+            (last.usage, last.stage) = (usage, if billed { Stage::Ended } else { Stage::Unbilled });
+        }
+    }
+
+    pub(super) fn abandon(&mut self) {
+        if let Some(last) = self.0.last_mut().filter(|last| last.stage == Stage::UnderWay) {
+            last.stage = Stage::Unsettled;
+        }
+    }
 }

@@ -3,8 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use kopt_harness::spec::Verdict;
 
-use super::attempts::Attempts;
-use super::call::{Call, Outcome, Reply};
+use super::call::{Attempts, Call, Outcome, Reply};
 use super::candidate::Candidate;
 use super::event::{CandidateResult, Entry, Event, Proposal, Start, Topic, Turn};
 use super::state::State;

@@ -1,9 +1,7 @@
 //! A run's only state: its events, the file that holds them, and their fold.
 
-mod attempts;
 mod call;
 mod candidate;
-mod current;
 mod event;
 mod file;
 mod fold;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::iter::Sum;
 
-use super::attempts::{Attempt, Stage};
+use super::call::{Attempt, Stage};
 use super::state::State;
 use crate::model::Usage;
 use crate::settings::Price;

@@ -14,11 +14,10 @@ mod summary;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trajectory;
-mod workload_files;
 
 pub(crate) use edit::{as_edit, new_edit, require_no_edit};
 pub(crate) use files::Files;
 pub(crate) use ledger::Ledger;
+pub(crate) use records::check_unedited;
 pub(crate) use scale::{Scale, headline};
 pub(crate) use summary::{Status, Summary, warnings};
-pub(crate) use workload_files::check_unedited;

@@ -8,10 +8,10 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kopt_harness::support::blob;
 
-use super::{create_folder, refuse_links, write_atomically};
+use super::{create_folder, write_atomically};
 
 const LIST: &str = ".kopt-written";
 const KEPT: &str = "kept";
@@ -183,6 +183,20 @@ impl Drop for OwnedFiles {
         }
         let _ = self.list.unlock();
     }
+}
+
+/// A link could lead a write anywhere.
+pub(crate) fn refuse_links(folder: &Path, name: &str) -> Result<()> {
+    for part in Path::new(name).ancestors().filter(|part| *part != "") {
+        let path = folder.join(part);
+        ensure!(
+            !path.is_symlink(),
+            "{} is a link to {}, and kopt does not write through links\nhelp: remove it, or put a copy in its place",
+            path.display(),
+            path.read_link().unwrap_or_default().display()
+        );
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! `config.json`, ours or the original tool's.
+//! `config.json`, ours or the original tool's, and the flags that take the place of its fields.
 
 use std::path::{Path, PathBuf};
 
@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use super::builtin::builtins;
 use super::original_run;
+use super::project::Project;
 use crate::settings::Settings;
 use crate::support::{SEE_FIELDS, from_json, read_json};
 use crate::workload::Sources;
-use crate::workload::parts::Parts;
+use crate::workload::parts::{Code, Parts};
 use crate::workload::paths::{folder_of, is_original_run, locate};
 
 pub(in crate::workload) const CUBLAS: &str = "cublas";
@@ -220,6 +221,22 @@ fn check_top_level(root: &Value, file: &Path) -> Result<()> {
             !root[section].is_array(),
             "{name}: {section}: expected an object, not an array\nhelp: {SEE_FIELDS}"
         );
+    }
+    Ok(())
+}
+
+/// Puts the flags in place of what the config names, and opens the code that either names.
+pub(super) fn read_flags(parts: &mut Parts) -> Result<()> {
+    let (sources, config) = (parts.sources, &mut parts.config);
+    config.override_with(sources);
+    parts.project = Project::new(config.include_dirs.clone(), &config.defines)?;
+    parts.reference =
+        config.source.as_ref().or(config.reference.as_ref()).map(|file| Code::read(file)).transpose()?;
+    parts.initial = config.initial.as_deref().map(Code::read).transpose()?;
+    parts.brief.one_file = config.source.is_some();
+    // Library kernels compute what the built-in reference does, and nothing else.
+    if sources.signature.is_some() || sources.reference.is_some() || parts.brief.one_file {
+        parts.brief.library.clear();
     }
     Ok(())
 }

@@ -5,7 +5,6 @@
 pub(super) mod builtin;
 pub(super) mod cases;
 pub(super) mod config;
-mod flags;
 mod manifest;
 pub(super) mod original_run;
 pub(super) mod project;
@@ -19,4 +18,4 @@ use super::parts::Parts;
 /// Each takes what is in its own form from the parts, adds what it learns, and otherwise does nothing.
 /// They run in this order, so each sees what those above it found.
 pub(super) const READERS: &[fn(&mut Parts) -> Result<()>] =
-    &[builtin::read, config::read, flags::read, cases::read, script::read, project::read];
+    &[builtin::read, config::read, config::read_flags, cases::read, script::read, project::read];
