@@ -48,13 +48,8 @@ impl Diagnosis {
 impl State {
     pub(crate) fn diagnosis(&self, candidate: &Candidate, case: Option<usize>) -> Option<Diagnosis> {
         let (result, signature) = (candidate.result.as_ref()?, &self.frozen.as_ref()?.problem.signature);
-        Diagnosis::of(
-            &result.evaluation,
-            case,
-            signature,
-            self.settings.precision,
-            &self.machines.get(&result.device)?.device,
-        )
+        let device = &self.machines.get(&result.device)?.device;
+        Diagnosis::of(&result.evaluation, case, signature, self.settings.precision, device)
     }
 }
 

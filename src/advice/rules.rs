@@ -260,12 +260,8 @@ fn idle_sms(subject: &Subject) -> Option<String> {
 
 fn no_tensor_cores(subject: &Subject) -> Option<String> {
     subject.code_if(Bound::Arithmetic).filter(|_| subject.suits_tensor_cores)?;
-    let none = subject
-        .case
-        .resources
-        .values()
-        .filter_map(|used| used.code)
-        .all(|code| code.tensor_instructions == 0);
+    let mut compiled = subject.case.resources.values().filter_map(|used| used.code);
+    let none = compiled.all(|code| code.tensor_instructions == 0);
     none.then(|| {
         format!(
             "Arithmetic bounds it, at {:.0}% of a ceiling that assumes tensor cores, and it uses none",

@@ -139,12 +139,10 @@ pub(crate) fn outcome(state: &State, candidate: &Candidate) -> String {
     let Some(result) = &candidate.result else { return "not evaluated yet".into() };
     let evaluation = &result.evaluation;
     let Some(value) = state.score(candidate) else {
-        return evaluation
-            .reason
-            .as_ref()
-            .map_or("correct, but measured only on another device".into(), |reason| {
-                format!("{}: {reason}", evaluation.verdict)
-            });
+        return match &evaluation.reason {
+            Some(reason) => format!("{}: {reason}", evaluation.verdict),
+            None => "correct, but measured only on another device".into(),
+        };
     };
     let standing = match result.challenge {
         Some(lead) if result.promoted => format!("became the best, {} over the holder", ratio(lead)),
@@ -154,11 +152,8 @@ pub(crate) fn outcome(state: &State, candidate: &Candidate) -> String {
         None if evaluation.emulated => "not clearly cheaper than the best".into(),
         None => "not faster than the best".into(),
     };
-    format!(
-        "correct, {}{}; {standing}",
-        score(value, evaluation.emulated),
-        if evaluation.emulated { " (emulated)" } else { "" }
-    )
+    let emulated = if evaluation.emulated { " (emulated)" } else { "" };
+    format!("correct, {}{emulated}; {standing}", score(value, evaluation.emulated))
 }
 
 #[cfg(test)]

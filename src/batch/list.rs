@@ -1,14 +1,18 @@
-//! The workloads of a batch, from folders, built-in names and JSON Lines files.
+//! The workloads of a batch, from folders, built-in names and JSON Lines files, and what their runs were made from.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
-use kopt_harness::spec::suggestion;
+use kopt_harness::spec::{suggestion, words};
+use kopt_harness::support::blob;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::support::{from_json, parse_json, read_text};
+use crate::journal::Run;
+use crate::support::{DirLock, from_json, parse_json, read_text};
 use crate::workload::{Sources, builtins, fingerprint};
 
 const MAX_LIST_BYTES: u64 = 16 << 20;
@@ -145,20 +149,36 @@ fn of_line(json: Value, file: &Path) -> Result<Item> {
 /// A line with more than a workload's name ends in a hash of itself, so that an edited line is new work.
 fn default_name(sources: &Sources, mut line: Value) -> String {
     let file = [&sources.workload, &sources.source, &sources.reference].into_iter().flatten().next();
-    let words = || {
-        Vec::from_iter(
-            kopt_harness::spec::words(sources.description.as_deref().unwrap_or("workload")).take(4),
-        )
-        .join("-")
-    };
-    let start = file.map_or_else(|| words().to_lowercase(), |file| stem(file));
+    let opening = words(sources.description.as_deref().unwrap_or("workload")).take(4);
+    let start = file.map_or_else(|| Vec::from_iter(opening).join("-").to_lowercase(), |file| stem(file));
     if sources.workload.is_some() && line.as_object().is_some_and(|fields| fields.len() == 1) {
         return start;
     }
     line.sort_all_objects();
-    format!(
-        "{}-{}",
-        &start[..start.floor_char_boundary(60)],
-        &kopt_harness::support::blob::hash(line.to_string().as_bytes())[..6]
-    )
+    let hash = blob::hash(line.to_string().as_bytes());
+    format!("{}-{}", &start[..start.floor_char_boundary(60)], &hash[..6])
+}
+
+/// The file beside a workload's run. It says what the run was made from, and whoever works on the run locks it.
+pub(super) const CLAIM: &str = "workload.sha256";
+
+/// `None` where no batch has tried a workload in this folder.
+pub(crate) fn made_from(folder: &Path) -> Option<String> {
+    std::fs::read_to_string(folder.join(CLAIM)).ok().filter(|text| !text.is_empty())
+}
+
+/// Keeps two commands from both starting the run.
+pub(crate) fn claim(item: &Item, folder: &Path, run: &Path) -> Result<DirLock> {
+    let open = || {
+        std::fs::create_dir_all(folder)?;
+        File::options().write(true).create(true).truncate(false).open(folder.join(CLAIM))
+    };
+    let file = open()
+        .with_context(|| format!("cannot write in {}; choose another --results-dir", folder.display()))?;
+    let mut hold = DirLock::take(file, folder)?;
+    if !Run::exists(run) {
+        hold.0.set_len(0)?;
+        hold.0.write_all(item.fingerprint().as_bytes())?;
+    }
+    Ok(hold)
 }

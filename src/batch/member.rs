@@ -9,7 +9,7 @@ use kopt_harness::worker::LinkLost;
 use serde::Serialize;
 
 use super::amdahl::Prospect;
-use super::claim::{claim, made_from};
+use super::list::{CLAIM, claim, made_from};
 use super::{Batch, RUN};
 use crate::engine::{Context, Engine, NewRun, Outcome, RunOptions, RunRequest, Subject, finished};
 use crate::journal::{Run, State, Termination};
@@ -96,12 +96,8 @@ impl Batch {
         let lead = headline(run.state()).map(|(_, lead)| lead.speedup);
         let falls_short = self.settings.require_speedup.or(old.require_speedup) > lead;
         let limit = self.budget.limit();
-        self.describe(
-            number,
-            &state,
-            finished(&state, limit)
-                .filter(|_| (!asks_more || limit.is_some()) && !falls_short && require_no_edit(&run).is_ok()),
-        )
+        let stands = || (!asks_more || limit.is_some()) && !falls_short && require_no_edit(&run).is_ok();
+        self.describe(number, &state, finished(&state, limit).filter(|_| stands()))
     }
 
     /// With the budget spent, a run still gets to evaluate what was paid for.
@@ -206,7 +202,7 @@ impl Batch {
         context: &Context,
     ) -> Result<Member, Failure> {
         let item = &self.items[number];
-        for name in ["workload.sha256", RUN] {
+        for name in [CLAIM, RUN] {
             refuse_links(&self.home, &format!("{}/{name}", item.name))?;
         }
         let _claim = claim(item, &self.home.join(&item.name), &self.run_dir(&item.name))?;
@@ -218,11 +214,9 @@ impl Batch {
         let Outcome { status, summary, written, .. } = engine.advance(&shared_limit).await;
         let run = &engine.run;
         let told = warnings(run.state());
-        summary
-            .warnings
-            .iter()
-            .filter(|each| !told.contains(each))
-            .for_each(|each| context.reporter.warn(each));
+        for warning in summary.warnings.iter().filter(|each| !told.contains(each)) {
+            context.reporter.warn(warning);
+        }
         written?;
         let termination = if let Status::Complete(why) = status { Some(why) } else { None };
         let member = self.describe(number, run.state(), termination);

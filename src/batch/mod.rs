@@ -2,7 +2,6 @@
 
 mod amdahl;
 mod budget;
-mod claim;
 mod list;
 mod member;
 mod patch;
@@ -14,7 +13,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-pub(crate) use claim::made_from;
+pub(crate) use list::made_from;
 pub(crate) use member::{Member, Progress};
 pub(crate) use patch::ModelLedger;
 pub(crate) use profile::Profile;
@@ -115,13 +114,7 @@ impl Batch {
         let runs = |workload: &str| Run::read(&self.run_dir(workload), self.context.env.secrets()).ok();
         let gpu = if let Some(Device::Gpu(ordinal)) = self.settings.home().device { ordinal } else { 0 };
         let machine = (self.settings.python.as_deref().unwrap_or_default(), gpu, self.settings.offline);
-        Some(patch::patch(
-            profile,
-            &self.request.inputs[0],
-            &runs,
-            &self.home.join("patched"),
-            machine,
-            &self.context.cancel,
-        ))
+        let out = self.home.join("patched");
+        Some(patch::patch(profile, &self.request.inputs[0], &runs, &out, machine, &self.context.cancel))
     }
 }

@@ -14,6 +14,8 @@ use crate::support::{create_folder, from_json, read_json, write_atomically};
 
 const FORMAT: u64 = 1;
 const NAME: &str = "profile.json";
+/// Python gives its reasons as text, and one with any of these names its own fix.
+const FIXES: [&str; 3] = ["\nhelp: ", "; did you mean ", "; expected one of: "];
 pub(super) const MODEL: &str = "model.py";
 /// A large model takes minutes to trace and to compile.
 pub(super) const LIMIT: Duration = Duration::from_secs(3600);
@@ -63,8 +65,13 @@ impl Profile {
         let request =
             json!({"command": "profile", "source": source, "gpu": gpu, "top": top, "precision": precision});
         let answer = Bridge::start(python)?.ask(&request, LIMIT, cancel)?;
-        let answer =
-            answer.map_err(|reason| anyhow!("{reason}\nhelp: docs/pytorch.md says what the file needs"))?;
+        let answer = answer.map_err(|reason| {
+            let mut message = reason.to_string();
+            if !FIXES.iter().any(|fix| message.contains(fix)) {
+                message += "\nhelp: docs/pytorch.md says what the file needs";
+            }
+            anyhow!(message)
+        })?;
         let mut profile = Self { format: FORMAT, precision, ..serde_json::from_value(answer)? };
         ensure!(!profile.parts.is_empty(), "the model computes nothing\nhelp: check its `forward`");
         for (part, rank) in profile.parts.iter_mut().zip(1..).filter(|(part, _)| part.reference.is_some()) {
@@ -122,7 +129,7 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let folder = Path::new("tests/fixtures/profile-format-1");
-        let mut stored = parse_json(&read_text(&folder.join(NAME), 1 << 20).unwrap(), folder).unwrap();
+        let mut stored = read_json(&folder.join(NAME)).unwrap();
         assert_eq!(json!(Profile::read(folder).unwrap()), stored);
         stored["warnings"] = json!(["scripted"]);
         assert_eq!(json!(Profile::deserialize(&stored).unwrap()), stored);

@@ -79,19 +79,14 @@ impl Exporter<'_> {
 
         let mut values = values::of(problem, &dispatch, &images, self.writer.language)?;
         self.describe(name, source, &mut values)?;
-        (self.writer.add_module)(
-            self,
-            &Module { name, folder, dispatch: &dispatch, units: &units },
-            &mut values,
-        )?;
+        let module = Module { name, folder, dispatch: &dispatch, units: &units };
+        (self.writer.add_module)(self, &module, &mut values)?;
         if self.writer.has_cubins {
             let readable = plan.standalone(&dispatch.variants[0].configuration);
             self.export.files.push((format!("{folder}kernel.cu"), readable.into_bytes()));
-            let cubins = images
-                .into_iter()
-                .enumerate()
-                .map(|(number, image)| (format!("{folder}{number}.cubin"), image.bytes));
-            self.export.files.extend(cubins);
+            for (number, image) in images.into_iter().enumerate() {
+                self.export.files.push((format!("{folder}{number}.cubin"), image.bytes));
+            }
         }
         Ok(values)
     }

@@ -59,14 +59,8 @@ impl Export {
         }
         let source = run.source(best)?;
         branches::require_checked(&source, own.emulated, request.target)?;
-        let mut exporter = Exporter {
-            run,
-            problem: &frozen.problem,
-            request,
-            writer: request.target.writer(),
-            device,
-            export,
-        };
+        let writer = request.target.writer();
+        let mut exporter = Exporter { run, problem: &frozen.problem, request, writer, device, export };
         exporter.project(&source)?;
         Ok(exporter.export)
     }

@@ -46,12 +46,8 @@ impl Spending {
             ..*usage
         };
         let dearest = |[input, output, read, written]: [f64; 4]| {
-            [
-                if usage.input_tokens.is_some() { input } else { input.max(read).max(written) },
-                output,
-                read,
-                written,
-            ]
+            let fresh = if usage.input_tokens.is_some() { input } else { input.max(read).max(written) };
+            [fresh, output, read, written]
         };
         let tokens = |usage: &Usage| Some(usage.input_tokens?.saturating_add(usage.output_tokens?));
         Self {

@@ -1,15 +1,16 @@
 //! Any program as the model: the prompt goes to its stdin, and the reply comes from its stdout.
 
 use std::io;
-use std::process::ExitStatus;
+use std::process::{self, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use futures_util::future::BoxFuture;
+use kopt_harness::support::child::{Child, Kind};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::notice::is_notice;
-use super::shell::Shell;
 use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply, too_long};
 use crate::support;
 use crate::support::plain::printable;
@@ -150,6 +151,54 @@ async fn read_more(pipe: &mut Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8
         *pipe = None;
     }
     Ok(())
+}
+
+const POLL: Duration = Duration::from_millis(5);
+
+/// Dropping it ends the command and the processes that it started.
+struct Shell {
+    stdin: Option<ChildStdin>,
+    stdout: Option<ChildStdout>,
+    stderr: Option<ChildStderr>,
+    child: Child,
+}
+
+impl Shell {
+    fn spawn(command_line: &str) -> io::Result<Self> {
+        let mut command = shell(command_line);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = Child::spawn(&mut command, Kind::Command)?;
+        Ok(Self {
+            stdin: child.stdin.take().map(ChildStdin::from_std).transpose()?,
+            stdout: child.stdout.take().map(ChildStdout::from_std).transpose()?,
+            stderr: child.stderr.take().map(ChildStderr::from_std).transpose()?,
+            child,
+        })
+    }
+
+    async fn wait(&mut self) -> ExitStatus {
+        loop {
+            match self.child.status() {
+                Some(status) => return status,
+                None => tokio::time::sleep(POLL).await,
+            }
+        }
+    }
+}
+
+#[cfg(unix)]
+fn shell(command_line: &str) -> process::Command {
+    let mut command = process::Command::new("/bin/sh");
+    command.args(["-c", command_line]);
+    command
+}
+
+#[cfg(windows)]
+fn shell(command_line: &str) -> process::Command {
+    let mut command = process::Command::new("cmd");
+    // With /S, cmd strips the outer quotes and leaves the user's own alone.
+    std::os::windows::process::CommandExt::raw_arg(&mut command, format!("/S /C \"{command_line}\""));
+    command
 }
 
 #[cfg(all(test, unix))]

@@ -7,8 +7,7 @@ use anyhow::{Result, anyhow};
 use futures_util::future::BoxFuture;
 
 use super::{Answer, Context, Prompt, Provider, REPLY_LIMIT_BYTES, Reply};
-use crate::support;
-use crate::support::write_atomically;
+use crate::support::{create_folder, read_text, write_atomically};
 
 /// Leaves room for a reply in UTF-16, and for one that is kept with a defect.
 const FILE_LIMIT_BYTES: u64 = 16 * REPLY_LIMIT_BYTES as u64;
@@ -27,10 +26,36 @@ impl Manual {
         self.pending.join(format!("{id}.{kind}.md"))
     }
 
-    /// An agent may be watching the folder, so the prompt appears whole or not at all.
-    fn publish(&self, path: &Path, text: &str) -> Result<()> {
-        fs::create_dir_all(&self.pending)?;
-        write_atomically(path, text.as_bytes())
+    fn look(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
+        let reply = self.file(prompt.id, "reply");
+        if reply.exists() {
+            let text = read_text(&reply, FILE_LIMIT_BYTES)?;
+            if !text.trim().is_empty() {
+                return Ok(Answer::Reply(Reply { text, ..Reply::default() }.checked()));
+            }
+        }
+        let path = self.file(prompt.id, "prompt");
+        // An empty file is what a power cut leaves, not an edit.
+        if path.metadata().is_ok_and(|found| found.len() > 0) {
+            if !holds(&path, &prompt.text()) {
+                let (path, reply) = (path.display(), reply.display());
+                (context.notice)(&format!(
+                    "{path} was edited, and is left as it is; a reply is read only from {reply}"
+                ));
+            }
+            return Ok(Answer::Pending(path));
+        }
+        // An agent may be watching the folder, so the prompt appears whole or not at all.
+        let publish =
+            || create_folder(&self.pending).and_then(|()| write_atomically(&path, prompt.text().as_bytes()));
+        publish().map_err(|error| {
+            anyhow!(
+                "{}: cannot write the prompt: {}\nhelp: check that the run directory is writable and has room",
+                path.display(),
+                error.root_cause()
+            )
+        })?;
+        Ok(Answer::Pending(path))
     }
 
     /// Removes the files of an answered call that hold just what the journal does. Failures are ignored,
@@ -50,43 +75,12 @@ impl Manual {
 
 fn holds(file: &Path, text: &str) -> bool {
     fs::read(file).is_ok_and(|bytes| bytes == text.as_bytes())
-        || support::read_text(file, FILE_LIMIT_BYTES).is_ok_and(|found| found == text)
+        || read_text(file, FILE_LIMIT_BYTES).is_ok_and(|found| found == text)
 }
 
 impl Provider for Manual {
     fn ask<'a>(&'a self, prompt: &'a Prompt, context: &'a Context) -> BoxFuture<'a, Result<Answer>> {
         Box::pin(async { self.look(prompt, context) })
-    }
-}
-
-impl Manual {
-    fn look(&self, prompt: &Prompt, context: &Context) -> Result<Answer> {
-        let reply = self.file(prompt.id, "reply");
-        if reply.exists() {
-            let text = support::read_text(&reply, FILE_LIMIT_BYTES)?;
-            if !text.trim().is_empty() {
-                return Ok(Answer::Reply(Reply { text, ..Reply::default() }.checked()));
-            }
-        }
-        let path = self.file(prompt.id, "prompt");
-        // An empty file is what a power cut leaves, not an edit.
-        if path.metadata().is_ok_and(|found| found.len() > 0) {
-            if !holds(&path, &prompt.text()) {
-                let (path, reply) = (path.display(), reply.display());
-                (context.notice)(&format!(
-                    "{path} was edited, and is left as it is; a reply is read only from {reply}"
-                ));
-            }
-            return Ok(Answer::Pending(path));
-        }
-        self.publish(&path, &prompt.text()).map_err(|error| {
-            anyhow!(
-                "{}: cannot write the prompt: {}\nhelp: check that the run directory is writable and has room",
-                path.display(),
-                error.root_cause()
-            )
-        })?;
-        Ok(Answer::Pending(path))
     }
 }
 

@@ -10,7 +10,6 @@ mod http;
 mod manual;
 mod notice;
 mod providers;
-mod shell;
 mod usage;
 
 use std::path::PathBuf;

@@ -58,20 +58,18 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
     let tensors = instances[0].tensors.iter().map(|tensor| {
         let spec = problem.tensors.get(&tensor.name);
         let listed = |list: &Vec<Expr>| list.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        let fill = spec
-            .and_then(|spec| spec.fill.as_ref())
-            .or(problem.cases[0].tensors.get(&tensor.name).and_then(|spec| spec.fill.as_ref()));
+        let specs = || spec.into_iter().chain(problem.cases[0].tensors.get(&tensor.name));
         json!({
             "name": tensor.name,
             "type": tensor.dtype.to_string(),
             "shape": spec.and_then(|spec| spec.shape.as_ref()).map(listed),
-            "strides": spec.and_then(|spec| spec.strides.as_ref()).or(problem.cases[0].tensors.get(&tensor.name).and_then(|spec| spec.strides.as_ref())).map(listed),
+            "strides": specs().find_map(|spec| spec.strides.as_ref()).map(listed),
             "align": (tensor.align != USUAL_ALIGN).then_some(tensor.align),
             "constant": tensor.constant,
             "valid_length": tensor.valid_length,
             "output": tensor.output,
             "starts_filled": tensor.data.is_some(),
-            "fill": fill.map(ToString::to_string),
+            "fill": specs().find_map(|spec| spec.fill.as_ref()).map(ToString::to_string),
             "rtol": format!("{:e}", tensor.rtol.unwrap_or(default_rtol(tensor.dtype, precision))),
             "atol": tensor.atol.map(|atol| format!("{atol:e}")),
         })
@@ -87,12 +85,8 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
         })
     });
     let range = |(name, range): (&String, &kopt_harness::spec::Range)| {
-        format!(
-            "{name} from {} to {}{}",
-            range.min,
-            range.max,
-            range.multiple_of.map(|step| format!(", a multiple of {step}")).unwrap_or_default()
-        )
+        let step = range.multiple_of.map(|step| format!(", a multiple of {step}")).unwrap_or_default();
+        format!("{name} from {} to {}{step}", range.min, range.max)
     };
     Ok(json!({
         "description": description,

@@ -129,11 +129,8 @@ type IsSame<'a> = &'a dyn Fn(&str) -> bool;
 pub(crate) fn check_unedited(run: &Run) -> Result<()> {
     let Some(frozen) = &run.state().frozen else { return Ok(()) };
     let same_cases = |text: &str| {
-        parse_json(text, Path::new(""))
-            .ok()
-            .and_then(|json| serde_json::from_value::<Problem>(json).ok())
-            .as_ref()
-            == Some(&frozen.problem)
+        let json = parse_json(text, Path::new("")).unwrap_or_default();
+        serde_json::from_value::<Problem>(json).is_ok_and(|problem| problem == frozen.problem)
     };
     let tests: [(&str, IsSame); 3] = [
         ("input_cases.json", &same_cases),

@@ -110,13 +110,9 @@ impl Settings {
     pub(crate) fn with(&self, given: &Overrides) -> Result<Self> {
         let mut merged = serde_json::to_value(self)?;
         merged["results_dir"] = serde_json::to_value(&self.results_dir)?;
-        for (name, value) in serde_json::to_value(given)?
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null())
-        {
-            merged[name] = value.clone();
+        let given: Map<String, Value> = serde_json::from_value(serde_json::to_value(given)?)?;
+        for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+            merged[name] = value;
         }
         let mut merged: Self = serde_json::from_value(merged)?;
         // Zero takes a stored limit away.

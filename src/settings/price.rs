@@ -37,12 +37,7 @@ impl FromStr for Price {
 impl Price {
     /// For input, output, cache reads and cache writes.
     pub(crate) fn rates(&self, cache_write_factor: f64) -> [f64; 4] {
-        let given = |kind: usize| self.0.get(kind).copied();
-        [
-            self.0[0],
-            self.0[1],
-            given(2).unwrap_or(self.0[0]),
-            given(3).unwrap_or(self.0[0] * cache_write_factor),
-        ]
+        let (input, given) = (self.0[0], |kind: usize| self.0.get(kind).copied());
+        [input, self.0[1], given(2).unwrap_or(input), given(3).unwrap_or(input * cache_write_factor)]
     }
 }

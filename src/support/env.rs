@@ -68,8 +68,8 @@ fn canonical(name: &str) -> String {
     if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
 }
 
-/// dotenvy cannot read the file: it expands `$` and `\`, which keys and Windows paths hold, and has no option to stop it.
-/// The last test shows that.
+/// dotenvy cannot read the file: it expands `$` and `\`, which keys and Windows paths hold, and has no option to
+/// stop it. The last test shows that.
 ///
 /// Errors never quote the file, since any line of it may hold a key.
 pub(super) fn parse(text: &str, path: &Path) -> Result<HashMap<String, String>> {
@@ -160,10 +160,6 @@ mod tests {
             secrets.redact("12345678-more 12345678 short some-model"),
             "[redacted] [redacted] short some-model"
         );
-    }
-
-    fn variables(text: &str) -> HashMap<String, String> {
-        parse(text, Path::new(".env")).unwrap()
     }
 
     #[test]

@@ -185,7 +185,7 @@ impl Drop for OwnedFiles {
     }
 }
 
-/// A link could lead a write anywhere.
+/// Keeps a write inside its folder. A link could lead a write anywhere.
 pub(crate) fn refuse_links(folder: &Path, name: &str) -> Result<()> {
     for part in Path::new(name).ancestors().filter(|part| *part != "") {
         let path = folder.join(part);

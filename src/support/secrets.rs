@@ -68,6 +68,7 @@ impl Secrets {
     }
 }
 
+/// Cleans the text within JSON, and leaves its form alone.
 /// Cleaning the serialized text instead would miss what JSON escapes, and break names and numbers.
 pub(crate) fn clean_json(
     value: &impl Serialize,

@@ -6,7 +6,6 @@ mod load;
 mod nearest;
 mod parts;
 mod paths;
-mod signature;
 
 use std::fmt;
 use std::path::PathBuf;

@@ -87,12 +87,7 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 pub(super) fn variant_of(json: &Value) -> Result<(&str, &Value)> {
     match json {
         Value::String(name) => Ok((name, &Value::Null)),
-        Value::Object(only)
-            if only.len() == 1
-                && let Some((name, body)) = only.iter().next() =>
-        {
-            Ok((name, body))
-        }
+        Value::Object(fields) if let [(name, body)] = Vec::from_iter(fields)[..] => Ok((name, body)),
         _ => Err(anyhow!("expected a name, or an object with one key")),
     }
 }

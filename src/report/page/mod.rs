@@ -5,7 +5,6 @@
 
 mod answer;
 mod attempts;
-mod axis;
 mod chart;
 mod cost;
 mod diff;

@@ -3,8 +3,7 @@
 use kopt_harness::spec::Verdict;
 use serde_json::{Value, json};
 
-use super::axis::Axis;
-use super::chart::Chart;
+use super::chart::{Axis, Chart};
 use crate::advice::words;
 use crate::journal::{Candidate, Moment, State};
 use crate::report::Scale;

@@ -5,8 +5,7 @@ use kopt_harness::measure::{Bound, Ceilings, Roofline};
 use kopt_harness::spec::Purpose;
 use serde_json::{Value, json};
 
-use super::axis::Axis;
-use super::chart::Chart;
+use super::chart::{Axis, Chart};
 use crate::advice::words;
 use crate::journal::State;
 use crate::report::{Ledger, Scale};

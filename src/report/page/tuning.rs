@@ -5,8 +5,7 @@ use kopt_harness::spec::describe_tuned;
 use kopt_harness::tune::{CaseFindings, Findings};
 use serde_json::{Value, json};
 
-use super::axis::Axis;
-use super::chart::Chart;
+use super::chart::{Axis, Chart};
 use crate::advice::words;
 use crate::journal::Run;
 

@@ -1,4 +1,4 @@
-//! A header and a `.cu` file, for nvcc. The kernel file is in it once for each variant, in a namespace of its own.
+//! A header and a `.cu` file, for nvcc. Each variant of the kernel has a namespace of its own.
 
 mod device;
 

@@ -31,6 +31,7 @@ pub(super) fn too_large(file: &Path) -> String {
     )
 }
 
+/// The result holds the joined text, and the headers that went into it.
 pub(super) fn inline<'a>(text: &str, file: &Path, include_dirs: &'a [PathBuf]) -> Result<Inliner<'a>> {
     let own = folder_of(file).join(".");
     let roots = include_dirs.iter().chain([&own]).filter_map(|folder| folder.canonicalize().ok()).collect();
