@@ -89,7 +89,8 @@ mod tests {
                     .unwrap() = value.clone();
             }
         }
-        let evaluation = json!({"verdict": "correct", "emulated": false, "geometric_mean_ms": 1.0, "cases": [case], "checks": [], "dropped_probes": [], "seed": 0, "warnings": [], "compiler_log": ""});
+        let no_time = json!({"total": 0.0, "compile": 0.0, "sanitizer": 0.0});
+        let evaluation = json!({"verdict": "correct", "emulated": false, "geometric_mean_ms": 1.0, "cases": [case], "checks": [], "dropped_probes": [], "seed": 0, "warnings": [], "compiler_log": "", "check_seconds": no_time, "probe_seconds": no_time});
         let signature =
             serde_json::from_value(json!(format!("void k(const {element}* x, {element}* y)"))).unwrap();
         let found = Diagnosis::of(
