@@ -25,10 +25,11 @@ def root():
 
 
 @pytest.fixture
-def kopt(tmp_path):
+def kopt(tmp_path, tmp_path_factory):
     """Runs kopt in an empty folder, with no keys. `PY` stands for this interpreter."""
     binary = os.environ.get("KOPT_BIN", str(ROOT / "target" / "debug" / "kopt"))
     env = {name: os.environ[name] for name in ("PATH", "KOPT_CUDA_HOME") if name in os.environ}
+    env["KOPT_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "cache")
 
     def run(line, code=0):
         words = [sys.executable if word == "PY" else word for word in line.split()]

@@ -47,11 +47,20 @@ impl fmt::Display for CompilerKilled {
 }
 
 impl HostCompiler {
+    /// The runtime's object file in a prepared folder.
+    pub(crate) const RUNTIME: &str = "runtime.o";
+
+    /// Like [`Self::prepare`], with a runtime that this compiler has built before.
+    pub(crate) fn prepare_with(&self, dir: &Path, runtime: &[u8]) -> anyhow::Result<()> {
+        headers::write_all(dir)?;
+        fs::write(dir.join(Self::RUNTIME), runtime).context("cannot write the emulator's runtime")
+    }
+
     /// Writes the headers and builds the runtime into `dir`, for any number of compilations.
     pub fn prepare(&self, dir: &Path) -> anyhow::Result<()> {
         headers::write_all(dir)?;
         let mut build = self.command(dir);
-        build.args(words(COMMON)).args(words("-Iprelude -c runtime/runtime.cpp -o runtime.o"));
+        build.args(words(COMMON)).args(words("-Iprelude -c runtime/runtime.cpp -o")).arg(Self::RUNTIME);
         // The fibers' hand-made frames are unknown to a shadow stack.
         build.args(cfg!(target_arch = "x86_64").then_some("-fcf-protection=none"));
         let output = process::run(build, Vec::new(), Duration::MAX)?;
@@ -96,7 +105,9 @@ impl HostCompiler {
         let object = read("unit.o")?;
         let object = Object::inspect(&object, &source)?;
         let mut link = self.command(scratch);
-        link.args(words("-shared -o unit.so unit.o")).arg(prepared.join("runtime.o")).args(words(LIBRARIES));
+        link.args(words("-shared -o unit.so unit.o"))
+            .arg(prepared.join(Self::RUNTIME))
+            .args(words(LIBRARIES));
         self.run(&mut link, &prepared)?;
         let library = read("unit.so")?;
         let layout = object.layout(&unit.kernels, &library)?;

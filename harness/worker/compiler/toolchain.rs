@@ -10,6 +10,7 @@ use crate::device::cuda::driver_version;
 use crate::device::emulated::HostCompiler;
 use crate::lang::Compilers;
 use crate::spec::DeviceInfo;
+use crate::worker::cache::Cache;
 
 /// More than the files of any ordinary compile.
 const ROOM_BYTES: usize = 4 << 20;
@@ -30,12 +31,29 @@ pub(crate) fn toolchain(
     if device.emulated {
         let (compiler, prepared) = (HostCompiler::find()?, folder.join("emulator"));
         std::fs::create_dir_all(&prepared)?;
-        compiler.prepare(&prepared).or_else(|error| check_room(folder).and(Err(error)))?;
+        prepare(&compiler, &prepared).or_else(|error| check_room(folder).and(Err(error)))?;
         return Ok((Toolchain::Host { compiler, prepared }, "the host's C++ compiler".into()));
     }
     let driver = driver_version();
     let compilers = Compilers::find(device.compute_capability, driver, driver.filter(|_| !offline), notice)?;
     Ok((Toolchain::Gpu(compilers.clone()), compilers.name()))
+}
+
+/// Building the emulator's runtime takes longer than most evaluations, so it is kept. It holds no kernel's code,
+/// and a confined process cannot write to the cache.
+fn prepare(compiler: &HostCompiler, folder: &Path) -> Result<()> {
+    #[derive(Serialize, Deserialize)]
+    struct Runtime(#[serde(with = "crate::support::base64_bytes")] Vec<u8>);
+
+    let cache = Cache::of_compile(compiler);
+    if let Some(Runtime(code)) = cache.get() {
+        return compiler.prepare_with(folder, &code);
+    }
+    compiler.prepare(folder)?;
+    if let Ok(code) = std::fs::read(folder.join(HostCompiler::RUNTIME)) {
+        cache.put(&Runtime(code));
+    }
+    Ok(())
 }
 
 /// A full disk must not be blamed on a kernel. The log cannot tell, since a kernel can write anything there.
