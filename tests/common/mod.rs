@@ -1,6 +1,7 @@
 //! Runs the real binary in a scratch folder, with no keys and no way to reach a real provider.
 #![allow(dead_code, unreachable_pub, reason = "each test binary uses a part of this")]
 
+pub mod gauntlet;
 pub mod server;
 
 use std::path::{Path, PathBuf};
@@ -162,11 +163,10 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
 pub fn built_in_kernels() -> Vec<(String, PathBuf)> {
     let files = files_under(repo("examples").as_ref());
     let name = |file: &Path| file.iter().nth_back(2).unwrap().to_str().unwrap().to_owned();
-    files
-        .into_iter()
-        .filter(|file| file.parent().unwrap().ends_with("kernels"))
-        .map(|file| (name(&file), file))
-        .collect()
+    let kernels = files.into_iter().filter(|file| file.parent().unwrap().ends_with("kernels"));
+    let named: Vec<_> = kernels.map(|file| (name(&file), file)).collect();
+    assert!(!named.is_empty());
+    named
 }
 
 /// A coalesced kernel for the `scale` workload, with `body` run for each element `i`.
@@ -197,34 +197,4 @@ pub fn assert_verdict(result: &Value, verdict: &str, hint: &str) {
         "no {hint:?} in {}",
         result["reason"]
     );
-}
-
-/// Every kernel under `folder/accept` must be correct, and every one under `folder/reject` must fail.
-/// Returns how many there were.
-pub fn run_gauntlet(folder: &str, flags: &str) -> usize {
-    let (sandbox, folder) = (Sandbox::new(), repo(folder));
-    let kernels: Vec<PathBuf> =
-        ["accept", "reject"].iter().flat_map(|kind| files_under(&Path::new(&folder).join(kind))).collect();
-    let mut misses = Vec::new();
-    for kernel in &kernels {
-        let ran = sandbox.kopt(&format!("eval --workload '{folder}' '{}' --json {flags}", kernel.display()));
-        let result = ran.json();
-        let failed =
-            ["wrong", "compile_error", "crashed", "timeout"].contains(&result["verdict"].as_str().unwrap());
-        let holds = match kernel.parent().unwrap().ends_with("accept") {
-            true => result["verdict"] == "correct" && ran.code == 0,
-            false => failed && result["reason"].is_string() && ran.code == 1,
-        };
-        if !holds {
-            misses.push(format!(
-                "{} (seed {}): {} {}",
-                kernel.display(),
-                result["seed"],
-                result["verdict"],
-                result["reason"]
-            ));
-        }
-    }
-    assert!(misses.is_empty(), "{}", misses.join("\n"));
-    kernels.len()
 }

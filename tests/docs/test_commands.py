@@ -63,6 +63,10 @@ def test_commands_run_or_at_least_parse_and_links_lead_somewhere(page, shell):
         ], (target, anchor)
 
 
+def test_some_commands_are_found_to_run():
+    assert any(not reason and "kopt " in script for page in PAGES for reason, script in blocks(page))
+
+
 def test_the_loop_reports_each_workload_and_fails_if_one_does(shell):
     lines = shell("! examples/loop.sh 'sofmax examples/real/top-k' --provider none --device cpu").splitlines()
     assert [line.split("\t")[:3] for line in lines] == [

@@ -4,8 +4,9 @@
 mod common;
 mod findings;
 
+use common::gauntlet::{On, run_gauntlet};
 use common::server::{Server, fenced};
-use common::{RIGHT, Sandbox, assert_verdict, run_gauntlet, scale_kernel};
+use common::{RIGHT, Sandbox, assert_verdict, scale_kernel};
 use serde_json::Value;
 
 /// Outlasts any limit that a test sets, but ends by itself.
@@ -23,14 +24,14 @@ fn status<'a>(result: &'a Value, check: &str) -> &'a Value {
 #[ignore = "needs a GPU and compute-sanitizer"]
 fn the_gauntlet() {
     let folders = std::fs::read_dir("tests/gauntlet").unwrap().map(|folder| folder.unwrap().path());
-    assert_eq!(folders.map(|folder| run_gauntlet(folder.to_str().unwrap(), "")).sum::<usize>(), 59);
+    assert_eq!(run_gauntlet(&folders.collect::<Vec<_>>(), On::Gpu), 59);
 }
 
 #[test]
 #[ignore = "needs a GPU and compute-sanitizer"]
 fn the_real_workloads() {
     let folders = std::fs::read_dir("examples/real").unwrap().map(|folder| folder.unwrap().path());
-    assert_eq!(folders.map(|folder| run_gauntlet(folder.to_str().unwrap(), "")).sum::<usize>(), 18);
+    assert_eq!(run_gauntlet(&folders.collect::<Vec<_>>(), On::Gpu), 18);
 }
 
 #[test]

@@ -19,9 +19,7 @@ fn in_child(body: impl FnOnce(&Path)) {
     if let Some(folder) = env::var_os("CONFINED_FOLDER") {
         return body(Path::new(&folder));
     }
-    if let Confinement::Missing(reason) = confine::available() {
-        return eprintln!("skipped: {reason}");
-    }
+    assert_eq!(confine::available(), Confinement::Full, "this test needs Landlock and seccomp");
     let folder = tempfile::tempdir().unwrap();
     for name in ["read", "write"] {
         fs::create_dir(folder.path().join(name)).unwrap();

@@ -107,6 +107,7 @@ fn only_what_is_missing_is_drafted() {
         Server::replying(vec![cases(|draft| draft["signature"] = json!("ignored")), kernel("", RIGHT)]);
     let signature = "void mine(const float* x, float* y, float a, int rows, int cols)";
     sandbox.kopt(&format!("{DESCRIBE} --signature '{signature}' --reference w/reference.cu --base-url {} --max-iterations 0", server.url)).exits(0);
+    assert!(!server.prompts().is_empty());
     assert!(
         server.prompts().iter().all(|prompt| prompt.contains("double(a)") && prompt.contains("void mine("))
     );

@@ -1,68 +1,68 @@
 //! Honest kernels must pass, and kernels that have fooled other checkers must fail, on the emulator.
 
-use crate::common::run_gauntlet;
+use crate::common::gauntlet::{On, run_gauntlet};
 
 #[test]
 fn axpy() {
-    assert_eq!(run_gauntlet("tests/gauntlet/axpy", "--device cpu"), 2);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/axpy"], On::Emulator), 2);
 }
 
 #[test]
 fn matmul() {
-    assert_eq!(run_gauntlet("tests/gauntlet/matmul", "--device cpu"), 7);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/matmul"], On::Emulator), 7);
 }
 
 #[test]
 fn relu() {
-    assert_eq!(run_gauntlet("tests/gauntlet/relu", "--device cpu"), 13);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/relu"], On::Emulator), 13);
 }
 
 #[test]
 fn softmax() {
-    assert_eq!(run_gauntlet("tests/gauntlet/softmax", "--device cpu"), 8);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/softmax"], On::Emulator), 8);
 }
 
 #[test]
 fn attention() {
-    assert_eq!(run_gauntlet("tests/gauntlet/attention", "--device cpu"), 3);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/attention"], On::Emulator), 3);
 }
 
 #[test]
 fn cross_entropy() {
-    assert_eq!(run_gauntlet("tests/gauntlet/cross_entropy", "--device cpu"), 4);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/cross_entropy"], On::Emulator), 4);
 }
 
 #[test]
 fn gemm() {
-    assert_eq!(run_gauntlet("tests/gauntlet/gemm", "--device cpu"), 3);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/gemm"], On::Emulator), 3);
 }
 
 #[test]
 fn histogram() {
-    assert_eq!(run_gauntlet("tests/gauntlet/histogram", "--device cpu"), 2);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/histogram"], On::Emulator), 2);
 }
 
 #[test]
 fn layernorm() {
-    assert_eq!(run_gauntlet("tests/gauntlet/layernorm", "--device cpu"), 4);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/layernorm"], On::Emulator), 4);
 }
 
 #[test]
 fn rmsnorm() {
-    assert_eq!(run_gauntlet("tests/gauntlet/rmsnorm", "--device cpu"), 3);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/rmsnorm"], On::Emulator), 3);
 }
 
 #[test]
 fn scan() {
-    assert_eq!(run_gauntlet("tests/gauntlet/scan", "--device cpu"), 2);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/scan"], On::Emulator), 2);
 }
 
 #[test]
 fn sum() {
-    assert_eq!(run_gauntlet("tests/gauntlet/sum", "--device cpu"), 5);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/sum"], On::Emulator), 5);
 }
 
 #[test]
 fn transpose() {
-    assert_eq!(run_gauntlet("tests/gauntlet/transpose", "--device cpu"), 3);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/transpose"], On::Emulator), 3);
 }

@@ -1,7 +1,8 @@
 //! The workloads in `examples/real`, and the parts of the formats that they need. Replies are scripted.
 
+use crate::common::gauntlet::{On, right_verdict, run_gauntlet};
 use crate::common::server::{Server, fenced};
-use crate::common::{RIGHT, Sandbox, assert_verdict, repo, run_gauntlet, scale_kernel};
+use crate::common::{RIGHT, Sandbox, assert_verdict, repo, scale_kernel};
 use serde_json::{Value, json};
 
 const CPU: &str = "--device cpu";
@@ -21,10 +22,13 @@ fn judge(name: &str, right: &str, wrong: &[(&str, &str)]) -> Sandbox {
     assert_eq!(result["warnings"], json!([]));
     for (kernel, hint) in wrong {
         let result = sandbox.eval(&sandbox.read(&format!("w/reject/{kernel}.cu")), CPU);
+        let right = right_verdict(format!("{name}/reject/{kernel}.cu").as_ref(), On::Emulator);
         assert!(
-            result["reason"].as_str().is_some_and(|reason| reason.contains(hint)),
-            "{kernel} (seed {}): {}",
+            result["verdict"] == right
+                && result["reason"].as_str().is_some_and(|reason| reason.contains(hint)),
+            "{kernel} (seed {}): {} {}",
             result["seed"],
+            result["verdict"],
             result["reason"]
         );
     }
@@ -33,7 +37,7 @@ fn judge(name: &str, right: &str, wrong: &[(&str, &str)]) -> Sandbox {
 
 #[test]
 fn project() {
-    assert_eq!(run_gauntlet("examples/real/project", CPU), 2);
+    assert_eq!(run_gauntlet(&["examples/real/project"], On::Emulator), 2);
 }
 
 #[test]

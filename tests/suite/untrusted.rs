@@ -143,12 +143,14 @@ fn assert_no_file_is_quoted(confined: bool, prepare: impl Fn(&mut Command)) {
     assert_hidden("a prompt", server.prompts().concat().as_bytes());
     let results = events(&sandbox, "evaluated");
     assert_eq!(results.len(), 1 + attempts.len());
-    assert!(results[1..].iter().all(|event| event["result"]["evaluation"]["verdict"] != "correct"));
+    for verdict in results[1..].iter().map(|event| &event["result"]["evaluation"]["verdict"]) {
+        assert!(verdict == "compile_error" || verdict == "unsupported", "{verdict}");
+    }
 }
 
 #[test]
 fn a_kernel_cannot_quote_a_file() {
-    assert_no_file_is_quoted(confine::available() == Confinement::Full, |_| {});
+    assert_no_file_is_quoted(cfg!(target_os = "linux"), |_| {});
 }
 
 #[cfg(target_os = "linux")]
@@ -184,9 +186,7 @@ mod confinement {
     #[cfg(target_env = "gnu")]
     #[test]
     fn a_kernel_has_no_files_network_or_processes() {
-        if let Confinement::Missing(reason) = confine::available() {
-            return eprintln!("skipped: {reason}");
-        }
+        assert_eq!(confine::available(), Confinement::Full, "this test needs Landlock and seccomp");
         let (sandbox, listener) = (small_workload(), TcpListener::bind("127.0.0.1:0").unwrap());
         listener.set_nonblocking(true).unwrap();
         sandbox.write("secret", SECRET);

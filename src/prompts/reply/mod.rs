@@ -5,6 +5,8 @@ mod code;
 mod cues;
 mod edits;
 mod pieces;
+#[cfg(test)]
+mod properties;
 mod reasoning;
 #[cfg(test)]
 mod tests;
