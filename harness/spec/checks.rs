@@ -22,6 +22,19 @@ pub enum Check {
     Racecheck,
 }
 
+impl Check {
+    pub const ALL: [Self; 8] = [
+        Self::Compile,
+        Self::Cases,
+        Self::Timing,
+        Self::ShapeProbes,
+        Self::ValueProbes,
+        Self::MemoryProbes,
+        Self::Memcheck,
+        Self::Racecheck,
+    ];
+}
+
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

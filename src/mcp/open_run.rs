@@ -52,10 +52,12 @@ impl OpenRun {
         json!({
             "candidate": candidate.proposal.candidate,
             "verdict": candidate.verdict(),
+            "checks": candidate.evaluation().map(|evaluation| &evaluation.checks),
             "outcome": words::outcome(state, candidate),
             "is_best": state.is_best(candidate),
             "emulated": state.emulated(),
             "geometric_mean_ms": state.score(candidate).filter(|_| !state.emulated()),
+            "memory_cost": state.score(candidate).filter(|_| state.emulated()),
             "cases": candidate.cases().iter().map(case).collect::<Vec<_>>(),
             "diagnosis": state.diagnosis(candidate, None),
             "tuning": result.and_then(|result| result.findings.as_ref()).map(words::sweep),

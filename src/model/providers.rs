@@ -34,7 +34,7 @@ pub(super) fn api_of(provider: Option<ProviderKind>) -> Option<&'static Api> {
         ProviderKind::Openai => Some(&OPENAI),
         ProviderKind::Anthropic => Some(&ANTHROPIC),
         ProviderKind::Chat => Some(&CHAT),
-        _ => None,
+        ProviderKind::Command | ProviderKind::Manual | ProviderKind::None => None,
     }
 }
 
@@ -85,7 +85,6 @@ pub(crate) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Op
     check_budget(settings)?;
     let named = |provider: Arc<dyn Provider>, author: &str| Model { provider, author: author.into() };
     Ok(Some(match settings.provider {
-        None | Some(ProviderKind::None) => return Ok(None),
         Some(ProviderKind::Manual) => named(Arc::new(Manual::new(run_dir)), "manual"),
         Some(ProviderKind::Command) => {
             let line = settings.model_command.clone().context(
@@ -93,9 +92,7 @@ pub(crate) fn build(settings: &Settings, env: &Env, run_dir: &Path) -> Result<Op
             )?;
             named(Arc::new(Command::new(line, COMMAND_LIMIT)), "command")
         }
-        Some(ProviderKind::Openai) => remote(&OPENAI, settings, env)?,
-        Some(ProviderKind::Anthropic) => remote(&ANTHROPIC, settings, env)?,
-        Some(ProviderKind::Chat) => remote(&CHAT, settings, env)?,
+        other => return api_of(other).map(|api| remote(api, settings, env)).transpose(),
     }))
 }
 

@@ -10,7 +10,7 @@ use super::toolchain::Toolchain;
 use crate::device::emulated::CompilerKilled;
 use crate::lang::cuda::screen;
 use crate::lang::{Image, Language, Unit};
-use crate::spec::{Fault, Outcome};
+use crate::spec::{Fault, Outcome, Verdict};
 use crate::support::confine::{self, Policy};
 use crate::support::wire::send;
 
@@ -48,8 +48,9 @@ fn compile_here(CompileRequest { toolchain, unit, scratch, .. }: &CompileRequest
     match toolchain {
         Toolchain::Gpu(compilers) => compilers.confine_and_compile(unit),
         Toolchain::Host { compiler, prepared } => {
-            // The emulator builds CUDA alone.
-            let Language::Cuda = unit.source.language;
+            if unit.source.language != Language::Cuda {
+                return Err(Fault::kernel(Verdict::Unsupported, "the emulator runs only CUDA"));
+            }
             screen(&unit.source.text)?;
             let read = [compiler.readable(), vec![prepared.clone(), scratch.clone()]].concat();
             confine::this_process(&Policy { read, write: vec![scratch.clone()], spawn: true });

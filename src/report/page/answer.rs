@@ -10,16 +10,6 @@ use crate::journal::{Conclusion, State};
 use crate::report::scale::initial_name;
 use crate::report::{Ledger, Scale, headline};
 
-const CHECKS: [Check; 8] = [
-    Check::Compile,
-    Check::Cases,
-    Check::Timing,
-    Check::ShapeProbes,
-    Check::ValueProbes,
-    Check::MemoryProbes,
-    Check::Memcheck,
-    Check::Racecheck,
-];
 /// One case has no interval of its own, so only a plain loss in it is pointed out.
 const PLAIN_LOSS: f64 = 1.05;
 
@@ -98,13 +88,14 @@ fn losses(found: &Conclusion, evaluation: &Evaluation) -> Vec<Value> {
 }
 
 /// Every check has a line, so that one which never ran is seen to be missing.
-fn checks(evaluation: &Evaluation) -> [Value; 8] {
-    CHECKS.map(|check| {
+fn checks(evaluation: &Evaluation) -> Vec<Value> {
+    let line = |check: Check| {
         let record = evaluation.checks.iter().find(|record| record.check == check);
         json!({
             "name": check.to_string(),
             "status": record.map_or(Status::Skipped, |record| record.status),
             "note": record.map_or("", |record| &record.note),
         })
-    })
+    };
+    Check::ALL.map(line).into()
 }
