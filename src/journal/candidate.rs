@@ -53,3 +53,11 @@ impl Candidate {
         self.evaluation().map(|evaluation| evaluation.verdict)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_proposer_after_the_first_has_a_letter() {
+        assert_eq!([0, 1, 2, 25].map(|proposer| super::round(3, proposer)), ["3", "3b", "3c", "3z"]);
+    }
+}

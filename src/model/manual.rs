@@ -117,4 +117,16 @@ mod tests {
         manual.settle(PROMPT.id, texts);
         assert!(!manual.pending.exists());
     }
+
+    #[test]
+    fn an_edited_prompt_is_kept_and_an_empty_one_is_written_again() {
+        let run = tempfile::tempdir().unwrap();
+        let manual = Manual::new(run.path());
+        let Answer::Pending(file) = ask(&manual, &PROMPT).unwrap() else { panic!() };
+        for (left, expected) in [("my notes", "my notes"), ("", "rules\ntask")] {
+            fs::write(&file, left).unwrap();
+            ask(&manual, &PROMPT).unwrap();
+            assert_eq!(fs::read_to_string(&file).unwrap(), expected);
+        }
+    }
 }

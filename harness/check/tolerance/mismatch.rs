@@ -186,4 +186,15 @@ mod tests {
         let text = describe(&[4, 10], 30..40, true);
         assert!(text.contains("All are in the last 1 of 4 rows. All were never written"), "{text}");
     }
+
+    #[test]
+    fn causes_are_counted_over_every_piece() {
+        let mut all = Mismatch::new(&[4]);
+        for (index, got) in [f64::NAN, 3.0, f64::INFINITY].into_iter().enumerate() {
+            let mut piece = Mismatch::new(&[4]);
+            piece.add(Element { index, got, want: 1.0, allowed: 1e-4 }, false);
+            all.merge(&piece);
+        }
+        assert!(all.describe("y").contains(" 2 are NaN or infinite"), "{}", all.describe("y"));
+    }
 }

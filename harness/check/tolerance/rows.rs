@@ -90,4 +90,20 @@ mod tests {
     fn pieces_split_at_row_ends() {
         assert_eq!(parts(10, 17, 15).collect::<Vec<_>>(), [(1, 0..3), (2, 3..13), (3, 13..15)]);
     }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_value_too_large_to_square_does_not_hide_the_rest_of_its_row() {
+        use crate::device::Placement;
+        use crate::spec::Problem;
+
+        let problem = r#"{"signature": "void f(double* y)", "tensors": {"y": {"shape": [4]}}, "cases": [{"scalars": {}}]}"#;
+        let problem: Problem = serde_json::from_str(problem).unwrap();
+        let tensor = &problem.instance(&problem.cases[0]).unwrap().tensors[0];
+        let device = crate::device::emulated::Emulator::new();
+        let buffer = device.allocate(32, Placement::Anywhere).unwrap();
+        device.write(buffer, &[3.0, 1e200, f64::NAN, 4.0].map(f64::to_le_bytes).concat()).unwrap();
+        let (rows, non_finite) = Rows::rms_and_non_finite(&device, tensor, buffer, None).unwrap();
+        assert_eq!((rows.overall(), non_finite), (2.5, 1));
+    }
 }

@@ -56,4 +56,13 @@ mod tests {
             assert_eq!(found, ["µ\n2".as_bytes(), b"3", b"4"]);
         }
     }
+
+    #[test]
+    fn an_unfinished_event_counts_as_held_until_it_ends() {
+        let mut events = Events::default();
+        events.push(b"data: abc\ndata: de");
+        assert_eq!(events.held_bytes(), "abc\n".len() + "data: de".len());
+        events.push(b"\n\n");
+        assert_eq!(events.held_bytes(), 0);
+    }
 }
