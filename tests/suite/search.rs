@@ -24,6 +24,9 @@ fn bad_kernels_are_fed_back_and_the_winner_is_kept() {
     ]);
     sandbox.write(".env", format!("OPENAI_API_KEY=sk-scripted-key\nOPENAI_BASE_URL={}\n", server.url));
     let ran = sandbox.kopt("--workload w --device cpu --max-iterations 3 --timeout 2").exits(0);
+    let rows = ran.stdout.lines().chain(ran.stderr.lines());
+    let marked: Vec<_> = rows.filter(|row| row.trim_end().ends_with("  best")).collect();
+    assert!(marked.len() == 1 && marked[0].contains("Coalesce"), "{ran:?}");
 
     let history = sandbox.json("results/run-001/history.json");
     assert_eq!(

@@ -180,6 +180,32 @@ fn float_scalars_stay_in_their_range_and_go_both_ways() {
 }
 
 #[test]
+fn a_float_scalar_with_no_range_only_moves_toward_zero() {
+    assert_verdict(&eval(&workload(|_| {}), "y[i] = fminf(fabsf(a), 1.5f) * x[i];"), "correct", "");
+}
+
+#[test]
+fn probes_count_as_passed_only_if_some_ran() {
+    for (has_ranges, status) in [(true, "passed"), (false, "skipped")] {
+        let sandbox = workload(|cases| {
+            cases.as_object_mut().unwrap().retain(|field, _| has_ranges || field != "ranges");
+        });
+        let result = eval(&sandbox, RIGHT);
+        let shapes =
+            result["checks"].as_array().unwrap().iter().find(|record| record["check"] == "shape_probes");
+        assert_eq!(shapes.unwrap()["status"], status);
+    }
+}
+
+#[test]
+fn the_other_sizes_shrink_so_that_each_ranges_end_is_tried() {
+    let range = json!({"min": 1, "max": 20000});
+    let sandbox = workload(|cases| cases["ranges"] = json!({"rows": range, "cols": range}));
+    let source = scale_kernel(&format!("if (cols < 20000) {RIGHT}"));
+    assert_verdict(&sandbox.eval(&source, &format!("{CPU} --seed 1")), "wrong", "cols=20000");
+}
+
+#[test]
 fn garbage_shows_through_fmaxf_and_fminf() {
     let sandbox = workload(|_| {});
     for body in [
