@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
 use crate::device::{Device, Module};
-use crate::lang::torch::TorchRequest;
+use crate::lang::torch::{TorchAnswer, TorchRequest};
 use crate::lang::{Image, Unit};
 use crate::spec::{Check, Fault, Outcome, Tuned};
 
@@ -90,7 +90,7 @@ pub(crate) trait Host {
     }
 
     /// `None` if PyTorch cannot open the memory that the request shares with it.
-    fn torch(&self, _: TorchRequest) -> Outcome<Option<serde_json::Value>> {
+    fn torch(&self, _: TorchRequest) -> Outcome<TorchAnswer> {
         Err(anyhow!(NO_TORCH).into())
     }
 

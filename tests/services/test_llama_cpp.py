@@ -11,6 +11,9 @@ import urllib.request
 import pytest
 
 PROVIDERS = ["openai", "anthropic", "chat"]
+pytestmark = pytest.mark.skipif(
+    not os.path.exists(os.environ["LLAMA_MODEL"]), reason="the model could not be downloaded"
+)
 
 
 @pytest.fixture(scope="module")

@@ -6,12 +6,11 @@ use std::rc::Rc;
 
 use anyhow::Context;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::data::TestData;
 use crate::device::Buffer;
 use crate::exec::{Allocation, DeviceContext, Stage, Subject, buffers, chunks};
-use crate::lang::torch::{Command, Passed, Place, TorchRequest};
+use crate::lang::torch::{Command, Passed, Place, TorchAnswer, TorchRequest};
 use crate::spec::{Instance, Outcome, Precision, Sampling};
 
 /// The driver packs smaller buffers together, and shares only whole blocks.
@@ -84,11 +83,13 @@ impl Torch {
         command: Command,
     ) -> Outcome<T> {
         let mut answer = self.exchange(instance, buffers, command)?;
-        if answer.is_none() && self.may_share.replace(false) {
+        if matches!(answer, TorchAnswer::Unshared) && self.may_share.replace(false) {
             answer = self.exchange(instance, buffers, command)?;
         }
-        Ok(serde_json::from_value(answer.context("PyTorch asked twice for its tensors in a file")?)
-            .context("cannot read PyTorch's answer")?)
+        let TorchAnswer::Done(answer) = answer else {
+            return Err(anyhow::anyhow!("PyTorch asked twice for its tensors in a file").into());
+        };
+        Ok(serde_json::from_value(answer).context("cannot read PyTorch's answer")?)
     }
 
     fn exchange(
@@ -96,7 +97,7 @@ impl Torch {
         instance: &Instance,
         buffers: &[Option<Buffer>],
         command: Command,
-    ) -> Outcome<Option<Value>> {
+    ) -> Outcome<TorchAnswer> {
         let (device, mut file) = (&*self.context.device, self.context.host.exchange()?);
         let (mut tensors, mut to_fetch, mut end, mut bytes) = (Vec::new(), Vec::new(), 0, Vec::new());
         for (tensor, buffer) in
@@ -127,7 +128,8 @@ impl Torch {
         }
         let answer =
             self.context.host.torch(TorchRequest { source: self.source.clone(), tensors, command })?;
-        for (offset, buffer, dtype) in to_fetch.into_iter().filter(|_| answer.is_some()) {
+        for (offset, buffer, dtype) in to_fetch.into_iter().filter(|_| matches!(answer, TorchAnswer::Done(_)))
+        {
             file.seek(SeekFrom::Start(offset)).context(NO_ROOM)?;
             for (_, chunk) in chunks(buffer, dtype) {
                 bytes.resize(chunk.bytes, 0);

@@ -20,7 +20,7 @@ use crate::support::process;
 use crate::support::temp_folder::TempFolder;
 use crate::support::wire::lines;
 
-pub(crate) use request::{Command, Passed, Place, TorchRequest};
+pub(crate) use request::{Command, Passed, Place, TorchAnswer, TorchRequest};
 
 static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/harness/lang/torch/python");
 

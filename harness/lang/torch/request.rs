@@ -4,6 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::{DType, Precision};
 
+/// It is no `Option`, because JSON would not tell an answer of null from none.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum TorchAnswer {
+    Done(serde_json::Value),
+    /// PyTorch cannot open the memory that the request shares with it.
+    Unshared,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct TorchRequest {
     pub(crate) source: String,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::client::{Answer, Job};
 use crate::check::{Dropped, Replay};
 use crate::exec::{Access, Stage};
-use crate::lang::torch::TorchRequest;
+use crate::lang::torch::{TorchAnswer, TorchRequest};
 use crate::lang::{Image, Unit};
 use crate::spec::{Check, CheckRecord, DeviceInfo, Outcome, Task, Tuned};
 
@@ -31,7 +31,7 @@ pub(crate) enum ToRunner {
     Claimed,
     Compiled(Outcome<Vec<Image>>),
     Sanitized(Outcome<Vec<CheckRecord>>),
-    TorchAnswered(Outcome<Option<serde_json::Value>>),
+    TorchAnswered(Outcome<TorchAnswer>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use crate::device::Device;
 use crate::device::cuda::Cuda;
 use crate::device::emulated::Emulator;
 use crate::exec::{Access, DeviceContext, Host, Stage};
-use crate::lang::torch::TorchRequest;
+use crate::lang::torch::{TorchAnswer, TorchRequest};
 use crate::lang::{Image, Unit};
 use crate::measure::{self, Ceilings};
 use crate::spec::{Check, CheckRecord, Outcome, Task, Tuned};
@@ -80,7 +80,7 @@ impl Host for SupervisorLink {
         images
     }
 
-    fn torch(&self, request: TorchRequest) -> Outcome<Option<serde_json::Value>> {
+    fn torch(&self, request: TorchRequest) -> Outcome<TorchAnswer> {
         self.tell(&FromRunner::Torch(Box::new(request)));
         let ToRunner::TorchAnswered(answer) = receive()? else {
             return Err(anyhow!("expected PyTorch's answer").into());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::lang::torch::{Bridge, ScriptError, TorchRequest, default_python};
+use crate::lang::torch::{Bridge, ScriptError, TorchAnswer, TorchRequest, default_python};
 use crate::spec::{Fault, Outcome, Verdict};
 use crate::support::cancel::CancellationToken;
 use crate::worker::protocol::{EXCHANGE, Options};
@@ -37,12 +37,11 @@ impl Interpreter {
         }
     }
 
-    /// `None` if PyTorch cannot open the memory that the request shares with it.
-    pub(super) fn carry_out(&mut self, request: &TorchRequest) -> Outcome<Option<Value>> {
+    pub(super) fn carry_out(&mut self, request: &TorchRequest) -> Outcome<TorchAnswer> {
         let _span = tracing::debug_span!("pytorch").entered();
         match self.ask(request)? {
-            Ok(answer) => Ok(Some(answer)),
-            Err(ScriptError::Unshared(_)) => Ok(None),
+            Ok(answer) => Ok(TorchAnswer::Done(answer)),
+            Err(ScriptError::Unshared(_)) => Ok(TorchAnswer::Unshared),
             Err(error) => Err(Fault::kernel(Verdict::Wrong, error.to_string())),
         }
     }
