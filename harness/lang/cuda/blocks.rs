@@ -36,3 +36,27 @@ pub fn fold_header(text: &str) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::{DeviceInfo, Plan, Scalars};
+
+    #[test]
+    fn the_header_is_copied_in_once_and_stays_clear_of_the_macros() {
+        let source = "// kopt: tune T = 8\n// kopt: launch k<<<1, T>>>()\n#include <kopt.cuh>\nint v[T];\n";
+        let parse = |source: &str| Plan::parse(source, &"void f(float* y)".parse().unwrap()).unwrap();
+        let plan = parse(source);
+        let configuration = plan.resolve(&Scalars::new(), &DeviceInfo::emulator()).unwrap().configuration;
+        let standalone = plan.standalone(&configuration);
+        assert!(!standalone.contains("#include <kopt.cuh>") && standalone.contains("namespace kopt"));
+        assert_eq!(
+            fold_header(&standalone),
+            source.replace("int v", "#ifndef T\n#define T 8\n#endif\nint v")
+        );
+
+        let again = parse(&standalone);
+        assert_eq!(again.standalone(&configuration), standalone);
+        assert!(again.source_for(&configuration).contains("ends. ========\n#define T 8\n"));
+    }
+}

@@ -1,5 +1,4 @@
 use super::*;
-use crate::lang::cuda::fold_header;
 use crate::spec::{DeviceInfo, Number, Scalars};
 
 fn plan(lines: &str) -> Result<Plan> {
@@ -112,20 +111,6 @@ fn macros_go_after_the_leading_includes() {
     let standalone = plan.standalone(&configuration);
     assert!(standalone.starts_with(&format!("{head}#include <cstdint>\n#ifndef T\n#define T 8\n#endif\n")));
     assert_eq!(parse_source(&standalone).unwrap().standalone(&configuration), standalone);
-}
-
-#[test]
-fn the_header_is_copied_in_once_and_stays_clear_of_the_macros() {
-    let source = "// kopt: tune T = 8\n// kopt: launch k<<<1, T>>>()\n#include <kopt.cuh>\nint v[T];\n";
-    let plan = parse_source(source).unwrap();
-    let configuration = at(&plan, 1).unwrap().configuration;
-    let standalone = plan.standalone(&configuration);
-    assert!(!standalone.contains("#include <kopt.cuh>") && standalone.contains("namespace kopt"));
-    assert_eq!(fold_header(&standalone), source.replace("int v", "#ifndef T\n#define T 8\n#endif\nint v"));
-
-    let again = parse_source(&standalone).unwrap();
-    assert_eq!(again.standalone(&configuration), standalone);
-    assert!(again.source_for(&configuration).contains("ends. ========\n#define T 8\n"));
 }
 
 #[test]
