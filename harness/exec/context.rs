@@ -89,7 +89,6 @@ pub(crate) trait Host {
         Ok(())
     }
 
-    /// `None` if PyTorch cannot open the memory that the request shares with it.
     fn torch(&self, _: TorchRequest) -> Outcome<TorchAnswer> {
         Err(anyhow!(NO_TORCH).into())
     }

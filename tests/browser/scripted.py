@@ -51,7 +51,8 @@ def lengthen(run, count):
         call = number - 1 if number else None
         if number:
             turn = {"iteration": number, "attempt": 0, "parent": parent}
-            usage = {"input_tokens": 9000, "cached_input_tokens": 7000, "output_tokens": 3000}
+            tokens = {"input_tokens": 9000, "cached_input_tokens": 7000, "output_tokens": 3000}
+            usage = last["replied"]["usage"] | tokens
             events.append({"asked": last["asked"] | {"call": call, "topic": {"kernel": turn}}})
             events.append({"replied": last["replied"] | {"call": call, "author": "scripted", "usage": usage}})
         fields = {"candidate": number, "iteration": number, "parent": parent, "call": call, "source": name}

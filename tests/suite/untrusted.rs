@@ -114,7 +114,10 @@ fn no_process_that_handles_a_kernel_has_a_key() {
         kopt.has_ended()
     });
     kopt.finish().exits(0);
-    assert!(["supervisor", "runner", "compiler"].iter().all(|role| seen.contains(*role)), "{seen:?}");
+    assert!(
+        ["keeper", "supervisor", "runner", "compiler"].iter().all(|role| seen.contains(*role)),
+        "{seen:?}"
+    );
 }
 
 /// Proposes kernels that each try to quote a file, and checks that none does.

@@ -23,19 +23,28 @@ const SOCKET: c_int = 0;
 /// Descriptors are given out lowest first, and the limit on them can be a billion.
 const MOST_DESCRIPTORS: c_int = 16384;
 
-/// Where this process's command line lies in its memory. Empty where that is not known.
-pub(super) fn arguments() -> Range<usize> {
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
-    // Fields 48 and 49 of proc_pid_stat(5). The third is the first after the name.
-    let field = |number: usize| stat.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.parse().ok();
-    field(48).zip(field(49)).map_or(0..0, |(start, end)| start..end)
+/// Where the text that `/proc` shows of a process lies in its memory. Empty where that is not known.
+#[derive(Clone)]
+pub(super) struct Shown {
+    arguments: Range<usize>,
+    environment: Range<usize>,
+}
+
+impl Shown {
+    pub(super) fn of_this_process() -> Self {
+        let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
+        // Fields of proc_pid_stat(5). The third is the first after the name.
+        let field = |number: usize| stat.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.parse().ok();
+        let range = |first| field(first).zip(field(first + 1)).map_or(0..0, |(start, end)| start..end);
+        Self { arguments: range(48), environment: range(50) }
+    }
 }
 
 /// Forks. The child returns, to become the program, and the parent stays as its keeper.
 ///
 /// # Safety
-/// Only for a process that has just been forked, with `arguments` from [`arguments`].
-pub(super) unsafe fn split(socket: c_int, kind: Kind, arguments: Range<usize>) -> io::Result<()> {
+/// Only for a process that has just been forked, with `shown` from its parent.
+pub(super) unsafe fn split(socket: c_int, kind: Kind, shown: Shown) -> io::Result<()> {
     extern "C" fn wake(_: c_int) {}
 
     // SAFETY: these are system calls on locals, in a process with one thread.
@@ -63,7 +72,9 @@ pub(super) unsafe fn split(socket: c_int, kind: Kind, arguments: Range<usize>) -
                 Ok(())
             }
             program => {
-                rename(arguments);
+                // The program's parent must not show it kopt's keys.
+                overwrite(shown.environment, b"");
+                rename(shown.arguments);
                 libc::dup2(socket, SOCKET);
                 close_the_rest();
                 Keeper { program, is_running: true, has_group: group == 0 }.keep(kind);
@@ -81,8 +92,14 @@ unsafe fn rename(arguments: Range<usize>) {
     unsafe {
         libc::prctl(libc::PR_SET_NAME, name.as_ptr());
     }
-    for (address, byte) in arguments.zip(name.to_bytes().iter().chain(std::iter::repeat(&0))) {
-        // SAFETY: the command line is this process's own copy, which it never reads again.
+    // SAFETY: the range is the command line's.
+    unsafe { overwrite(arguments, name.to_bytes()) };
+}
+
+/// Fills one of the ranges of [`Shown`] with `text`, and then with zeros.
+unsafe fn overwrite(range: Range<usize>, text: &[u8]) {
+    for (address, byte) in range.zip(text.iter().chain(std::iter::repeat(&0))) {
+        // SAFETY: it is this process's own copy, which it never reads again.
         unsafe { std::ptr::with_exposed_provenance_mut::<u8>(address).write_volatile(*byte) };
     }
 }

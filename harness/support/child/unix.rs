@@ -30,9 +30,9 @@ impl Link {
 pub(super) fn spawn(command: &mut Command, kind: Kind) -> io::Result<(Child, Link)> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_nonblocking(true)?;
-    let (socket, arguments) = (theirs.as_raw_fd(), keeper::arguments());
+    let (socket, shown) = (theirs.as_raw_fd(), keeper::Shown::of_this_process());
     // SAFETY: this runs in a child that has just been forked, as `split` requires.
-    unsafe { command.pre_exec(move || keeper::split(socket, kind, arguments.clone())) };
+    unsafe { command.pre_exec(move || keeper::split(socket, kind, shown.clone())) };
     Ok((command.spawn()?, Link(ours)))
 }
 
