@@ -115,6 +115,7 @@ impl Console {
 impl Reporter for Console {
     fn step(&self, text: &str) {
         let text = &format!("{}{text}", self.0.prefix);
+        tracing::debug!("{}", self.clean(text));
         let spinner = &self.0.spinner;
         if spinner.message().is_empty() {
             spinner.reset();
