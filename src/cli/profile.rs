@@ -30,7 +30,7 @@ pub(super) struct Args {
     /// A GPU's number, or `cpu`
     #[arg(long, value_name = "N|cpu", default_value = "0")]
     device: Device,
-    /// The least exact arithmetic to accept; any but `full` turns TF32 on
+    /// The least exact arithmetic to accept; any but `full` turns TF32 on for matrix products too
     #[arg(long, value_enum, default_value = "full")]
     precision: Precision,
     /// The interpreter that has PyTorch [default: python3]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.fx import Node
 from torch.utils import _pytree as pytree
 
-from . import Refusal
+from . import Refusal, timing
 from .effects import Writes
 from .operation import Script, everything_on
 
@@ -78,12 +78,13 @@ def mode_readers() -> Iterator[set[nn.Module]]:
 class Traced:
     """The file's model in evaluation mode, on the device, with its example inputs and its graph."""
 
-    def __init__(self, source: str, device: str) -> None:
+    def __init__(self, source: str, device: str, precision: str) -> None:
         script = Script(source, "model.py")
         torch.manual_seed(0)
         with everything_on(device):
             self.model: nn.Module = script.model()
             self.arguments = script.inputs()
+        timing.set_tf32(precision, timed=True)
         training = {module for module in self.model.modules() if module.training}
         writes = Writes(self.model.eval(), self.arguments, script.tensors())
         with torch.no_grad(), mode_readers() as readers, writes.watching():

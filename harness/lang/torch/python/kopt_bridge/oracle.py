@@ -49,8 +49,8 @@ def working_on(gpu: int | None, operation: Operation) -> Iterator[str]:
             torch.cuda.empty_cache()
 
 
-def at_precision(precision: str, device: str) -> Any:
-    timing.allow_tf32(precision != "full")
+def at_precision(precision: str, device: str, timed: bool = False) -> Any:
+    timing.set_tf32(precision, timed)
     return torch.autocast(device, AUTOCAST[precision]) if precision in AUTOCAST else contextlib.nullcontext()
 
 
@@ -106,7 +106,7 @@ def time(
     model = compile_model(source) if compiled else operation.model
 
     def measure() -> list[float]:
-        with working_on(gpu, operation) as device, at_precision(precision, device):
+        with working_on(gpu, operation) as device, at_precision(precision, device, timed=True):
             arguments = operation.bind(inputs_of(tensors, file, device))
             return timing.device_ms(lambda: model(*arguments), warmup, launches)
 

@@ -8,7 +8,7 @@ import pprint
 import statistics
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -18,6 +18,8 @@ from torch.utils import _pytree as pytree
 from . import Refusal, code, serving, timing
 from .graph import Region, Traced
 from .operation import outputs_of
+
+Made = TypeVar("Made")
 
 ROUNDS = 15
 # A patch must make the whole model this much faster.
@@ -167,8 +169,7 @@ def patch(
     on_gpu, file = timing.use_gpu(gpu), Path(folder, "patched.py")
     if gpu is not None and not on_gpu:
         raise Refusal(timing.NO_GPU)
-    timing.allow_tf32(precision != "full")
-    traced = Traced(source, "cuda" if on_gpu else "cpu")
+    traced = Traced(source, "cuda" if on_gpu else "cpu", precision)
     torch.save(traced.constants, Path(folder, "constants.pt"))
     keys = {code.key(region) for region in traced.regions()}
 
@@ -177,17 +178,27 @@ def patch(
         exec(compile(program(traced, chosen), str(file), "exec"), names)
         return names["patched"](traced.model)
 
+    def untimed(work: Callable[[], Made]) -> Made:
+        """TF32 convolutions would loosen the error that is allowed."""
+        timing.set_tf32(precision, timed=False)
+        made = work()
+        timing.set_tf32(precision, timed=True)
+        return made
+
+    def error_of(model: Callable[..., object]) -> float:
+        return error(untimed(lambda: model(*traced.arguments)), exact)
+
     with torch.no_grad():
-        exact, verdicts = exact_outputs(traced), []
+        exact, verdicts = untimed(lambda: exact_outputs(traced)), []
         kept: list[dict[str, str]] = []
-        allowed = max(EAGER_ERRORS * error(traced.model(*traced.arguments), exact), LEAST_ERROR)
+        allowed = max(EAGER_ERRORS * error_of(traced.model), LEAST_ERROR)
         current = build([])
         for each in patches:
             if each["key"] not in keys:
                 verdicts.append("not in the model")
                 continue
             trial = build([*kept, each])
-            if error(trial(*traced.arguments), exact) > allowed:
+            if error_of(trial) > allowed:
                 verdicts.append("changes the output")
                 continue
             before, after = race([current, trial], traced.arguments, on_gpu)
@@ -210,7 +221,7 @@ def patch(
                 strict=False,
             )
         )
-        found = error(current(*traced.arguments), exact)
+        found = error_of(current)
     device = torch.cuda.get_device_name() if on_gpu else "CPU"
     return times | {
         "device": device,

@@ -74,8 +74,7 @@ class Stopwatch(Interpreter):
 
 def profile(source: str, gpu: int | None, top: int, precision: str) -> dict[str, Any]:
     on_gpu = timing.use_gpu(gpu)
-    timing.allow_tf32(precision != "full")
-    traced = Traced(source, "cuda" if on_gpu else "cpu")
+    traced = Traced(source, "cuda" if on_gpu else "cpu", precision)
     stopwatch, alike = Stopwatch(traced, on_gpu), defaultdict(list)
     for region in traced.regions():
         alike[code.key(region)].append(region)

@@ -24,8 +24,14 @@ def use_gpu(gpu: int | None) -> bool:
     return True
 
 
-def allow_tf32(allowed: bool) -> None:
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+def set_tf32(precision: str, timed: bool) -> None:
+    """At full precision, what is timed has PyTorch's defaults: TF32 for cuDNN alone. Answers have none."""
+    # The user's file may have set the newer switches, which outrank the older and cannot be mixed with them.
+    for backend in (torch.backends, torch.backends.cudnn):
+        if hasattr(backend, "fp32_precision"):
+            backend.fp32_precision = "none"
+    torch.backends.cuda.matmul.allow_tf32 = precision != "full"
+    torch.backends.cudnn.allow_tf32 = precision != "full" or timed
 
 
 def device_ms(call: Callable[[], object], warmup: int, launches: int) -> list[float]:
@@ -46,7 +52,8 @@ def device_ms(call: Callable[[], object], warmup: int, launches: int) -> list[fl
     for number, (before, after) in enumerate(pairs):
         if number % BATCH == 0:
             torch.cuda.synchronize()
-            torch.cuda._sleep(int(BATCH * min(host_ms + 0.05, 2.0) * CYCLES_PER_MS))
+            queued = min(BATCH, len(pairs) - number)
+            torch.cuda._sleep(int(queued * min(host_ms + 0.05, 2.0) * CYCLES_PER_MS))
         sweep.sum()
         before.record()
         call()

@@ -1,0 +1,98 @@
+"""The settings that PyTorch is timed under, and those that it answers under."""
+
+import pytest
+import torch
+from kopt_bridge import timing
+from kopt_bridge.server import respond
+
+SWITCHES = """import torch
+torch.backends.fp32_precision = "tf32"
+
+def op(x):
+    return x * torch.backends.cuda.matmul.allow_tf32 + 2 * x * torch.backends.cudnn.allow_tf32
+
+def get_inputs():
+    return [torch.ones(1)]
+"""
+CONVOLUTION = """import torch
+torch.backends.fp32_precision = "tf32"
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(2, 2, 3)
+
+    def forward(self, x):
+        return self.conv(x).relu()
+
+def get_inputs():
+    return [torch.randn(1, 2, 8, 8)]
+"""
+PRODUCTS, CONVOLUTIONS = 1, 2
+
+
+@pytest.fixture(autouse=True)
+def defaults_afterwards():
+    yield
+    timing.set_tf32("full", timed=True)
+
+
+@pytest.fixture
+def ask(tmp_path, monkeypatch):
+    """Returns the reference's output, in which each switch that was on has a bit."""
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(timing, "device_ms", lambda call, *_: call().tolist())
+    file = tmp_path / "exchange"
+    file.write_bytes(b"\x00\x00\x80\x3f" * 2)
+    tensors = [
+        {"name": name, "dtype": "float32", "shape": [1], "output": name == "out", "place": {"file": offset}}
+        for name, offset in (("x", 0), ("out", 4))
+    ]
+
+    def run(**request):
+        answer = respond({"source": SWITCHES, "tensors": tensors, "file": str(file), "gpu": None} | request)
+        assert "done" in answer, answer
+        return (answer["done"] or memoryview(file.read_bytes()).cast("f")[1:])[0]
+
+    return run
+
+
+def test_the_baseline_has_pytorchs_defaults_and_the_oracle_stays_exact(ask):
+    timed = {"command": "time", "compiled": False, "warmup": 0, "launches": 1}
+    assert ask(**timed, precision="full") == CONVOLUTIONS
+    assert ask(command="answer", precision=None) == ask(command="answer", precision="full") == 0
+    assert (
+        ask(**timed, precision="tf32") == ask(command="answer", precision="tf32") == PRODUCTS + CONVOLUTIONS
+    )
+
+
+def test_a_file_that_sets_the_newer_switch_is_profiled_with_the_defaults():
+    answer = respond(
+        {"command": "profile", "source": CONVOLUTION, "gpu": None, "top": 1, "precision": "full"}
+    )
+    assert answer["done"]["parts"]
+    assert (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32) == (False, True)
+
+
+def test_a_whole_model_is_timed_with_the_defaults_and_judged_exactly(tmp_path, monkeypatch):
+    seen, convolve = set(), torch.nn.Conv2d.forward
+
+    def watched(module, x):
+        if x.dtype == torch.float64:
+            seen.add(("exact", torch.backends.cudnn.allow_tf32))
+        return convolve(module, x)
+
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", watched)
+    monkeypatch.setattr(torch, "compile", lambda model, **_: model)
+    monkeypatch.setattr(
+        timing, "wall_ms", lambda *_: seen.add(("timed", torch.backends.cudnn.allow_tf32)) or 1.0
+    )
+    request = {
+        "source": CONVOLUTION,
+        "patches": [],
+        "folder": str(tmp_path),
+        "gpu": None,
+        "precision": "full",
+    }
+    assert "done" in respond({"command": "patch"} | request)
+    assert seen == {("exact", False), ("timed", True)}
