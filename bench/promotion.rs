@@ -45,8 +45,9 @@ fn memory(work: f64) -> String {
 }
 
 async fn lead(worker: &mut Worker, ours: &str, theirs: &str) -> Result<Ratio> {
-    let compared =
-        worker.compare([ours, theirs].map(|source| Implementation::Candidate(source.into())).into()).await?;
+    let compared = worker
+        .compare([ours, theirs].map(|source| Implementation::Candidate(source.into()).into()).into())
+        .await?;
     Ok(compared.map_err(|failure| anyhow!(failure.rejection.reason))?.0.0[1].lead)
 }
 
@@ -77,7 +78,7 @@ async fn report(worker: &mut Worker, name: &str, kernel: fn(f64) -> String, elem
         worker.check(source).await?.0.score().context("the kernel is not correct")
     };
     let (twin, millis) = (format!("{fast}\n// Loaded apart."), time(worker, &fast).await?);
-    let holder = Holder { source: &slow, score: time(worker, &slow).await? };
+    let holder = Holder { source: &slow, score: time(worker, &slow).await?, cases: &[] };
 
     let (mut false_wins, mut true_wins, mut leads) = (0, 0, Vec::new());
     for _ in 0..TRIALS {

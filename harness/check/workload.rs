@@ -14,7 +14,7 @@ use crate::exec::{
     Allocation, DeviceContext, HelperKernels, InputSpec, Launchable, Layout, Program, Subject, Workspace,
     buffers,
 };
-use crate::spec::{Fault, Instance, Limits, Outcome, Purpose, Resolved, Task, Timing, Verdict};
+use crate::spec::{Fault, Instance, Limits, Outcome, Purpose, Resolved, Sampling, Task, Timing, Verdict};
 use crate::support::random::fresh_seed;
 
 /// Enough for a candidate, the holder and the kernels that a report compares them with.
@@ -167,11 +167,16 @@ impl LoadedWorkload {
     }
 
     /// PyTorch's time for each of its calls on a listed case.
-    pub(crate) fn time_torch(&self, case: &LoadedCase, compiled: bool) -> Outcome<Vec<f64>> {
+    pub(crate) fn time_torch(
+        &self,
+        case: &LoadedCase,
+        compiled: bool,
+        sampling: Sampling,
+    ) -> Outcome<Vec<f64>> {
         let Reference::Torch(torch) = &self.oracle.reference else {
             return Err(Fault::kernel(Verdict::Unsupported, "the reference is not PyTorch code"));
         };
-        torch.time(&*self.data(case)?, self.task.precision, compiled, self.task.sampling)
+        torch.time(&*self.data(case)?, self.task.precision, compiled, sampling)
     }
 
     pub(crate) fn workspace<'a>(

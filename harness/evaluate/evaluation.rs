@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::{Dropped, Probed};
 use crate::device::Waste;
-use crate::measure::{Baselines, Counters, Roofline, weighted_mean};
+use crate::measure::{Baselines, Counters, Roofline, Slowdown, weighted_mean};
 use crate::spec::{
     Check, CheckRecord, Failure, Problem, Purpose, Resolved, Resources, Status, Task, Timing, Verdict,
 };
@@ -43,6 +43,9 @@ pub struct CaseResult {
     pub shrunk_to: Option<String>,
     pub latency_ms: Option<f64>,
     pub timed_launches: Option<usize>,
+    /// Set where the latency is that of other data, on which the kernel is clearly slower.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowdown: Option<Slowdown>,
     #[serde(default, skip_serializing_if = "Timing::is_usual")]
     pub timing: Timing,
     /// Of the `prepare` launches, which the latency leaves out.
@@ -71,6 +74,7 @@ impl CaseResult {
             shrunk_to: None,
             latency_ms: None,
             timed_launches: None,
+            slowdown: None,
             timing: case.timing,
             prepare_ms: None,
             memory_cost: None,
@@ -86,6 +90,21 @@ impl CaseResult {
     pub fn score(&self) -> Option<f64> {
         self.latency_ms.or(self.memory_cost)
     }
+
+    /// The time on the case's own values, whichever data it is scored on.
+    pub fn listed_ms(&self) -> Option<f64> {
+        self.slowdown.as_ref().map(|slowdown| slowdown.listed_ms).or(self.latency_ms)
+    }
+}
+
+/// Over the performance cases, if each has a value.
+pub(super) fn mean(
+    problem: &Problem,
+    cases: &[CaseResult],
+    of: fn(&CaseResult) -> Option<f64>,
+) -> Option<f64> {
+    let weighted = problem.weights().map(|(case, weight)| Some((of(cases.get(case)?)?, weight)));
+    weighted.collect::<Option<Vec<_>>>().map(weighted_mean)
 }
 
 /// What checks 1 to 3 find of a kernel that passes them.
@@ -134,15 +153,8 @@ impl Evaluation {
 
     fn measure(&mut self, problem: &Problem, Measured { cases, compiler_log }: Measured) {
         let timed = || cases.iter().filter(|case| case.purpose == Purpose::Performance);
-        let mean = |of: fn(&CaseResult) -> Option<f64>| {
-            problem
-                .weights()
-                .map(|(case, weight)| Some((of(cases.get(case)?)?, weight)))
-                .collect::<Option<Vec<_>>>()
-                .map(weighted_mean)
-        };
-        (self.geometric_mean_ms, self.memory_cost) =
-            (mean(|case| case.latency_ms), mean(|case| case.memory_cost));
+        self.geometric_mean_ms = mean(problem, &cases, |case| case.latency_ms);
+        self.memory_cost = mean(problem, &cases, |case| case.memory_cost);
         for case in timed().filter(|case| {
             case.timing.is_usual() && case.latency_ms.is_some_and(|millis| millis < SHORTEST_MS)
         }) {
@@ -189,7 +201,8 @@ impl Evaluation {
         (self.geometric_mean_ms, self.memory_cost) = (None, None);
         self.cases.iter_mut().for_each(|case| {
             (case.latency_ms, case.timed_launches, case.memory_cost, case.roofline, case.speedup_vs_vendor) =
-                Default::default()
+                Default::default();
+            case.slowdown = None;
         });
         self.checks.retain(|record| record.check != check);
         if self.checks.is_empty() {

@@ -3,6 +3,7 @@
 mod evaluation;
 mod listed;
 mod sequence;
+mod slowdowns;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 

@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 
-use super::Evaluation;
-use crate::check::Implementation;
-use crate::measure::{Comparison, Ratio};
+use super::{CaseResult, Evaluation};
+use crate::measure::{Comparison, Entrant, Ratio};
 use crate::spec::{Failure, Task, Verdict};
 use crate::tune::Sweep;
 
@@ -18,6 +17,8 @@ const SUSPECT: &str = "a time is under half of what the card needs for the workl
 pub struct Holder<'a> {
     pub source: &'a str,
     pub score: f64,
+    /// Of its evaluation.
+    pub cases: &'a [CaseResult],
 }
 
 pub struct Evaluated {
@@ -55,11 +56,12 @@ pub trait Evaluator {
     /// Adds the hidden probes to the evaluation of a kernel that is correct so far.
     async fn probe(&mut self, source: &str, evaluation: &mut Evaluation) -> Result<Option<Failure>>;
 
+    /// Where a correct kernel is clearly slower on other ordinary data, makes that time its score.
+    async fn time_on_other_data(&mut self, source: &str, evaluation: &mut Evaluation) -> Result<()>;
+
     /// A fresh, interleaved measurement of the first against the others, with any warnings.
-    async fn compare(
-        &mut self,
-        implementations: Vec<Implementation>,
-    ) -> Result<Result<(Comparison, Vec<String>), Failure>>;
+    async fn compare(&mut self, entrants: Vec<Entrant>)
+    -> Result<Result<(Comparison, Vec<String>), Failure>>;
 
     async fn evaluate(
         &mut self,
@@ -97,16 +99,21 @@ async fn challenge(
     holder: Option<Holder<'_>>,
 ) -> Result<Evaluated> {
     evaluation.warnings.extend(evaluation.suspect().then(|| SUSPECT.into()));
+    if evaluation.geometric_mean_ms.is_some()
+        && holder.is_none_or(|holder| holder.is_threatened_by(&evaluation))
+    {
+        match evaluator.task()?.problem.fixed_values {
+            true => evaluation.note_on_timing("on no other data, since the workload's values are fixed"),
+            false => evaluator.time_on_other_data(&source, &mut evaluation).await?,
+        }
+    }
     let (mut challenge, mut promoted) = (None, holder.is_none() && evaluation.verdict == Verdict::Correct);
     if let Some(holder) = holder.filter(|holder| holder.is_threatened_by(&evaluation)) {
-        match evaluator
-            .compare(
-                [source.as_str(), holder.source]
-                    .map(|source| Implementation::Candidate(source.into()))
-                    .into(),
-            )
-            .await?
-        {
+        let entrants = vec![
+            Entrant::scored_as(&source, &evaluation.cases),
+            Entrant::scored_as(holder.source, holder.cases),
+        ];
+        match evaluator.compare(entrants).await? {
             Ok((comparison, warnings)) => {
                 challenge = comparison.0.get(1).map(|standing| standing.lead);
                 promoted = challenge.is_some_and(|ratio| ratio.wins());

@@ -111,7 +111,9 @@ fn a_graph_rotates_over_buffers_of_its_own_and_preparing_is_timed_apart() {
 
     measure::compare(
         &workload,
-        &[Implementation::Candidate(kernel.clone()), Implementation::reference(&workload.task.reference)],
+        &[Implementation::Candidate(kernel.clone()), Implementation::reference(&workload.task.reference)]
+            .map(Into::into),
+        1,
     )
     .unwrap();
     measure::screen(&workload, &kernel, 0, None).unwrap();

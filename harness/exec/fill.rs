@@ -97,12 +97,13 @@ pub(super) fn generate_periodic(
     tensor: &Tensor,
     data: &Data,
     seed: u64,
+    change: Option<Change>,
 ) -> Outcome<()> {
     let mut filled = match data {
         Data::Blob(_) | Data::Permutation(_) => to.bytes,
         _ => to.bytes.min(PERIOD * tensor.dtype.size()),
     };
-    generate(context, to.slice(0, filled), tensor, data, seed, None)?;
+    generate(context, to.slice(0, filled), tensor, data, seed, change)?;
     while filled < to.bytes {
         let more = filled.min(to.bytes - filled);
         context.device.reset(Reset::Copy { to: to.slice(filled, more), from: to.slice(0, more) })?;

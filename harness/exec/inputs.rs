@@ -57,7 +57,14 @@ impl InputSpec {
                 Some(data) => {
                     let allocation = Allocation::new(&context.device, tensor.bytes())?;
                     match self.periodic {
-                        true => generate_periodic(context, allocation.buffer, tensor, data, draw.seed)?,
+                        true => generate_periodic(
+                            context,
+                            allocation.buffer,
+                            tensor,
+                            data,
+                            draw.seed,
+                            draw.change,
+                        )?,
                         false => generate(context, allocation.buffer, tensor, data, draw.seed, draw.change)?,
                     }
                     Some(allocation)

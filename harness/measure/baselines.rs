@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ceilings::Ceilings;
+use super::paired::Standing;
 use super::statistics::{median, weighted_mean};
 use super::timing::time_checked;
 use crate::check::{Implementation, LoadedWorkload};
@@ -27,7 +28,20 @@ pub struct TorchTimes {
     pub eager_ms: Vec<f64>,
     /// Empty if `torch.compile` failed.
     pub compiled_ms: Vec<f64>,
+    /// For matrix products and convolutions alike.
     pub tf32: bool,
+    /// For convolutions, as PyTorch has it by default.
+    #[serde(default)]
+    pub cudnn_tf32: bool,
+}
+
+impl TorchTimes {
+    /// Takes the times of the eager form and then, if it is there, of the compiled one.
+    pub fn adopt(&mut self, standings: &[Standing]) {
+        for (times, standing) in [&mut self.eager_ms, &mut self.compiled_ms].into_iter().zip(standings) {
+            *times = [&standing.case_scores[..], &[standing.score]].concat();
+        }
+    }
 }
 
 impl Baselines {
@@ -71,7 +85,7 @@ impl LoadedWorkload {
         let mut times = vec![0.0; self.cases.len()];
         for case in &self.cases {
             if let Implementation::Torch { compiled } = vendor {
-                times[case.index] = median(&self.time_torch(case, *compiled)?);
+                times[case.index] = median(&self.time_torch(case, *compiled, self.task.sampling)?);
                 continue;
             }
             let launchable = self.launchable(vendor)?;

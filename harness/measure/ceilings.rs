@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::statistics::median;
 use crate::device::{Argument, Buffer, Call, Launch, Module, Reset};
-use crate::exec::{Allocation, DeviceContext};
+use crate::exec::{Allocation, DeviceContext, Stage, Subject};
 use crate::lang::{Source, Unit};
 use crate::spec::{Geometry, Outcome};
 
@@ -14,6 +14,8 @@ const COPY_BYTES: usize = 1 << 30;
 const THREADS: u32 = 256;
 const BLOCKS_PER_SM: u32 = 32;
 const LAUNCHES: usize = 11;
+/// The user's time limit is for candidates, and may be too short for float64 on a small card.
+const STAGE_TIME_FACTOR: f64 = 100.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Ceilings {
@@ -55,7 +57,13 @@ impl Ceilings {
                 [buffer.address, count].map(|value| Argument::Value(value.to_le_bytes().into())).into();
             let launches = vec![Launch { kernel, geometry: Geometry::line(blocks, THREADS), arguments }];
             let call = Call { module, launches, ..Call::default() };
-            context.device.time(&[&call; LAUNCHES]).map(|times| median(&times))
+            // The card's state is read as each stage ends.
+            let stage = Stage::new(
+                Subject::Candidate,
+                format!("the kernel `{}`", KERNELS[kernel]),
+                STAGE_TIME_FACTOR,
+            );
+            context.watched(stage, |device| device.time(&[&call; LAUNCHES])).map(|times| median(&times))
         };
         let (info, launch_ms) = (context.device.info(), time(0, 1, 0)?);
         let blocks = info.multiprocessor_count * BLOCKS_PER_SM;

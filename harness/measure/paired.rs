@@ -1,16 +1,29 @@
-//! Check 5: times kernels against each other, interleaved in random order.
+//! Check 5: times kernels and PyTorch against each other, in turns.
+
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::statistics::{Ratio, median, weighted_mean};
-use super::timing::time;
-use crate::check::{Implementation, LoadedWorkload, TestData};
+use super::other_data::OtherData;
+use super::statistics::{ROUNDS, Ratio, Turns, score};
+use super::turns::{Player, take_turns};
+use crate::check::{Implementation, LoadedCase, LoadedWorkload, TestData};
 use crate::exec::Launchable;
-use crate::spec::{Check, Outcome, Sampling};
-use crate::support::random::{Random, fresh_seed};
+use crate::spec::{Check, Outcome};
+use crate::support::random::Random;
 
-/// With fewer, a bootstrap interval is too narrow to mean much.
-const LEAST_LAUNCHES: usize = 7;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entrant {
+    pub(crate) implementation: Implementation,
+    /// The cases in which it is not timed on the listed values, and what it gets there.
+    pub(crate) slow_on: Vec<(usize, OtherData)>,
+}
+
+impl From<Implementation> for Entrant {
+    fn from(implementation: Implementation) -> Self {
+        Self { implementation, slow_on: Vec::new() }
+    }
+}
 
 /// One standing for each kernel, in the order given.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,104 +35,77 @@ pub struct Standing {
     /// The geometric mean over the performance cases.
     pub score: f64,
     pub case_scores: Vec<f64>,
-    /// The launches that each case's score is the median of. Empty on the emulator.
+    /// The launches behind each case's score. Empty on the emulator.
     pub case_launches: Vec<usize>,
     /// How many times faster the first kernel is than this one.
     pub lead: Ratio,
 }
 
-pub(crate) fn compare(workload: &LoadedWorkload, implementations: &[Implementation]) -> Outcome<Comparison> {
-    let held = implementations
-        .iter()
-        .filter(|implementation| !implementation.is_torch())
-        .map(|implementation| workload.launchable(implementation))
-        .collect::<Outcome<Vec<_>>>()?;
-    let programs: Vec<&dyn Launchable> = held.iter().map(|launchable| &**launchable).collect();
-    let mut random = Random::new(fresh_seed(), "comparison");
+/// `seed` decides the order of the turns.
+pub(crate) fn compare(workload: &LoadedWorkload, entrants: &[Entrant], seed: u64) -> Outcome<Comparison> {
+    let (emulated, mut random) = (workload.context.emulated(), Random::new(seed, "comparison"));
+    let load = |Entrant { implementation, .. }: &Entrant| {
+        (!implementation.is_torch()).then(|| workload.launchable(implementation)).transpose()
+    };
+    let programs = entrants.iter().map(load).collect::<Outcome<Vec<_>>>()?;
+    let is_apart =
+        |entrant: &Entrant| entrant.implementation.is_torch() || entrant.slow_on != entrants[0].slow_on;
+    let rounds = if entrants.iter().any(is_apart) { ROUNDS } else { 1 };
     workload.context.host.begin(Check::Timing);
 
-    // By kernel, then by case.
-    let mut samples = vec![vec![Vec::new(); workload.cases.len()]; implementations.len()];
+    // By entrant, then by case.
+    let mut samples = vec![vec![Turns::default(); workload.cases.len()]; entrants.len()];
     for case in &workload.cases {
-        let found: Vec<Vec<f64>> = match workload.context.emulated() {
-            true => programs
-                .iter()
-                .map(|program| Ok(vec![workload.survey(*program, case)?.memory_cost]))
-                .collect::<Outcome<_>>()?,
-            false => {
-                interleave(workload, &programs, &*workload.data(case)?, workload.task.sampling, &mut random)?
-            }
+        let players = || players(workload, case, entrants, &programs);
+        let found = match emulated {
+            true => entrants.iter().map(|entrant| cost(workload, case, entrant)).collect::<Outcome<_>>()?,
+            false => take_turns(workload, case, &players()?, workload.task.sampling, rounds, &mut random)?,
         };
-        // PyTorch runs in another process, so its calls follow the others and are not among them.
-        let mut found = found.into_iter();
-        for (cases, implementation) in samples.iter_mut().zip(implementations) {
-            cases[case.index] = match implementation {
-                Implementation::Torch { compiled } => workload.time_torch(case, *compiled)?,
-                _ => found.next().unwrap_or_default(),
-            };
-        }
+        samples.iter_mut().zip(found).for_each(|(cases, turns)| cases[case.index] = turns);
     }
 
-    let scored = |kernel: usize| -> Vec<(&[f64], f64)> {
-        workload
-            .task
-            .problem
-            .weights()
-            .map(|(case, weight)| (samples[kernel][case].as_slice(), weight))
-            .collect()
+    let scored = |entrant: usize| -> Vec<(&Turns, f64)> {
+        workload.task.problem.weights().map(|(case, weight)| (&samples[entrant][case], weight)).collect()
     };
-    let score = |kernel: usize| {
-        weighted_mean(scored(kernel).into_iter().map(|(samples, weight)| (median(samples), weight)))
-    };
-    let standing = |kernel: usize| Standing {
-        score: score(kernel),
-        case_scores: samples[kernel].iter().map(|samples| median(samples)).collect(),
-        case_launches: samples[kernel]
-            .iter()
-            .filter(|_| !workload.context.emulated())
-            .map(Vec::len)
-            .collect(),
-        lead: match workload.context.emulated() {
-            true => Ratio { speedup: score(kernel) / score(0), interval: None },
-            false => Ratio::of(&scored(0), &scored(kernel), &mut random),
+    let standing = |entrant: usize| Standing {
+        score: score(&scored(entrant)),
+        case_scores: samples[entrant].iter().map(Turns::millis).collect(),
+        case_launches: samples[entrant].iter().filter(|_| !emulated).map(Turns::launches).collect(),
+        lead: match emulated {
+            true => Ratio { speedup: score(&scored(entrant)) / score(&scored(0)), interval: None },
+            false => Ratio::of(&scored(0), &scored(entrant), &mut random),
         },
     };
-    Ok(Comparison((0..implementations.len()).map(standing).collect()))
+    Ok(Comparison((0..entrants.len()).map(standing).collect()))
 }
 
-/// The kernels share their tensors' memory, so that none gains from where a buffer happens to lie.
-pub(super) fn interleave(
-    workload: &LoadedWorkload,
-    programs: &[&dyn Launchable],
-    data: &TestData,
-    sampling: Sampling,
-    random: &mut Random,
-) -> Outcome<Vec<Vec<f64>>> {
-    let first = workload.timed_workspace(programs[0], data)?;
-    let others =
-        programs[1..].iter().map(|program| first.shared_with(*program)).collect::<Outcome<Vec<_>>>()?;
-    let calls: Vec<_> = [&first].into_iter().chain(&others).map(|workspace| &workspace.call).collect();
-    let latencies = time(workload, data, &calls, 1e4)?;
-    let plans: Vec<Sampling> =
-        latencies.iter().map(|millis| sampling.for_latency(*millis, LEAST_LAUNCHES)).collect();
+fn cost(workload: &LoadedWorkload, case: &LoadedCase, entrant: &Entrant) -> Outcome<Turns> {
+    let program = workload.launchable(&entrant.implementation)?;
+    Ok(Turns(vec![vec![workload.survey(&*program, case)?.memory_cost]]))
+}
 
-    let mut order: Vec<usize> =
-        plans.iter().enumerate().flat_map(|(kernel, plan)| vec![kernel; plan.warmup]).collect();
-    let warmup = order.len();
-    let rounds = plans.iter().map(|plan| plan.launches).max().unwrap_or(0);
-    for round in 0..rounds {
-        // A slow kernel's few launches are spread evenly over the rounds.
-        let due = |kernel: &usize| {
-            (round + 1) * plans[*kernel].launches / rounds > round * plans[*kernel].launches / rounds
+fn players<'a>(
+    workload: &LoadedWorkload,
+    case: &LoadedCase,
+    entrants: &[Entrant],
+    programs: &'a [Option<Rc<dyn Launchable>>],
+) -> Outcome<Vec<Player<'a>>> {
+    let (listed, mut drawn) = (workload.data(case)?, Vec::<Rc<TestData>>::new());
+    let mut data_of = |entrant: &Entrant| -> Outcome<Rc<TestData>> {
+        let Some((_, other)) = entrant.slow_on.iter().find(|(index, _)| *index == case.index) else {
+            return Ok(listed.clone());
         };
-        let mut turn: Vec<usize> = (0..calls.len()).filter(due).collect();
-        random.shuffle(&mut turn);
-        order.extend(turn);
-    }
-    let slowest = latencies.into_iter().fold(0.0, f64::max);
-    let times =
-        time(workload, data, &order.iter().map(|kernel| calls[*kernel]).collect::<Vec<_>>(), slowest)?;
-    let mut samples = vec![Vec::new(); calls.len()];
-    order.into_iter().zip(times).skip(warmup).for_each(|(kernel, millis)| samples[kernel].push(millis));
-    Ok(samples)
+        let inputs = other.inputs(case);
+        let known = drawn.iter().find(|data| data.inputs == inputs).cloned();
+        known.map_or_else(|| workload.unanswered(inputs), Ok).inspect(|data| drawn.push(data.clone()))
+    };
+    let player = |(entrant, program): (&Entrant, &'a Option<Rc<dyn Launchable>>)| {
+        Ok(match program {
+            Some(program) => Player::Kernel(&**program, data_of(entrant)?),
+            None => {
+                Player::Torch { compiled: entrant.implementation == Implementation::Torch { compiled: true } }
+            }
+        })
+    };
+    entrants.iter().zip(programs).map(player).collect()
 }

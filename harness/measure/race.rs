@@ -2,11 +2,11 @@
 
 use anyhow::Context;
 
-use super::paired::interleave;
-use super::statistics::median;
+use super::statistics::Turns;
 use super::timing::time;
+use super::turns::{Player, take_turns};
 use crate::check::{LoadedCase, LoadedWorkload};
-use crate::exec::{Launchable, Subject};
+use crate::exec::Subject;
 use crate::spec::{Outcome, Sampling};
 use crate::support::random::{Random, fresh_seed};
 
@@ -45,10 +45,9 @@ pub(crate) fn race(
     launches: usize,
 ) -> Outcome<Vec<f64>> {
     let programs = sources.iter().map(|source| workload.program(source)).collect::<Outcome<Vec<_>>>()?;
-    let launchables: Vec<&dyn Launchable> =
-        programs.iter().map(|program| &**program as &dyn Launchable).collect();
-    let (data, sampling) = (workload.data(listed(workload, case)?)?, Sampling { warmup: 1, launches });
-    let samples =
-        interleave(workload, &launchables, &data, sampling, &mut Random::new(fresh_seed(), "race"))?;
-    Ok(samples.iter().map(|samples| median(samples)).collect())
+    let (case, sampling) = (listed(workload, case)?, Sampling { warmup: 1, launches });
+    let data = workload.data(case)?;
+    let players = Vec::from_iter(programs.iter().map(|program| Player::Kernel(&**program, data.clone())));
+    let turns = take_turns(workload, case, &players, sampling, 1, &mut Random::new(fresh_seed(), "race"))?;
+    Ok(turns.iter().map(Turns::millis).collect())
 }

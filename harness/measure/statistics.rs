@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 use crate::support::random::Random;
 
 const RESAMPLES: usize = 1000;
+/// The turns that each side gets, where launches cannot alternate one by one.
+pub(super) const ROUNDS: usize = 8;
+/// Student's t at 97.5%, for one degree of freedom fewer than [`ROUNDS`].
+const STUDENT_T: f64 = 2.365;
 /// The least speedup that counts as one on a GPU, however narrow its interval.
 const MARGIN: f64 = 1.01;
 /// The emulator's memory cost is too rough to tell kernels apart by less.
@@ -33,6 +37,59 @@ pub(super) fn median(values: &[f64]) -> f64 {
     }
 }
 
+/// The times of one side's launches on one case, by turn. There is one turn, or there are [`ROUNDS`].
+#[derive(Debug, Clone, Default)]
+pub(super) struct Turns(pub(super) Vec<Vec<f64>>);
+
+impl Turns {
+    /// A median of all the launches would jump with a clock that changes half way, and not for both sides alike.
+    pub(super) fn millis(&self) -> f64 {
+        match &self.0[..] {
+            [only] => median(only),
+            turns => geometric_mean(turns.iter().map(|turn| median(turn))),
+        }
+    }
+
+    pub(super) fn launches(&self) -> usize {
+        self.0.iter().map(Vec::len).sum()
+    }
+}
+
+/// One side's turns and weight, by case.
+type Scored<'a> = [(&'a Turns, f64)];
+
+pub(super) fn score(cases: &Scored) -> f64 {
+    weighted_mean(cases.iter().map(|(turns, weight)| (turns.millis(), *weight)))
+}
+
+/// A percentile bootstrap. It resamples the two sides apart, so drift that alternating launches gave them both
+/// widens it and cannot narrow it.
+fn interval_of_launches(ours: &Scored, theirs: &Scored, random: &mut Random) -> [f64; 2] {
+    let mut resampled = |cases: &Scored| {
+        weighted_mean(cases.iter().map(|(Turns(turns), weight)| {
+            let times = &turns[0];
+            (median(&Vec::from_iter(times.iter().map(|_| times[random.index(times.len())]))), *weight)
+        }))
+    };
+    let mut ratios: Vec<f64> = (0..RESAMPLES).map(|_| resampled(theirs) / resampled(ours)).collect();
+    ratios.sort_unstable_by(f64::total_cmp);
+    [ratios[RESAMPLES / 40], ratios[RESAMPLES - 1 - RESAMPLES / 40]]
+}
+
+/// The launches of one turn share a clock, so each round counts as a single measurement of the ratio.
+fn interval_of_rounds(ours: &Scored, theirs: &Scored) -> [f64; 2] {
+    let in_round = |cases: &Scored, round: usize| {
+        weighted_mean(cases.iter().map(|(turns, weight)| (median(&turns.0[round]), *weight)))
+    };
+    let logs: [f64; ROUNDS] =
+        std::array::from_fn(|round| (in_round(theirs, round) / in_round(ours, round)).ln());
+    let count = ROUNDS as f64;
+    let mean = logs.iter().sum::<f64>() / count;
+    let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    let margin = STUDENT_T * (variance / count).sqrt();
+    [(mean - margin).exp(), (mean + margin).exp()]
+}
+
 /// How many times faster one kernel is than another.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Ratio {
@@ -42,30 +99,13 @@ pub struct Ratio {
 }
 
 impl Ratio {
-    /// From each kernel's samples and weight, by case. The interval is a percentile bootstrap. It resamples the two
-    /// kernels apart, so drift that interleaving gave them both widens it and cannot narrow it.
-    pub(super) fn of(ours: &[(&[f64], f64)], theirs: &[(&[f64], f64)], random: &mut Random) -> Self {
-        let mut resampled = |cases: &[(&[f64], f64)]| {
-            weighted_mean(cases.iter().map(|(samples, weight)| {
-                (
-                    median(&samples.iter().map(|_| samples[random.index(samples.len())]).collect::<Vec<_>>()),
-                    *weight,
-                )
-            }))
-        };
-        let mut ratios: Vec<f64> = (0..RESAMPLES).map(|_| resampled(theirs) / resampled(ours)).collect();
-        ratios.sort_unstable_by(f64::total_cmp);
-        let score = |cases: &[(&[f64], f64)]| {
-            weighted_mean(cases.iter().map(|(samples, weight)| (median(samples), *weight)))
-        };
+    pub(super) fn of(ours: &Scored, theirs: &Scored, random: &mut Random) -> Self {
         let speedup = score(theirs) / score(ours);
-        Self {
-            speedup,
-            interval: Some([
-                ratios[RESAMPLES / 40].min(speedup),
-                ratios[RESAMPLES - 1 - RESAMPLES / 40].max(speedup),
-            ]),
-        }
+        let [low, high] = match ours.iter().all(|(turns, _)| turns.0.len() == ROUNDS) {
+            true => interval_of_rounds(ours, theirs),
+            false => interval_of_launches(ours, theirs, random),
+        };
+        Self { speedup, interval: Some([low.min(speedup), high.max(speedup)]) }
     }
 
     /// The same comparison, seen from the other kernel.
@@ -99,7 +139,7 @@ mod tests {
                 (0..100).map(sample).collect()
             };
             let (ours, theirs) = (samples(1.0 / true_speedup), samples(1.0));
-            Ratio::of(&[(&ours, 1.0)], &[(&theirs, 1.0)], &mut random).wins()
+            Ratio::of(&[(&Turns(vec![ours]), 1.0)], &[(&Turns(vec![theirs]), 1.0)], &mut random).wins()
         };
         (0..100).filter(|_| trial()).count()
     }

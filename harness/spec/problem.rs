@@ -29,6 +29,9 @@ pub struct Problem {
     /// A kernel file that turns all right outputs into the same one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canonical: Option<String>,
+    /// Whether real inputs are always like the listed ones, so that only those are timed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fixed_values: bool,
     pub cases: Vec<Case>,
 }
 

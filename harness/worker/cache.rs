@@ -38,6 +38,11 @@ impl Cache {
         )))
     }
 
+    #[cfg(test)]
+    pub(super) fn at(file: PathBuf) -> Self {
+        Self(file)
+    }
+
     pub(super) fn get<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_slice(&std::fs::read(&self.0).ok()?).ok()
     }

@@ -50,6 +50,20 @@ pub(crate) fn rates(case: &CaseResult) -> Option<String> {
     ))
 }
 
+/// A sentence for each case that is scored on other data.
+pub(crate) fn slowdowns(cases: &[CaseResult]) -> impl Iterator<Item = String> {
+    cases.iter().filter_map(|case| {
+        let (slowdown, millis) = case.slowdown.as_ref().zip(case.latency_ms)?;
+        Some(format!(
+            "Case {} takes {} on the listed values, but {} {}. The slower time is its score.",
+            case.case_index,
+            time(slowdown.listed_ms),
+            time(millis),
+            slowdown.data
+        ))
+    })
+}
+
 pub(crate) fn ceilings(ceilings: &Ceilings) -> String {
     let tensor = ceilings
         .tensor_tflops
@@ -81,7 +95,11 @@ pub(crate) fn torch(times: &TorchTimes) -> String {
     let compiled = compiled.map(|time| format!(" and {time} compiled")).unwrap_or_default();
     format!(
         "With TF32 {}, PyTorch takes {} eagerly{compiled}",
-        if times.tf32 { "on" } else { "off" },
+        match (times.tf32, times.cudnn_tf32) {
+            (true, _) => "on",
+            (false, true) => "on for convolutions only, as by default",
+            (false, false) => "off",
+        },
         eager.unwrap_or_default()
     )
 }
@@ -152,13 +170,36 @@ pub(crate) fn outcome(state: &State, candidate: &Candidate) -> String {
         None if evaluation.emulated => "not clearly cheaper than the best".into(),
         None => "not faster than the best".into(),
     };
-    let emulated = if evaluation.emulated { " (emulated)" } else { "" };
-    format!("correct, {}{emulated}; {standing}", score(value, evaluation.emulated))
+    let how = match evaluation.cases.iter().any(|case| case.slowdown.is_some()) {
+        true => " (on other data, where it is slower)",
+        false if evaluation.emulated => " (emulated)",
+        false => "",
+    };
+    format!("correct, {}{how}; {standing}", score(value, evaluation.emulated))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_slow_case_is_told_with_both_times() {
+        let case = |slowdown| {
+            let fields = serde_json::json!({
+                "case_index": 1, "purpose": "performance", "size_summary": "", "latency_ms": 3.2, "resources": {},
+                "slowdown": slowdown,
+            });
+            serde_json::from_value(fields).unwrap()
+        };
+        let slowdown =
+            serde_json::json!({"data": {"variation": "scaled_up", "only": "x"}, "listed_ms": 0.029});
+        assert_eq!(
+            Vec::from_iter(slowdowns(&[case(None), case(Some(slowdown))])),
+            [
+                "Case 1 takes 29.0 µs on the listed values, but 3.200 ms with `x` scaled up. The slower time is its score."
+            ]
+        );
+    }
 
     #[test]
     fn times_keep_their_significant_digits() {

@@ -84,6 +84,7 @@ fn speedups(console: &Console, run: &Run, summary: &Summary) {
         run.dir.join("best.cu").display(),
         words::score(found.best.score, state.emulated())
     ));
+    words::slowdowns(state.best().map_or(&[], Candidate::cases)).for_each(|line| console.result(&line));
     console.result(&format!("Over {over}: {}", words::ratio(lead)));
     if found.vendor.is_some() && found.baseline_candidate == 0 {
         console.result(&format!("Over the initial kernel: {}", words::ratio(found.baseline.lead)));

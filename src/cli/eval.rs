@@ -50,15 +50,17 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> 
     Ok(if kernel.evaluation.verdict == Verdict::Correct { Exit::Done } else { Exit::Failed })
 }
 
-pub(super) fn json_of(OneKernel { evaluation, diagnosis, machine, torch, .. }: &OneKernel) -> Value {
+pub(super) fn json_of(OneKernel { evaluation, diagnosis, machine, torch, lead, .. }: &OneKernel) -> Value {
     let mut value = json!(evaluation);
     (value["device"], value["compiler"]) = (json!(machine.device.name), json!(machine.compiler));
     (value["diagnosis"], value["torch"]) = (json!(diagnosis), json!(torch));
+    value["speedup_vs_vendor"] = json!(lead.map(|lead| lead.speedup));
+    value["speedup_vs_vendor_interval"] = json!(lead.and_then(|lead| lead.interval));
     value
 }
 
 pub(super) fn print(
-    OneKernel { evaluation, diagnosis, machine, torch, vendor_name }: &OneKernel,
+    OneKernel { evaluation, diagnosis, machine, torch, vendor_name, lead }: &OneKernel,
     console: &Console,
 ) {
     let device = &machine.device.name;
@@ -111,7 +113,9 @@ pub(super) fn print(
     console.result("");
     console
         .table(&["Case", "Sizes", if evaluation.emulated { "Emulated" } else { "Time" }, ""], rows.collect());
+    words::slowdowns(&evaluation.cases).for_each(|line| console.result(&line));
     torch.iter().for_each(|torch| console.result(&format!("\n{}", words::torch(torch))));
+    lead.iter().for_each(|lead| console.result(&format!("Over {vendor_name}: {}", words::ratio(*lead))));
     if let Some(diagnosis) = diagnosis.as_ref().filter(|diagnosis| !diagnosis.findings.is_empty()) {
         console.result(&format!("\nFindings in case {}:", diagnosis.case_index));
         diagnosis.findings.iter().for_each(|finding| console.result(&format!("- {}", finding.sentence())));

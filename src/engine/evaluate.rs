@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use kopt_harness::check::Implementation;
 use kopt_harness::evaluate::{Evaluated, Evaluator, Holder};
-use kopt_harness::measure::Ratio;
+use kopt_harness::measure::{Entrant, Ratio};
 use kopt_harness::spec::Verdict;
 use kopt_harness::tune::Sweep;
 use kopt_harness::worker::Worker;
@@ -55,7 +55,8 @@ impl Engine {
         let best = state.best().filter(|best| best.proposal.candidate != candidate);
         let held =
             best.map(|best| run.source(best)).transpose()?.zip(best.and_then(|best| state.score(best)));
-        let holder = held.as_ref().map(|(source, score)| Holder { source, score: *score });
+        let cases = best.map(|best| best.cases().to_vec()).unwrap_or_default();
+        let holder = held.as_ref().map(|(source, score)| Holder { source, score: *score, cases: &cases });
 
         let ahead = self.evaluate_ahead(candidate).await?;
         let worker = self.worker().await?;
@@ -78,8 +79,8 @@ impl Engine {
         let entry = &self.run.state().candidates[candidate];
         let (source, seconds) = (self.run.source(entry)?, self.tune_seconds(&entry.proposal));
         let Some(score) = self.run.state().score(entry).filter(|_| seconds > 0.0) else { return Ok(None) };
-        let (proposed, holder) =
-            (self.run.blobs.text(&entry.proposal.source)?, Holder { source: &source, score });
+        let (proposed, cases) = (self.run.blobs.text(&entry.proposal.source)?, entry.cases().to_vec());
+        let holder = Holder { source: &source, score, cases: &cases };
         let evaluated = self.worker().await?.evaluate(&proposed, Some(holder), seconds).await?;
         if !evaluated.promoted {
             return Ok(None);
@@ -130,6 +131,7 @@ impl Engine {
         let (run, state) = (&self.run, self.run.state());
         let (best, baseline) = state.best().zip(state.baseline()).context("no candidate is correct")?;
         let (best_candidate, baseline_candidate) = (best.proposal.candidate, baseline.proposal.candidate);
+        let (best_cases, baseline_cases) = (best.cases().to_vec(), baseline.cases().to_vec());
         let (best, reference, vendor) = (run.source(best)?, self.timed_reference()?, state.vendor());
         let (given, tuned) = (run.blobs.text(&baseline.proposal.source)?, run.source(baseline)?);
         let worker = self.worker().await?;
@@ -137,11 +139,15 @@ impl Engine {
         let works = given == tuned || worker.check(&given).await?.0.verdict == Verdict::Correct;
         let baseline = Some(if works { given } else { tuned })
             .filter(|source| *source != best)
-            .map(Implementation::Candidate);
+            .map(|source| Entrant::scored_as(&source, &baseline_cases));
 
-        let implementations =
-            [Some(Implementation::Candidate(best)), reference.clone(), baseline.clone(), vendor];
-        let compared = worker.compare(implementations.into_iter().flatten().collect()).await?;
+        let entrants = [
+            Some(Entrant::scored_as(&best, &best_cases)),
+            reference.clone().map(Entrant::from),
+            baseline.clone(),
+            vendor.map(Entrant::from),
+        ];
+        let compared = worker.compare(entrants.into_iter().flatten().collect()).await?;
         let (comparison, warnings) = compared
             .map_err(|failure| anyhow!("the final measurement failed: {}", failure.rejection.reason))?;
         let mut standings = comparison.0.into_iter();

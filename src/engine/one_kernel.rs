@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use kopt_harness::check::Implementation;
 use kopt_harness::evaluate::Evaluation;
 use kopt_harness::evaluate::Evaluator;
-use kopt_harness::measure::{Ratio, TorchTimes};
+use kopt_harness::measure::{Comparison, Entrant, Ratio, TorchTimes};
 use kopt_harness::support::temp_folder::TempFolder;
 use kopt_harness::worker::Machine;
 
@@ -25,6 +25,8 @@ pub(crate) struct OneKernel {
     pub machine: Machine,
     pub torch: Option<TorchTimes>,
     pub vendor_name: &'static str,
+    /// Over the faster form of a PyTorch baseline.
+    pub lead: Option<Ratio>,
 }
 
 impl Engine {
@@ -75,25 +77,62 @@ impl Engine {
         let mut evaluation = candidate.evaluation().context("the kernel has no verdict")?.clone();
         evaluation.warnings.extend_from_slice(&self.run.frozen()?.warnings);
         evaluation.warnings.extend(state.baselines.iter().flat_map(|found| found.warnings.clone()));
-        Ok(OneKernel {
+        let mut kernel = OneKernel {
             evaluation,
             diagnosis: state.diagnosis(candidate, None),
             machine: state.machine().context("the run has no device")?.clone(),
             torch: state.baselines.as_ref().and_then(|found| found.torch.clone()),
             vendor_name: words::vendor_name(state),
-        })
+            lead: None,
+        };
+        self.time_with_torch(&mut kernel).await?;
+        Ok(kernel)
     }
 
-    /// The kernel's lead in a paired measurement, if it is correct. What goes wrong there goes into `evaluation`.
+    /// Sets a correct kernel against a PyTorch baseline afresh, since their own times were taken apart.
+    async fn time_with_torch(&mut self, kernel: &mut OneKernel) -> Result<()> {
+        let is_baseline = self.run.state().vendor().is_some_and(|vendor| vendor.is_torch());
+        let Some(torch) = kernel.torch.as_mut().filter(|_| is_baseline) else { return Ok(()) };
+        let mut forms = vec![Implementation::Torch { compiled: false }];
+        forms.extend((!torch.compiled_ms.is_empty()).then_some(Implementation::Torch { compiled: true }));
+        let Some(Comparison(standings)) = self.compare_with(&forms, &mut kernel.evaluation).await? else {
+            return Ok(());
+        };
+        let (ours, theirs) = standings.split_first().context("the measurement is incomplete")?;
+        let (form, faster) = (forms.iter().zip(theirs).min_by(|a, b| a.1.score.total_cmp(&b.1.score)))
+            .context("the measurement is incomplete")?;
+        torch.adopt(theirs);
+        (kernel.vendor_name, kernel.lead) = (words::entrant_name(Some(form)), Some(faster.lead));
+        for case in &mut kernel.evaluation.cases {
+            case.speedup_vs_vendor =
+                Some(faster.case_scores[case.case_index] / ours.case_scores[case.case_index]);
+        }
+        Ok(())
+    }
+
+    /// The kernel's lead in a paired measurement, if it is correct.
     pub(crate) async fn lead_over_reference(&mut self, evaluation: &mut Evaluation) -> Result<Option<Ratio>> {
-        let Some((best, reference)) = self.run.state().best().zip(self.timed_reference()?) else {
+        let Some(reference) = self.timed_reference()? else { return Ok(None) };
+        let compared = self.compare_with(&[reference], evaluation).await?;
+        Ok(compared.and_then(|comparison| Some(comparison.0.get(1)?.lead)))
+    }
+
+    /// `None` unless the kernel is correct. What goes wrong in the measurement goes into `evaluation`.
+    async fn compare_with(
+        &mut self,
+        rivals: &[Implementation],
+        evaluation: &mut Evaluation,
+    ) -> Result<Option<Comparison>> {
+        let Some(best) = self.run.state().best().filter(|_| evaluation.score().is_some()) else {
             return Ok(None);
         };
-        let implementations = vec![Implementation::Candidate(self.run.source(best)?), reference];
-        Ok(match self.worker().await?.compare(implementations).await? {
-            Ok((comparison, warnings)) => {
+        let mut entrants = vec![Entrant::scored_as(&self.run.source(best)?, best.cases())];
+        entrants.extend(rivals.iter().cloned().map(Entrant::from));
+        Ok(match self.worker().await?.compare(entrants).await? {
+            Ok((comparison, mut warnings)) => {
+                warnings.retain(|warning| !evaluation.warnings.contains(warning));
                 evaluation.warnings.extend(warnings);
-                comparison.0.get(1).map(|reference| reference.lead)
+                Some(comparison)
             }
             Err(failure) => {
                 evaluation.fail(failure);

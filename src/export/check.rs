@@ -39,7 +39,7 @@ pub(super) fn cases(exporter: &mut Exporter, test: &str) -> Result<Value> {
             .tensors
             .iter()
             .map(|tensor| Ok((tensor.name.clone(), described(exporter, tensor, test)?)));
-        let millis = timed.and_then(|evaluation| evaluation.cases.get(index)?.latency_ms);
+        let millis = timed.and_then(|evaluation| evaluation.cases.get(index)?.listed_ms());
         cases.push(json!({
             "title": case.summary().replace(|c: char| !c.is_alphanumeric() && !"=,.- ".contains(c), "x"),
             "sets_up": sets_up,

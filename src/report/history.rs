@@ -95,6 +95,7 @@ fn case_run(evaluation: &Evaluation, case: &CaseResult, file: &str, outputs: usi
             "ok": ok || evaluation.verdict == Verdict::Wrong,
             "latency_ms": case.latency_ms,
             "timed_launches": case.timed_launches,
+            "slowdown": case.slowdown,
             "memory_cost": case.memory_cost,
             "roofline": case.roofline,
             "speedup_vs_vendor": case.speedup_vs_vendor,

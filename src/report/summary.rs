@@ -173,6 +173,7 @@ fn cases(run: &Run, timed: Option<&Conclusion>) -> Vec<Value> {
             "latency_ms": latency,
             "timed_launches": timed.and_then(|found| found.best.case_launches.get(index)),
             "request_path": path_in(run, format!("best-case-{index}.json")),
+            "slowdown": case.slowdown,
             "roofline": case.roofline,
             "vendor_latency_ms": timed.and_then(|found| found.vendor.as_ref()?.case_scores.get(index)),
             "reference_latency_ms": reference,

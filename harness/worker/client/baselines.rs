@@ -7,7 +7,7 @@ use crate::check::Implementation;
 use crate::evaluate::Evaluator;
 use crate::measure::{Baselines, TorchTimes};
 use crate::spec::{Failure, Precision};
-use crate::worker::protocol::{Answer, Job};
+use crate::worker::protocol::{Answer, Done, Job};
 
 impl Worker {
     /// Measures the card's ceilings, each case's transfers and the vendor baseline. The emulator has none.
@@ -19,7 +19,8 @@ impl Worker {
             // A failure comes again when it is timed, and is reported then.
             drop(self.run(Job::WarmTorch).await?);
         }
-        let ceilings = match self.run(Job::Ceilings).await?.result {
+        let Done { result, mut warnings, .. } = self.run(Job::Ceilings).await?;
+        let ceilings = match result {
             Ok(Answer::Ceilings(ceilings)) => ceilings,
             Ok(_) => return Err(unexpected()),
             Err(failure) => bail!("cannot measure the GPU's ceilings: {}", failure.rejection.reason),
@@ -27,7 +28,7 @@ impl Worker {
         let Ok(Answer::Transfers(transfers)) = self.run(Job::Transfers).await?.result else {
             return Err(unexpected());
         };
-        let (mut warnings, task) = (Vec::new(), self.task()?.clone());
+        let task = self.task()?.clone();
         let eager = Implementation::reference(&task.reference);
         let eager_ms = if eager.is_torch() {
             self.time(&eager, "PyTorch's time", &mut warnings).await?
@@ -38,10 +39,14 @@ impl Worker {
             eager_ms,
             compiled_ms: Vec::new(),
             tf32: task.precision != Precision::Full,
+            cudnn_tf32: true,
         });
         let vendor_ms = match (vendor, &mut torch) {
             (Some(compiled @ Implementation::Torch { .. }), Some(torch)) => {
                 torch.compiled_ms = self.time(compiled, "torch.compile", &mut warnings).await?;
+                if !torch.compiled_ms.is_empty() {
+                    self.time_in_turns(torch).await?;
+                }
                 let is_faster =
                     torch.compiled_ms.last().is_some_and(|millis| Some(millis) < torch.eager_ms.last());
                 if is_faster { &torch.compiled_ms } else { &torch.eager_ms }.clone()
@@ -50,6 +55,15 @@ impl Worker {
             (Some(vendor), _) => self.time(vendor, "the baseline", &mut warnings).await?,
         };
         Ok(Some(Baselines { ceilings, transfers, vendor_ms, torch, warnings }))
+    }
+
+    /// Times both forms again, so that a drifting clock cannot decide which is the faster.
+    async fn time_in_turns(&mut self, torch: &mut TorchTimes) -> Result<()> {
+        let forms = [false, true].map(|compiled| Implementation::Torch { compiled }.into());
+        if let Ok((comparison, _)) = self.compare(forms.into()).await? {
+            torch.adopt(&comparison.0);
+        }
+        Ok(())
     }
 
     /// One that fails has no times.

@@ -16,9 +16,9 @@ use link::Link;
 pub use link::LinkLost;
 
 use super::protocol::{Answer, DeviceChoice, Done, HEARTBEAT, Job, Listener, Machine, Options, Request};
-use crate::check::{Concern, Implementation};
+use crate::check::Concern;
 use crate::evaluate::{Evaluation, Evaluator};
-use crate::measure::{Baselines, Comparison};
+use crate::measure::{Baselines, Comparison, Entrant, SlowdownSearch};
 use crate::spec::{Failure, Task};
 use crate::support::cancel::CancellationToken;
 use crate::tune::Sweep;
@@ -164,6 +164,23 @@ impl Evaluator for Worker {
         Ok(None)
     }
 
+    async fn time_on_other_data(&mut self, source: &str, evaluation: &mut Evaluation) -> Result<()> {
+        let search = evaluation.slowdown_search(source, &self.task()?.problem);
+        let mut done = self.run(Job::OtherData(search.clone())).await?;
+        if done.result.is_err() {
+            evaluation.probe_seconds.total += done.spent.total;
+            done = self.run(Job::OtherData(SlowdownSearch { reference_first: true, ..search })).await?;
+        }
+        evaluation.probe_seconds.total += done.spent.total;
+        let task = self.task()?;
+        match done.result {
+            Ok(Answer::Slowdowns(found)) => evaluation.add_slowdowns(&task.problem, found),
+            Ok(_) => return Err(unexpected()),
+            Err(failure) => evaluation.fail(failure),
+        }
+        self.baselines.iter().try_for_each(|baselines| evaluation.set_against(baselines, task))
+    }
+
     async fn tune(&mut self, source: &str, seconds: f64) -> Result<Option<Sweep>> {
         if self.machine.device.emulated || seconds <= 0.0 {
             return Ok(None);
@@ -178,9 +195,9 @@ impl Evaluator for Worker {
 
     async fn compare(
         &mut self,
-        implementations: Vec<Implementation>,
+        entrants: Vec<Entrant>,
     ) -> Result<Result<(Comparison, Vec<String>), Failure>> {
-        let done = self.run(Job::Compare(implementations)).await?;
+        let done = self.run(Job::Compare(entrants)).await?;
         match done.result {
             Ok(Answer::Compared(comparison)) => Ok(Ok((comparison, done.warnings))),
             Ok(_) => Err(unexpected()),

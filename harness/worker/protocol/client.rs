@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::{Concern, Implementation, Probed, Replay};
 use crate::evaluate::{Measured, Spent};
-use crate::measure::{Ceilings, Comparison, Transfer};
+use crate::measure::{Ceilings, Comparison, Entrant, SlowdownSearch, Slowdowns, Transfer};
 use crate::spec::{DeviceInfo, Failure, Task};
 use crate::tune::Sweep;
 
 /// A client and a supervisor on different machines may be different releases.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// A supervisor sends an empty line this often, so that a dead link can be told from a long job.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -133,7 +133,8 @@ pub(crate) enum Job {
     SelfTest,
     Check(String),
     Probe(String),
-    Compare(Vec<Implementation>),
+    OtherData(SlowdownSearch),
+    Compare(Vec<Entrant>),
     Ceilings,
     Transfers,
     Vendor(Implementation),
@@ -161,6 +162,7 @@ impl Job {
             Self::SelfTest => "self-test",
             Self::Check(_) => "check",
             Self::Probe(_) => "probe",
+            Self::OtherData(_) => "other data",
             Self::Compare(_) => "compare",
             Self::Ceilings => "ceilings",
             Self::Transfers => "transfers",
@@ -189,6 +191,7 @@ pub(crate) enum Answer {
     Concerns(Vec<Concern>),
     Measured(Measured),
     Probed(Probed),
+    Slowdowns(Slowdowns),
     Compared(Comparison),
     Ceilings(Ceilings),
     Transfers(Vec<Transfer>),

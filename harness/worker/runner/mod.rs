@@ -21,6 +21,7 @@ use crate::lang::{Image, Unit};
 use crate::measure::{self, Ceilings};
 use crate::spec::{Check, CheckRecord, Outcome, Task, Tuned};
 use crate::support::confine::{self, Confinement, Policy};
+use crate::support::random::fresh_seed;
 use crate::support::wire::{read_line, send};
 
 pub(super) use replay::ReplayRequest;
@@ -148,12 +149,16 @@ fn work(
         Job::Probe(source) => {
             Answer::Probed(workload.probe(&source, fatal, &|replay| supervisor.sanitize(replay))?)
         }
-        Job::Compare(implementations) => Answer::Compared(measure::compare(workload, &implementations)?),
+        Job::OtherData(search) => Answer::Slowdowns(search.run(workload, fatal)?),
+        Job::Compare(entrants) => Answer::Compared(measure::compare(workload, &entrants, fresh_seed())?),
         Job::Profile { source, cases } => {
             Answer::Replay(Box::new(Replay::of_cases(workload, &source, &cases)?))
         }
         Job::WarmTorch => {
-            workload.cases.iter().try_for_each(|case| workload.time_torch(case, true).map(drop))?;
+            workload
+                .cases
+                .iter()
+                .try_for_each(|case| workload.time_torch(case, true, workload.task.sampling).map(drop))?;
             Answer::Ready
         }
         Job::Ceilings => Answer::Ceilings(Ceilings::measure(context)?),

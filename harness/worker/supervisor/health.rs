@@ -11,6 +11,15 @@ use crate::device::cuda::card_id;
 const PERIOD: Duration = Duration::from_millis(200);
 /// A busy card brushes its power cap all the time. Only a real drop in the clock is worth a warning.
 const SLOWED: f64 = 0.9;
+/// What is kept for later runs is held to more: a clock that nothing holds down by more than this.
+const UNTHROTTLED: f64 = 0.97;
+/// With no cause given, a clock may be this far under its maximum, which many cards never reach.
+const FULL_SPEED: f64 = 0.85;
+const CAUSES: [(ThrottleReasons, &str); 3] = [
+    (ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN), "heat"),
+    (ThrottleReasons::SW_POWER_CAP.union(ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN), "its power limit"),
+    (ThrottleReasons::HW_SLOWDOWN, "its hardware protection"),
+];
 
 pub(super) struct Health {
     nvml: Nvml,
@@ -19,12 +28,14 @@ pub(super) struct Health {
     last: Option<Instant>,
 }
 
-struct Reading {
-    /// All of kopt's count as one, since they take turns.
-    processes: usize,
-    reasons: ThrottleReasons,
-    megahertz: u32,
-    max_megahertz: u32,
+/// A number is zero where NVML does not give it.
+pub(super) struct Reading {
+    pub(super) processes: usize,
+    /// Those of them that are kopt's.
+    pub(super) kopts: usize,
+    pub(super) reasons: ThrottleReasons,
+    pub(super) megahertz: u32,
+    pub(super) max_megahertz: u32,
 }
 
 impl Health {
@@ -42,20 +53,23 @@ impl Health {
     /// Looks at the card, unless it has just done so.
     pub(super) fn warnings(&mut self) -> Vec<String> {
         let due = self.last.is_none_or(|last| last.elapsed() > PERIOD);
-        let Some(gpu) = due.then(|| self.nvml.device_by_index(self.index).ok()).flatten() else {
-            return Vec::new();
-        };
+        due.then(|| self.read()).flatten().map(|reading| reading.warnings()).unwrap_or_default()
+    }
+
+    pub(super) fn read(&mut self) -> Option<Reading> {
+        let gpu = self.nvml.device_by_index(self.index).ok()?;
         self.last = Some(Instant::now());
-        let reading = Reading {
-            processes: gpu.running_compute_processes().map_or(0, |processes| {
-                let kopts = processes.iter().filter(|process| is_kopt(process.pid)).count();
-                processes.len() - kopts.saturating_sub(1)
-            }),
-            reasons: gpu.current_throttle_reasons().unwrap_or(ThrottleReasons::empty()),
-            megahertz: gpu.clock_info(Clock::SM).unwrap_or(0),
+        // The clock recovers as soon as the load ends, so it is read first.
+        let megahertz = gpu.clock_info(Clock::SM).unwrap_or(0);
+        let reasons = gpu.current_throttle_reasons().unwrap_or(ThrottleReasons::empty());
+        let processes = gpu.running_compute_processes().unwrap_or_default();
+        Some(Reading {
+            processes: processes.len(),
+            kopts: processes.iter().filter(|process| is_kopt(process.pid)).count(),
+            reasons,
+            megahertz,
             max_megahertz: gpu.max_clock_info(Clock::SM).unwrap_or(0),
-        };
-        reading.warnings()
+        })
     }
 }
 
@@ -71,19 +85,24 @@ fn is_kopt(process: u32) -> bool {
 }
 
 impl Reading {
-    fn warnings(&self) -> Vec<String> {
+    /// Whether the card is seen to run at full speed for a worker with this many processes, and for nobody else.
+    pub(super) fn is_calm(&self, own_processes: usize) -> bool {
+        let is_held = CAUSES.iter().any(|(reasons, _)| self.reasons.intersects(*reasons));
+        let least = f64::from(self.max_megahertz) * if is_held { UNTHROTTLED } else { FULL_SPEED };
+        let is_alone =
+            (1..=own_processes).contains(&self.processes) && [0, self.processes].contains(&self.kopts);
+        is_alone && self.max_megahertz > 0 && f64::from(self.megahertz) >= least
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        if self.processes > 1 {
+        // All of kopt's count as one, since they take turns.
+        if self.processes - self.kopts.saturating_sub(1) > 1 {
             warnings.push("another process is using this GPU, which can distort times; stop it or choose another --device".into());
         }
-        let causes = [
-            (ThrottleReasons::SW_THERMAL_SLOWDOWN | ThrottleReasons::HW_THERMAL_SLOWDOWN, "heat"),
-            (ThrottleReasons::SW_POWER_CAP | ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "its power limit"),
-            (ThrottleReasons::HW_SLOWDOWN, "its hardware protection"),
-        ];
         let slowed = f64::from(self.megahertz) < SLOWED * f64::from(self.max_megahertz);
         if let Some((_, cause)) =
-            causes.iter().find(|(reasons, _)| slowed && self.reasons.intersects(*reasons))
+            CAUSES.iter().find(|(reasons, _)| slowed && self.reasons.intersects(*reasons))
         {
             warnings.push(format!(
                 "the GPU was throttled by {cause} to under 90% of its {} MHz, so times may be high",
@@ -111,7 +130,7 @@ mod tests {
     #[test]
     fn only_company_and_real_slowdowns_are_reported() {
         let warnings = |processes, reasons, megahertz| {
-            Reading { processes, reasons, megahertz, max_megahertz: 2000 }.warnings().join("; ")
+            Reading { processes, kopts: 1, reasons, megahertz, max_megahertz: 2000 }.warnings().join("; ")
         };
         assert_eq!(warnings(1, ThrottleReasons::SW_POWER_CAP, 1950), "");
         assert_eq!(warnings(1, ThrottleReasons::GPU_IDLE, 300), "");

@@ -37,6 +37,10 @@ impl Interpreter {
         }
     }
 
+    pub(super) fn is_running(&self) -> bool {
+        self.bridge.is_some()
+    }
+
     pub(super) fn carry_out(&mut self, request: &TorchRequest) -> Outcome<TorchAnswer> {
         let _span = tracing::debug_span!("pytorch").entered();
         match self.ask(request)? {

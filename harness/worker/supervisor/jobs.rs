@@ -5,11 +5,14 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use tracing::debug_span;
 
+use super::ceilings::KeptCeilings;
+use super::health::Reading;
 use super::runner::Runner;
 use super::serving::JobState;
 use super::state::Supervisor;
 use crate::check::{Blame, Concern, Dropped};
 use crate::exec::{Access, Subject};
+use crate::measure::Ceilings;
 use crate::spec::{Failure, Fault, Verdict};
 use crate::worker::cache::Cache;
 use crate::worker::protocol::{Answer, Done, Job, ToRunner};
@@ -32,8 +35,7 @@ impl Supervisor<'_> {
 
     pub(super) fn run(&mut self, job: &Job) -> Result<Done> {
         let _span = debug_span!("job", name = job.name()).entered();
-        let store = matches!(job, Job::Ceilings).then(|| Cache::of_card(&self.machine));
-        if let Some(known) = store.as_ref().and_then(Cache::get) {
+        if let Some(known) = matches!(job, Job::Ceilings).then(|| self.kept_ceilings().get()).flatten() {
             return Ok(Answer::Ceilings(known).into());
         }
         let (start, waited) = (Instant::now(), self.waited);
@@ -46,10 +48,18 @@ impl Supervisor<'_> {
         self.release_gpu();
         let mut done = done?;
         done.spent.total = start.elapsed().saturating_sub(self.waited - waited).as_secs_f64();
-        if let (Some(store), Ok(Answer::Ceilings(measured))) = (store, &done.result) {
-            store.put(measured);
-        }
         Ok(done)
+    }
+
+    fn kept_ceilings(&self) -> KeptCeilings {
+        KeptCeilings(Cache::of_card(&self.machine))
+    }
+
+    /// Returns a warning if the card was plainly disturbed.
+    fn keep_ceilings(&self, measured: Ceilings, readings: &[Option<Reading>]) -> Option<String> {
+        self.kept_ceilings().offer(measured, readings, 1 + usize::from(self.interpreter.is_running()));
+        let cause = readings.iter().flatten().flat_map(Reading::warnings).next()?;
+        Some(format!("the GPU's ceilings may be low, and the next run measures them again: {cause}"))
     }
 
     fn run_locked(&mut self, job: &Job) -> Result<Done> {
@@ -64,6 +74,7 @@ impl Supervisor<'_> {
             }
             runner.tell(&ToRunner::Run { job: job.clone(), fatal: self.fatal.clone() });
             let mut state = JobState::default();
+            state.readings = matches!(job, Job::Ceilings).then(Vec::new);
             let followed = self.follow(runner, &mut state, job.shorter_limit());
             // Only a second kill is taken to be the job's own doing.
             if state.killed && !std::mem::replace(&mut killed_before, true) {
@@ -77,6 +88,9 @@ impl Supervisor<'_> {
             };
             self.runner = runner.filter(|_| !poisoned);
 
+            if let (Ok(Answer::Ceilings(measured)), Some(readings)) = (&result, &state.readings) {
+                state.warnings.extend(self.keep_ceilings(*measured, readings));
+            }
             let helper = state.stage.as_ref().and_then(|stage| stage.helper);
             let result = match (result, job, state.stage.map(|stage| stage.subject)) {
                 (Ok(Answer::Replay(replay)), ..) => Ok(self.profile(*replay)?),

@@ -1,5 +1,6 @@
 //! `kopt worker`: answers a client's requests until its stdin ends.
 
+mod ceilings;
 mod health;
 mod interpreter;
 mod jobs;

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use tracing::debug_span;
 use tracing::span::EnteredSpan;
 
-use super::health::Health;
+use super::health::{Health, Reading};
 use super::runner::Runner;
 use super::state::Supervisor;
 use super::{nsight, sanitizer};
@@ -30,6 +30,8 @@ pub(super) struct JobState {
     pub(super) tuned: Tuned,
     pub(super) spent: Spent,
     pub(super) killed: bool,
+    /// For a job whose result may be kept: the card's state at the start and the end of every stage.
+    pub(super) readings: Option<Vec<Option<Reading>>>,
     /// Of the check under way.
     span: Option<EnteredSpan>,
 }
@@ -87,6 +89,9 @@ impl Supervisor<'_> {
             }
             FromRunner::Using(tuned) => state.tuned = tuned,
             FromRunner::Watch(stage) => {
+                if let Some(readings) = &mut state.readings {
+                    readings.push(self.health.as_mut().and_then(Health::read));
+                }
                 let just_timed = stage.is_none() && state.check == Check::Timing;
                 for warning in self.health.iter_mut().filter(|_| just_timed).flat_map(Health::warnings) {
                     if !state.warnings.contains(&warning) {

@@ -91,11 +91,14 @@ fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String
     let suggested = turn.suggested.filter(|_| sound.is_some());
     let sections: IndexSet<&str> = suggested.into_iter().chain(remedy).map(Move::section).collect();
     let recalled = experience.zip(turn.bottleneck).map(|(store, bottleneck)| store.recall(state, bottleneck));
+    let is_slower_elsewhere =
+        |candidate: &Candidate| candidate.cases().iter().any(|case| case.slowdown.is_some());
     let body = json!({
         "iteration": turn.iteration,
         "max_iterations": state.settings.max_iterations,
         "omitted": state.candidates.len() - history.len(),
         "history": history,
+        "slowdowns": state.candidates.iter().filter(shown).any(is_slower_elsewhere),
         "parent": sound.map(listing).transpose()?,
         "parent_is_best": sound.is_some_and(|parent| state.is_best(parent)),
         "repair": parent.filter(|_| sound.is_none()).map(listing).transpose()?,
@@ -115,6 +118,7 @@ fn entry(state: &State, candidate: &Candidate, turn: Turn) -> Value {
     if let Some(evaluation) = candidate.evaluation().filter(|_| state.score(candidate).is_some()) {
         let timed = evaluation.cases.iter().filter(|case| case.purpose == Purpose::Performance);
         details.extend(timed.map(|case| format!("Case {}: {}", case.case_index, measured(state, case))));
+        details.extend(words::slowdowns(&evaluation.cases));
     }
     // Older sweeps and findings would only crowd the prompt: their kernels are no longer shown.
     let number = candidate.proposal.candidate;

@@ -4,7 +4,8 @@ use kopt_harness::check::{Dropped, Implementation};
 use kopt_harness::device::Waste;
 use kopt_harness::evaluate::{CaseResult, Evaluation, Spent};
 use kopt_harness::measure::{
-    Baselines, Bound, Ceilings, Counters, Ratio, Roofline, Standing, TorchTimes, Transfer,
+    Baselines, Bound, Ceilings, Counters, OtherData, Ratio, Roofline, Slowdown, Standing, TorchTimes,
+    Transfer, Variation,
 };
 use kopt_harness::spec::{
     Check, CheckRecord, Code, ComputeCapability, Configuration, DType, DeviceInfo, Geometry, Resolved,
@@ -55,6 +56,17 @@ object! { Spent { total, compile, sanitizer } }
 object! { CaseResult {
     case_index, purpose, size_summary, shrunk_to, latency_ms, timed_launches, #[optional] timing,
     #[optional] prepare_ms, memory_cost, waste, counters, roofline, speedup_vs_vendor, plan, resources,
+    #[optional] slowdown,
+} }
+object! { Slowdown { data, listed_ms } }
+object! { OtherData { variation, only } }
+variants! { Variation {
+    Redrawn as "redrawn",
+    ScaledUp as "scaled_up",
+    ScaledDown as "scaled_down",
+    Negated as "negated",
+    Centred as "centred",
+    Positive as "positive",
 } }
 object! { Waste { sectors, banks } }
 object! { Counters {
@@ -107,7 +119,7 @@ object! { ParameterFindings { name, best_ms } }
 object! { Baselines { ceilings, transfers, vendor_ms, torch, warnings } }
 object! { Ceilings { launch_ms, copy_gb_per_s, float32_tflops, float64_tflops, tensor_tflops } }
 object! { Transfer { upload_ms, download_ms } }
-object! { TorchTimes { eager_ms, compiled_ms, tf32 } }
+object! { TorchTimes { eager_ms, compiled_ms, tf32, #[optional] cudnn_tf32 } }
 object! { Standing { score, case_scores, case_launches, lead } }
 object! { Ratio { speedup, interval } }
 variants! { Implementation {

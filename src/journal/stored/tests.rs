@@ -7,11 +7,12 @@ use serde_json::Value;
 use super::{read_line, write_line};
 use crate::journal::migrations::migrate;
 
-const JOURNALS: [&str; 6] = [
+const JOURNALS: [&str; 7] = [
     "tests/fixtures/run-format-1",
     "tests/fixtures/run-format-2",
     "tests/fixtures/lines-format-1",
     "tests/fixtures/lines-format-2",
+    "tests/fixtures/lines-other-data",
     "results/gemm-h200",
     "results/row-norm-h200",
 ];

@@ -48,6 +48,7 @@ pub(super) fn of(state: &State) -> Option<Value> {
         "origin": best.proposal.origin,
         "rivals": concluded.map(|found| rivals(state, found)).unwrap_or_default(),
         "losses": timed.map(|found| losses(found, evaluation)).unwrap_or_default(),
+        "slowdowns": Vec::from_iter(words::slowdowns(&evaluation.cases)),
         "torch": state.baselines.as_ref().and_then(|found| found.torch.as_ref()).map(words::torch),
         "projection": projection,
         "reference_origin": state.frozen.as_ref()?.reference_origin,

@@ -96,6 +96,7 @@ fn entry(state: &State, candidate: &Candidate, scale: Option<&Scale>) -> Value {
         "reason": evaluation.and_then(|found| found.reason.as_deref()).map(cut),
         "diagnosis": diagnosis.filter(|found| rates.is_some() || !found.findings.is_empty()),
         "rates": rates,
+        "slowdowns": Vec::from_iter(words::slowdowns(candidate.cases())),
         "sweep": sweep.map(words::sweep).unwrap_or_default(),
     })
 }

@@ -107,6 +107,7 @@ pub(super) fn convert(json: &Value, signature: Option<&str>, file: &Path) -> Res
         constraints: Vec::new(),
         setup: None,
         canonical: None,
+        fixed_values: false,
         cases,
     })
 }
