@@ -2,7 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=examples");
-    for folder in ["src/prompts", "src/export", "src/report/page/templates", "harness/lang/torch/python"] {
+    for folder in ["src/prompts", "src/export", "src/report/page/templates", "harness/lang"] {
         println!("cargo::rerun-if-changed={folder}");
     }
 }

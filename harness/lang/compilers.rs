@@ -1,21 +1,40 @@
-//! The list of kernel languages: how each one's compiler is found, confined and run for a card.
+//! The compiler of each language, for one card.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::cuda::{self, Nvrtc, Toolkit};
-use super::image::Image;
-use super::unit::{Language, Unit};
+use super::{CUDA, Image, LANGUAGES, Language, Unit};
 use crate::spec::{ComputeCapability, Outcome};
-use crate::support::confine::{self, Policy};
+
+/// What a compiler must fit.
+pub(super) struct Wanted<'a> {
+    /// The CUDA version of the driver that loads its images, if there is a driver.
+    pub driver: Option<(u32, u32)>,
+    /// The CUDA release to download what is missing for. `None` forbids a download.
+    pub release: Option<(u32, u32)>,
+    /// Is told of a download.
+    pub notice: &'a dyn Fn(&str),
+}
+
+/// One that was found.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Compiler {
+    /// With its version.
+    pub name: String,
+    /// Where the libraries that came with it may be.
+    pub library_folders: Vec<PathBuf>,
+    /// What its language needs to run it.
+    pub details: serde_json::Value,
+}
 
 /// It is sent to the process that compiles, and is part of the key of every cached image.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Compilers {
     capability: ComputeCapability,
-    cuda: Toolkit,
+    by_language: BTreeMap<String, Compiler>,
 }
 
 impl Compilers {
@@ -26,31 +45,24 @@ impl Compilers {
         release: Option<(u32, u32)>,
         notice: &dyn Fn(&str),
     ) -> Result<Self> {
-        Ok(Self { capability, cuda: cuda::find_or_install(driver, release, notice)? })
+        let wanted = Wanted { driver, release, notice };
+        let find = |language: &&Language| Ok((language.name.into(), (language.find_compiler)(&wanted)?));
+        Ok(Self { capability, by_language: LANGUAGES.iter().map(find).collect::<Result<_>>()? })
     }
 
+    /// That of CUDA's, which every run needs for kopt's own kernels.
     pub(crate) fn name(&self) -> String {
-        format!("NVRTC {}.{}", self.cuda.version.0, self.cuda.version.1)
+        self.by_language[CUDA.name].name.clone()
     }
 
-    /// Where cuBLAS may be: beside NVRTC in a toolkit or in CUDA 13's wheels, and in a package of its own in CUDA 12's.
+    /// Where cuBLAS may be.
     pub(crate) fn library_folders(&self) -> Vec<PathBuf> {
-        let Some(folder) = self.cuda.library.parent() else { return Vec::new() };
-        vec![folder.into(), folder.join("../../cublas/lib"), folder.join("../../cublas/bin")]
+        self.by_language[CUDA.name].library_folders.clone()
     }
 
     /// Confines this process for good, to what the unit's compiler needs.
     pub(crate) fn confine_and_compile(&self, unit: &Unit) -> Outcome<Image> {
-        match unit.source.language {
-            Language::Cuda => {
-                let nvrtc = Nvrtc::open(&self.cuda)?;
-                confine::this_process(&Policy {
-                    read: self.cuda.readable(),
-                    write: Vec::new(),
-                    spawn: false,
-                });
-                nvrtc.compile(unit, self.capability)
-            }
-        }
+        let language = unit.source.language;
+        (language.compile)(&self.by_language[language.name], unit, self.capability)
     }
 }

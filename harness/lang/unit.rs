@@ -2,23 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{CUDA, Language};
 use crate::spec::{Configuration, Limits, Plan, REGISTERS_PARAMETER};
-
-/// What a kernel file can be written in. Each has a folder here, and its place in [`super::Compilers`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Language {
-    Cuda,
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Source {
-    pub language: Language,
+    pub language: &'static Language,
     pub text: String,
 }
 
 impl Source {
     pub fn cuda(text: impl Into<String>) -> Self {
-        Self { language: Language::Cuda, text: text.into() }
+        Self { language: &CUDA, text: text.into() }
     }
 }
 
@@ -39,6 +34,19 @@ impl Unit {
         let tuned = configuration.tuned.get(REGISTERS_PARAMETER);
         let cap = tuned.and_then(|cap| u32::try_from(*cap).ok()).filter(|cap| *cap > 0);
         let max_registers = cap.into_iter().chain(limits.max_registers).min();
-        Self { source: Source::cuda(plan.source_for(configuration)), kernels, max_registers }
+        let source = Source { language: Language::of(&plan.source), text: plan.source_for(configuration) };
+        Self { source, kernels, max_registers }
+    }
+}
+
+impl Plan {
+    /// Its file as a compiler gets it.
+    pub(crate) fn source_for(&self, configuration: &Configuration) -> String {
+        (Language::of(&self.source).configured)(self, configuration)
+    }
+
+    /// Its file as a user gets it, with this configuration as the default.
+    pub fn standalone(&self, configuration: &Configuration) -> String {
+        (Language::of(&self.source).standalone)(self, configuration)
     }
 }

@@ -83,7 +83,7 @@ impl Batch {
             let error = format!("{} {change}\n{START_AFRESH}", run.dir.display());
             self.context.reporter.warn(&error);
             // What it spent still counts, and what it found does not.
-            let Member { iterations, tokens, cost_usd, .. } = self.describe(number, &state, None);
+            let Member { iterations, tokens, cost_usd, .. } = self.describe(number, &run, &state, None);
             let (status, error) = (Progress::Failed, Some(error));
             return Member { status, error, iterations, tokens, cost_usd, ..self.member(number) };
         }
@@ -97,7 +97,7 @@ impl Batch {
         let falls_short = self.settings.require_speedup.or(old.require_speedup) > lead;
         let limit = self.budget.limit();
         let stands = || (!asks_more || limit.is_some()) && !falls_short && require_no_edit(&run).is_ok();
-        self.describe(number, &state, finished(&state, limit).filter(|_| stands()))
+        self.describe(number, &run, &state, finished(&state, limit).filter(|_| stands()))
     }
 
     /// With the budget spent, a run still gets to evaluate what was paid for.
@@ -110,7 +110,7 @@ impl Batch {
         Member { run_dir: self.run_dir(&workload).display().to_string(), workload, ..Member::default() }
     }
 
-    fn describe(&self, number: usize, state: &State, termination: Option<Termination>) -> Member {
+    fn describe(&self, number: usize, run: &Run, state: &State, termination: Option<Termination>) -> Member {
         let (spending, is_timed) = (state.spending(), !state.emulated());
         let (over, speedup) =
             headline(state).filter(|_| is_timed).map(|(over, lead)| (over, lead.speedup)).unzip();
@@ -128,7 +128,7 @@ impl Batch {
             emulated: state.emulated(),
             tokens: state.bill().tokens,
             cost_usd: state.bill().dollars,
-            warnings: warnings(state),
+            warnings: warnings(run),
             address: Some(state.settings.home()),
             is_begun: state.frozen.is_some(),
             prospect: may_go_on.then(|| Prospect::of(state, 1.0 / self.items.len() as f64)),
@@ -213,13 +213,13 @@ impl Batch {
         };
         let Outcome { status, summary, written, .. } = engine.advance(&shared_limit).await;
         let run = &engine.run;
-        let told = warnings(run.state());
+        let told = warnings(run);
         for warning in summary.warnings.iter().filter(|each| !told.contains(each)) {
             context.reporter.warn(warning);
         }
         written?;
         let termination = if let Status::Complete(why) = status { Some(why) } else { None };
-        let member = self.describe(number, run.state(), termination);
+        let member = self.describe(number, run, run.state(), termination);
         let status = match status {
             Status::Waiting(_) => Progress::Waiting,
             Status::Failed(_) => Progress::Failed,

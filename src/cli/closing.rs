@@ -5,7 +5,7 @@ use std::path::Path;
 use super::console::Console;
 use crate::advice::words;
 use crate::journal::{Candidate, Run, State};
-use crate::report::{Ledger, Scale, Status, Summary, headline};
+use crate::report::{Ledger, Scale, Status, Summary, best_file, headline};
 use crate::support::plain::one_line;
 
 /// A longer run's table has only its best and its latest candidates.
@@ -81,7 +81,7 @@ fn speedups(console: &Console, run: &Run, summary: &Summary) {
     let Some((found, (over, lead))) = state.conclusion().zip(headline(state)) else { return };
     console.result(&format!(
         "Best kernel: {}, {}",
-        run.dir.join("best.cu").display(),
+        run.dir.join(best_file(run)).display(),
         words::score(found.best.score, state.emulated())
     ));
     words::slowdowns(state.best().map_or(&[], Candidate::cases)).for_each(|line| console.result(&line));

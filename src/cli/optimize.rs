@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::CommandFactory;
+use kopt_harness::lang::LANGUAGES;
 use kopt_harness::spec::suggestion;
 
 use super::flags::{BenchFlags, SearchFlags};
@@ -93,7 +94,7 @@ fn name_config(file: PathBuf, sources: &mut Sources) -> Result<()> {
         bail!("no command or config file is named `{}`{hint}", file.display());
     }
     ensure!(
-        file.extension() != Some("cu".as_ref()),
+        !LANGUAGES.iter().any(|language| file.extension() == Some(language.extension.as_ref())),
         "{0} is no config\nhelp: optimize it with `kopt --source {0} --description TEXT`",
         file.display()
     );

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use kopt_harness::lang::LANGUAGES;
 use serde_json::{Value, json};
 
 use super::flags::{BenchFlags, finite};
@@ -30,13 +31,14 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    let (best, console) = (args.run.join("best.cu"), &context.console);
-    if !best.is_file() {
+    let (console, names) = (&context.console, Vec::from_iter(LANGUAGES.iter().map(|each| each.file("best"))));
+    let Some(best) = names.iter().map(|name| args.run.join(name)).find(|path| path.is_file()) else {
         return Err(bad_input(anyhow!(
-            "{} has no best.cu\nhelp: give a run that found a correct kernel, such as results/run-001",
-            args.run.display()
+            "{} has no {}\nhelp: give a run that found a correct kernel, such as results/run-001",
+            args.run.display(),
+            names.join(" or ")
         )));
-    }
+    };
     let summary = read_summary(&args.run).map_err(bad_input)?;
     let sources = Sources { workload: Some(args.run), ..Sources::default() };
     let options = RunOptions { allow_unconfined: args.allow_unconfined, ..args.bench.options() };

@@ -27,7 +27,7 @@ pub(crate) fn inherit(loaded: &Loaded, earlier: &Run) -> Result<Vec<Proposal>> {
     }
     if let Some(edit) = new_edit(earlier)? {
         let blank = Proposal::of(inherited.len() + 1, loaded.blobs.put_from(edit.as_bytes())?);
-        inherited.push(Proposal { parent: None, ..as_edit(earlier.state(), blank) });
+        inherited.push(Proposal { parent: None, ..as_edit(earlier, blank) });
     }
     Ok(inherited)
 }

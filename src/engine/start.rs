@@ -89,11 +89,12 @@ fn earlier_run(NewRun { sources, from, .. }: &mut NewRun, context: &Context) -> 
     let Some(dir) = from else { return Ok(None) };
     let run = Run::read(dir, context.env.secrets())?;
     if sources.workload.is_none() && sources.config.is_none() {
-        run.frozen().context("--from has nothing to recheck\nhelp: resume that run")?;
+        let initial =
+            run.frozen().context("--from has nothing to recheck\nhelp: resume that run")?.initial_file();
         sources.workload = Some(run.dir.clone());
         // Its config names best.cu, which the correction may have made wrong.
         sources.initial_kernel =
-            sources.initial_kernel.take().or(sources.source.is_none().then(|| run.dir.join("initial.cu")));
+            sources.initial_kernel.take().or(sources.source.is_none().then(|| run.dir.join(initial)));
     }
     Ok(Some(run))
 }

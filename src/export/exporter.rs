@@ -3,7 +3,7 @@
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use kopt_harness::lang::cuda::fold_header;
-use kopt_harness::lang::{Image, Unit};
+use kopt_harness::lang::{Image, Language, Unit};
 use kopt_harness::spec::{DeviceInfo, Dispatch, Limits, Plan, Problem, Variant, blank_comments, words};
 use kopt_harness::worker::compile_for;
 use serde_json::{Value, json};
@@ -39,7 +39,7 @@ pub(super) struct Module<'a> {
 impl Exporter<'_> {
     /// Adds a file from one of the target's templates.
     pub(super) fn add(&mut self, path: &str, template: &str, values: &Value) -> Result<()> {
-        let text = fill_in(&self.writer.templates, &format!("{template}.tmpl"), values)?;
+        let text = fill_in(&[&self.writer.templates], &format!("{template}.tmpl"), values)?;
         self.export.files.push((path.into(), text.into_bytes()));
         Ok(())
     }
@@ -56,8 +56,8 @@ impl Exporter<'_> {
         values["cases"] = check::cases(self, test)?;
         values["warnings"] = self.export.warnings.iter().map(|text| one_line(text, usize::MAX)).collect();
         self.add(test, template, &values)?;
-        values["usage"] = fill_in(&writer.templates, "usage.md.tmpl", &values)?.into();
-        let readme = fill_in(&SHARED_TEMPLATES, "README.md.tmpl", &values)?;
+        values["usage"] = fill_in(&[&writer.templates], "usage.md.tmpl", &values)?.into();
+        let readme = fill_in(&[&SHARED_TEMPLATES], "README.md.tmpl", &values)?;
         self.export.files.push(("README.md".into(), readme.into_bytes()));
         (writer.add_package)(self, &values)
     }
@@ -71,6 +71,8 @@ impl Exporter<'_> {
         problem: &Problem,
         limits: Limits,
     ) -> Result<Value> {
+        let language = Language::of(source);
+        self.request.target.require_takes(language)?;
         let plan = Plan::parse(source, &problem.signature)?;
         let dispatch = plan.dispatch(problem, &self.device, limits)?;
         let unit = |each: &Variant| Unit::new(&plan, &each.configuration, each.kernels.clone(), limits);
@@ -79,11 +81,12 @@ impl Exporter<'_> {
 
         let mut values = values::of(problem, &dispatch, &images, self.writer.language)?;
         self.describe(name, source, &mut values)?;
+        values["extension"] = language.extension.into();
         let module = Module { name, folder, dispatch: &dispatch, units: &units };
         (self.writer.add_module)(self, &module, &mut values)?;
         if self.writer.has_cubins {
             let readable = plan.standalone(&dispatch.variants[0].configuration);
-            self.export.files.push((format!("{folder}kernel.cu"), readable.into_bytes()));
+            self.export.files.push((language.file(&format!("{folder}kernel")), readable.into_bytes()));
             for (number, image) in images.into_iter().enumerate() {
                 self.export.files.push((format!("{folder}{number}.cubin"), image.bytes));
             }

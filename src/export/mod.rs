@@ -49,7 +49,7 @@ impl Export {
             multiprocessor_count: request.sm_count.unwrap_or(own.multiprocessor_count),
             ..own.clone()
         };
-        let mut export = Self { files: Vec::new(), warnings: crate::report::warnings(state) };
+        let mut export = Self { files: Vec::new(), warnings: crate::report::warnings(run) };
         if own.emulated {
             let text =
                 "this kernel ran only on the emulator: it was never timed or tuned, nor checked on a GPU";

@@ -6,6 +6,7 @@ mod protocol;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use kopt_harness::lang::CUDA;
 use kopt_harness::support::cancel::unless_cancelled;
 use serde_json::{Value, json};
 
@@ -45,10 +46,12 @@ impl Tools {
 
     async fn answer(&self, call: Call, open: &mut Option<OpenRun>) -> Result<Value> {
         match (call, open.as_mut()) {
-            (Call::Guide(asked), _) => Ok(json!({
-                "sections": guide::names(),
-                "text": asked.section.as_deref().map(guide::section).transpose()?,
-            })),
+            (Call::Guide(asked), open) => {
+                let frozen = open.and_then(|open| open.run().state().frozen.as_ref());
+                let language = frozen.map_or(&CUDA, |frozen| frozen.language());
+                let text = asked.section.map(|topic| guide::section(language, &topic)).transpose()?;
+                Ok(json!({"sections": guide::names(language), "text": text}))
+            }
             (Call::Open(asked), _) => {
                 let request = self.request_for(asked.workload.into())?;
                 // The old run lets go of its directory and its card first.

@@ -5,7 +5,9 @@ pub(crate) mod reply;
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use kopt_harness::check::default_rtol;
+use kopt_harness::lang::Language;
 use kopt_harness::lang::cuda::fold_header;
+use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN};
 use serde_json::{Value, json};
 
@@ -21,13 +23,16 @@ pub(crate) struct Question {
     pub body: String,
 }
 
-pub(crate) fn render(template: &str, values: &Value) -> Result<String> {
-    fill_in(&TEMPLATES, template, values).map(|text| fold_header(&text))
+/// `language` is the one that the model is to write. Its own templates can be included.
+pub(crate) fn render(template: &str, language: &Language, mut values: Value) -> Result<String> {
+    values["language"] =
+        json!({"name": language.name, "fence": language.fence(), "comment": language.comment});
+    fill_in(&[&TEMPLATES, language.prompts], template, &values).map(|text| fold_header(&text))
 }
 
-/// For a fenced block.
-pub(crate) fn language(source: &str) -> &'static str {
-    if kopt_harness::lang::torch::is_script(source) { "python" } else { "cuda" }
+/// The tag of a fenced block that holds a kernel or a reference.
+pub(crate) fn fence(source: &str) -> &'static str {
+    if is_script(source) { "python" } else { Language::of(source).fence() }
 }
 
 /// The values that `card.md` takes.

@@ -4,12 +4,11 @@ use anyhow::{Result, bail};
 use kopt_harness::spec::MAX_SOURCE_BYTES;
 use kopt_harness::support::blob;
 
-use super::history;
+use super::history::{self, best_file};
 use crate::journal::{Candidate, Proposal, Run, State};
 use crate::support::{owned, read_text};
 use crate::workload::Origin;
 
-pub(super) const BEST: &str = "best.cu";
 /// The proposer that an edit is entered under, which gives it a label such as `3u`. It uses up no iteration.
 const USER: u32 = (b'u' - b'a') as u32;
 
@@ -19,8 +18,9 @@ fn edits(state: &State) -> impl DoubleEndedIterator<Item = &Candidate> {
 
 /// The file's text, if it is neither the winner nor as kopt left it.
 fn changed(run: &Run) -> Result<Option<String>> {
-    let (path, Some(best)) = (run.dir.join(BEST), run.state().best()) else { return Ok(None) };
-    if !path.is_file() || std::fs::read(&path).is_ok_and(|bytes| owned::wrote(&run.dir, BEST, &bytes)) {
+    let name = best_file(run);
+    let (path, Some(best)) = (run.dir.join(&name), run.state().best()) else { return Ok(None) };
+    if !path.is_file() || std::fs::read(&path).is_ok_and(|bytes| owned::wrote(&run.dir, &name, &bytes)) {
         return Ok(None);
     }
     let (text, winner) = (read_text(&path, MAX_SOURCE_BYTES as u64)?, history::standalone(run, best)?);
@@ -44,7 +44,8 @@ pub(super) fn awaits_verdict(run: &Run) -> bool {
 }
 
 /// The candidate for an edit, given one with only its number and its source.
-pub(crate) fn as_edit(state: &State, blank: Proposal) -> Proposal {
+pub(crate) fn as_edit(run: &Run, blank: Proposal) -> Proposal {
+    let state = run.state();
     let iteration = state.latest_iteration();
     Proposal {
         iteration,
@@ -52,7 +53,7 @@ pub(crate) fn as_edit(state: &State, blank: Proposal) -> Proposal {
         attempt: edits(state).filter(|edit| edit.proposal.iteration == iteration).count() as u32,
         parent: state.best().map(|best| best.proposal.candidate),
         origin: Origin::User,
-        change: "An edit of best.cu".into(),
+        change: format!("An edit of {}", best_file(run)),
         ..blank
     }
 }
@@ -63,7 +64,7 @@ pub(crate) fn require_no_edit(run: &Run) -> Result<()> {
         bail!(
             "{} was edited, and is not the kernel that kopt checked\n\
              help: `kopt resume {}` judges the edit; or move the file away, to go on with the old winner",
-            run.dir.join(BEST).display(),
+            run.dir.join(best_file(run)).display(),
             run.dir.display()
         );
     }
@@ -71,21 +72,22 @@ pub(crate) fn require_no_edit(run: &Run) -> Result<()> {
 }
 
 /// Says so if the winner lacks the user's last edit.
-pub(super) fn lost_edit(state: &State) -> Option<String> {
+pub(super) fn lost_edit(run: &Run) -> Option<String> {
+    let state = run.state();
     let edit = edits(state).next_back()?;
     let (verdict, best) = (edit.verdict()?, state.best()?.proposal.candidate);
     let mut lineage = std::iter::successors(Some(best), |child| state.candidates[*child].proposal.parent);
     if lineage.any(|ancestor| ancestor == edit.proposal.candidate) {
         return None;
     }
-    let file = history::file_name(state, edit);
+    let (edited, file) = (best_file(run), history::file_name(run, edit));
     Some(match edit.evaluation()?.score() {
         Some(_) => format!(
-            "the winner lacks your edit of best.cu, which is correct but not the fastest. It is kept as {file}; to use it \
+            "the winner lacks your edit of {edited}, which is correct but not the fastest. It is kept as {file}; to use it \
              anyway, start a run with `kopt --workload RUN --initial-kernel RUN/{file} --provider none`"
         ),
         None => format!(
-            "the winner lacks your edit of best.cu, whose verdict is \"{verdict}\". It is kept as {file}"
+            "the winner lacks your edit of {edited}, whose verdict is \"{verdict}\". It is kept as {file}"
         ),
     })
 }

@@ -2,22 +2,34 @@
 
 use anyhow::Result;
 use kopt_harness::evaluate::{CaseResult, Evaluation};
+use kopt_harness::lang::Language;
 use kopt_harness::spec::{Plan, Role, Verdict};
 use serde_json::{Value, json};
 
-use crate::journal::{Candidate, Run, State};
+use crate::journal::{Candidate, Run};
+
+/// A kernel that cannot be read is reported by whatever needs its text, and not by what only names it.
+fn language(run: &Run, candidate: Option<&Candidate>) -> &'static Language {
+    Language::of(&candidate.and_then(|candidate| run.source(candidate).ok()).unwrap_or_default())
+}
+
+/// `best.cu`, if the winner is in CUDA.
+pub(crate) fn best_file(run: &Run) -> String {
+    language(run, run.state().best()).file("best")
+}
 
 /// `candidate-I.cu` is the last attempt of iteration I, so it is the one that can be the best.
-pub(super) fn file_name(state: &State, candidate: &Candidate) -> String {
+pub(super) fn file_name(run: &Run, candidate: &Candidate) -> String {
     let proposal = &candidate.proposal;
-    let later = state.candidates[proposal.candidate + 1..].iter().map(|later| &later.proposal);
-    match later
+    let later = run.state().candidates[proposal.candidate + 1..].iter().map(|later| &later.proposal);
+    let stem = match later
         .take_while(|later| later.iteration == proposal.iteration)
         .any(|later| later.proposer == proposal.proposer)
     {
-        true => format!("candidate-{}-attempt-{}.cu", candidate.round(), proposal.attempt),
-        false => format!("candidate-{}.cu", candidate.round()),
-    }
+        true => format!("candidate-{}-attempt-{}", candidate.round(), proposal.attempt),
+        false => format!("candidate-{}", candidate.round()),
+    };
+    language(run, Some(candidate)).file(&stem)
 }
 
 /// As `best.cu` has it, with defaults for its macros.
@@ -30,7 +42,7 @@ pub(super) fn standalone(run: &Run, candidate: &Candidate) -> Result<String> {
 
 pub(super) fn entry(run: &Run, candidate: &Candidate) -> Result<Value> {
     let (state, proposal, evaluation) = (run.state(), &candidate.proposal, candidate.evaluation());
-    let file = file_name(state, candidate);
+    let file = file_name(run, candidate);
     let parent = proposal.parent.and_then(|parent| state.candidates.get(parent));
     let hypothesis = proposal.call.map(|_| {
         json!({

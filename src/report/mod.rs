@@ -17,6 +17,7 @@ pub(crate) mod trajectory;
 
 pub(crate) use edit::{as_edit, new_edit, require_no_edit};
 pub(crate) use files::Files;
+pub(crate) use history::best_file;
 pub(crate) use ledger::Ledger;
 pub(crate) use records::check_unedited;
 pub(crate) use scale::{Scale, headline};

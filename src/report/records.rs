@@ -4,12 +4,13 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use kopt_harness::check::Implementation;
+use kopt_harness::lang::{LANGUAGES, Language};
 use kopt_harness::spec::{MAX_SOURCE_BYTES, Problem};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{edit, history};
-use crate::journal::{Run, State};
+use crate::journal::Run;
 use crate::settings::Settings;
 use crate::support::owned::OwnedFiles;
 use crate::support::{create_folder, parse_json, read_text, write_atomically};
@@ -32,7 +33,7 @@ pub(super) fn write_records(run: &Run, out: &mut OwnedFiles) -> Result<()> {
     }
     let mut entries = Vec::new();
     for candidate in &state.candidates {
-        out.write(&history::file_name(state, candidate), run.source(candidate)?.as_bytes())?;
+        out.write(&history::file_name(run, candidate), run.source(candidate)?.as_bytes())?;
         if let Some(report) = candidate.result.as_ref().and_then(|result| result.profile.as_ref()) {
             out.write(&format!("nsight-{}.csv", candidate.label()), run.blobs.text(report)?.as_bytes())?;
         }
@@ -41,8 +42,11 @@ pub(super) fn write_records(run: &Run, out: &mut OwnedFiles) -> Result<()> {
     out.write("history.json", &pretty(&entries)?)?;
 
     if let Some((best, evaluation)) = state.best().and_then(|best| Some((best, best.evaluation()?))) {
+        let name = history::best_file(run);
         if !edit::awaits_verdict(run) {
-            out.replace(edit::BEST, history::standalone(run, best)?.as_bytes())?;
+            out.replace(&name, history::standalone(run, best)?.as_bytes())?;
+            let earlier = LANGUAGES.iter().map(|language| language.file("best"));
+            earlier.filter(|other| *other != name).try_for_each(|other| out.remove(&other))?;
         }
         match best.result.as_ref().and_then(|result| result.sweep.as_ref()) {
             Some(sweep) => out.write("sweep.csv", run.blobs.text(sweep)?.as_bytes())?,
@@ -51,22 +55,24 @@ pub(super) fn write_records(run: &Run, out: &mut OwnedFiles) -> Result<()> {
         for case in &evaluation.cases {
             out.write(
                 &format!("best-case-{}.json", case.case_index),
-                &pretty(&history::request(case, edit::BEST))?,
+                &pretty(&history::request(case, &name))?,
             )?;
         }
     }
-    write_config(state, frozen, out)
+    write_config(run, frozen, out)
 }
 
 /// It makes the run's folder a workload.
-fn write_config(state: &State, frozen: &Frozen, out: &mut OwnedFiles) -> Result<()> {
-    let initial = if state.best().is_some() { "best.cu" } else { "initial.cu" };
+fn write_config(run: &Run, frozen: &Frozen, out: &mut OwnedFiles) -> Result<()> {
+    let state = run.state();
+    let initial = if state.best().is_some() { history::best_file(run) } else { frozen.initial_file() };
     let baseline = match &frozen.vendor {
         Some(Implementation::Kernel(source) | Implementation::Candidate(source)) => {
-            out.write("baseline.cu", source.as_bytes())?;
-            Some("baseline.cu")
+            let name = Language::of(source).file("baseline");
+            out.write(&name, source.as_bytes())?;
+            Some(name)
         }
-        Some(Implementation::Cublas) => Some("cublas"),
+        Some(Implementation::Cublas) => Some("cublas".into()),
         Some(Implementation::Torch { .. }) | None => None,
     };
     // How this run reached its model and its GPU is no part of the workload. The journal has it, for resuming.
@@ -113,8 +119,8 @@ fn write_workload(run: &Run, frozen: &Frozen) -> Result<()> {
     let cases = serde_json::to_string_pretty(&frozen.problem)? + "\n";
     for (name, text) in [
         ("input_cases.json", &cases),
-        (frozen.reference_file(), &frozen.reference),
-        ("initial.cu", &frozen.initial),
+        (&frozen.reference_file(), &frozen.reference),
+        (&frozen.initial_file(), &frozen.initial),
     ] {
         if !run.dir.join(name).exists() {
             write_atomically(&run.dir.join(name), text.as_bytes())?;
@@ -134,8 +140,8 @@ pub(crate) fn check_unedited(run: &Run) -> Result<()> {
     };
     let tests: [(&str, IsSame); 3] = [
         ("input_cases.json", &same_cases),
-        (frozen.reference_file(), &|text| text.trim() == frozen.reference.trim()),
-        ("initial.cu", &|text| text.trim() == frozen.initial.trim()),
+        (&frozen.reference_file(), &|text| text.trim() == frozen.reference.trim()),
+        (&frozen.initial_file(), &|text| text.trim() == frozen.initial.trim()),
     ];
     let flag = if run.state().candidates.len() > 1 { "--from" } else { "--workload" };
     for (name, same) in tests {

@@ -8,7 +8,7 @@ use kopt_harness::spec::Purpose;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Ledger, headline};
+use super::{Ledger, best_file, headline};
 use crate::advice::words;
 use crate::journal::{Candidate, Conclusion, Run, State, Termination};
 
@@ -95,8 +95,8 @@ impl Summary {
             torch: state.baselines.as_ref().and_then(|baselines| baselines.torch.clone()),
             ledger: Ledger::of(state),
             usage: usage(state),
-            warnings: warnings(state),
-            kernel_source_path: best.map(|_| path_in(run, "best.cu")),
+            warnings: warnings(run),
+            kernel_source_path: best.map(|_| path_in(run, best_file(run))),
             report_path: None,
             timing_plot_path: None,
             plot_error: None,
@@ -199,7 +199,8 @@ fn usage(state: &State) -> Value {
     })
 }
 
-pub(crate) fn warnings(state: &State) -> Vec<String> {
+pub(crate) fn warnings(run: &Run) -> Vec<String> {
+    let state = run.state();
     let of_best = state.best_evaluation().into_iter().flat_map(|evaluation| &evaluation.warnings);
     let of_workload = state.frozen.iter().flat_map(|frozen| &frozen.warnings);
     let of_baselines = state.baselines.iter().flat_map(|found| &found.warnings);
@@ -207,11 +208,15 @@ pub(crate) fn warnings(state: &State) -> Vec<String> {
     let mut all: IndexSet<String> =
         of_workload.chain(of_baselines).chain(of_best).chain(of_conclusion).cloned().collect();
     let over_reference = state.conclusion().and_then(|found| Some(found.reference.as_ref()?.lead));
-    if let Some(lead) = over_reference.filter(|lead| lead.inverse().wins()) {
+    if let Some((lead, frozen)) =
+        over_reference.filter(|lead| lead.inverse().wins()).zip(state.frozen.as_ref())
+    {
         all.insert(format!(
-            "the reference is faster than every candidate, by {}; use reference.cu, not best.cu",
-            words::ratio(lead.inverse())
+            "the reference is faster than every candidate, by {}; use {}, not {}",
+            words::ratio(lead.inverse()),
+            frozen.reference_file(),
+            best_file(run)
         ));
     }
-    all.into_iter().chain(super::edit::lost_edit(state)).collect()
+    all.into_iter().chain(super::edit::lost_edit(run)).collect()
 }

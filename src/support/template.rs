@@ -7,7 +7,7 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::Value;
 
 /// For plain text.
-pub(crate) fn fill_in(templates: &'static Dir, template: &str, values: &Value) -> Result<String> {
+pub(crate) fn fill_in(templates: &[&'static Dir], template: &str, values: &Value) -> Result<String> {
     let mut environment = Environment::new();
     let syntax =
         SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true).build()?;
@@ -18,12 +18,12 @@ pub(crate) fn fill_in(templates: &'static Dir, template: &str, values: &Value) -
 
 pub(crate) fn fill_in_with(
     mut environment: Environment,
-    templates: &'static Dir,
+    templates: &[&'static Dir],
     template: &str,
     values: &Value,
 ) -> Result<String> {
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    for file in templates.files() {
+    for file in templates.iter().flat_map(|folder| folder.files()) {
         let name = file.path().to_str().unwrap_or_default();
         environment.add_template(name, file.contents_utf8().unwrap_or_default())?;
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use kopt_harness::check::Implementation;
+use kopt_harness::lang::Language;
 use kopt_harness::spec::{GemmForm, Plan, Signature, blank_comments};
 use kopt_harness::support::temp_folder::TempFolder;
 
@@ -76,9 +77,10 @@ fn kernel(code: Code, signature: Option<&Signature>, notices: &mut Vec<String>) 
         Some(signature) => with_saved_launches(code.text, &code.file, signature)?,
         None => code.text,
     };
+    let Language { name: language, kernel_mark, has_kernel, .. } = Language::of(&source);
     ensure!(
-        blank_comments(&source).contains("__global__"),
-        "{name}: it holds no `__global__` function\nhelp: give a CUDA source file with the kernel in it"
+        has_kernel(&source),
+        "{name}: it holds no `{kernel_mark}` function\nhelp: give a {language} source file with the kernel in it"
     );
     if !Plan::has_launch(&source) {
         notices.push(format!("{name} has no launch line"));

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use kopt_harness::check::Implementation;
+use kopt_harness::lang::Language;
 use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{Plan, Problem};
 use serde::Serialize;
@@ -85,8 +86,21 @@ pub(crate) struct Frozen {
 }
 
 impl Frozen {
-    pub(crate) fn reference_file(&self) -> &'static str {
-        if is_script(&self.reference) { "reference.py" } else { "reference.cu" }
+    /// The one that a model is asked to write: that of the kernel that it starts from.
+    pub(crate) fn language(&self) -> &'static Language {
+        Language::of(&self.initial)
+    }
+
+    pub(crate) fn reference_file(&self) -> String {
+        if is_script(&self.reference) {
+            "reference.py".into()
+        } else {
+            Language::of(&self.reference).file("reference")
+        }
+    }
+
+    pub(crate) fn initial_file(&self) -> String {
+        self.language().file("initial")
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) struct Parts<'a> {
     /// What the config names, and then the flags in its place.
     pub config: Config,
     pub project: Project,
-    /// A reader of another language than CUDA takes this, and sets the brief's reference.
+    /// A reader of what is no kernel file, such as PyTorch code, takes this, and sets the brief's reference.
     pub reference: Option<Code>,
     pub initial: Option<Code>,
     /// The folder of the cases' file.

@@ -78,7 +78,7 @@ fn compile(source: String, kernels: &[&str], arch: u32) -> kopt_harness::lang::I
 #[ignore = "needs NVRTC"]
 fn the_guides_snippets_compile() {
     let mut count = 0;
-    for file in common::files_under("src/advice/guide".as_ref()) {
+    for file in common::files_under("harness/lang/cuda/guide".as_ref()) {
         for part in read_to_string(&file).unwrap().split("```cuda\n").skip(1) {
             let snippet = part.split("```").next().unwrap();
             let source = format!("#include <kopt.cuh>\n{snippet}__global__ void k() {{}}");

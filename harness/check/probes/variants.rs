@@ -3,6 +3,7 @@
 use crate::check::workload::LoadedWorkload;
 use crate::exec::{Change, Draw, InputSpec};
 use crate::lang::cuda::BLOCKS_HEADER;
+use crate::lang::{CUDA, Language};
 use crate::spec::{Case, DType, Number, Precision, Tensor, describe_scalars};
 use crate::support::random::Random;
 
@@ -39,7 +40,7 @@ fn narrows(source: &str, tensors: &[Tensor], precision: Precision) -> bool {
     let source = source.replace(BLOCKS_HEADER, "");
     precision != Precision::Fp16
         && tensors.iter().all(|tensor| wide(tensor.dtype) && tensor.rtol.is_none() && tensor.atol.is_none())
-        && NARROW_WORDS.iter().any(|word| source.contains(word))
+        && (Language::of(&source) != &CUDA || NARROW_WORDS.iter().any(|word| source.contains(word)))
 }
 
 pub(super) fn probes(

@@ -1,8 +1,10 @@
-//! Compiles CUDA source with NVRTC.
+//! CUDA C++: how it is read and taught, and how NVRTC compiles it.
 
 mod api;
 mod blocks;
+mod code;
 mod install;
+mod language;
 mod nvrtc;
 mod screen;
 mod source;
@@ -11,8 +13,8 @@ mod toolkit;
 
 pub(crate) use blocks::HEADER as BLOCKS_HEADER;
 pub use blocks::{fold_header, inline_header};
-pub(super) use install::find_or_install;
 pub use install::install;
+pub use language::CUDA;
 pub use nvrtc::{Nvrtc, implied_headers};
 pub use screen::screen;
 pub(crate) use structs::{decode_parameters, describer_for};

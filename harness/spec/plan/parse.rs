@@ -37,11 +37,17 @@ impl fmt::Display for NoLaunchLine {
 
 impl std::error::Error for NoLaunchLine {}
 
+/// What makes a line a comment. A plan reads the same in either kind, so it needs no knowledge of its file's language.
+pub(super) fn comment_mark(line: &str) -> Option<&'static str> {
+    ["//", "#"].into_iter().find(|mark| line.trim_start().starts_with(mark))
+}
+
 /// Each statement with its line number, less any trailing comment or semicolon.
 pub(super) fn statements(source: &str) -> impl Iterator<Item = (usize, &str)> {
     source.lines().zip(1..).filter_map(|(line, number)| {
-        let statement = line.trim_start().strip_prefix("//")?.trim_start().strip_prefix("kopt:")?;
-        Some((number, statement.split("//").next()?.trim().trim_end_matches(';')))
+        let mark = comment_mark(line)?;
+        let statement = line.trim_start()[mark.len()..].trim_start().strip_prefix("kopt:")?;
+        Some((number, statement.split(mark).next()?.trim().trim_end_matches(';')))
     })
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 
-use super::parse::statements;
+use super::parse::{comment_mark, statements};
 use super::{Line, Plan};
 use crate::spec::{DeviceInfo, Scalars};
 use crate::support::random::Random;
@@ -70,7 +70,8 @@ impl Plan {
             text += &format!("{line}\n");
             for (tuned, condition) in picks.iter().filter(|_| Some(number) == last_tune) {
                 let condition = condition.as_ref().map(|test| format!(" if {test}")).unwrap_or_default();
-                text += &format!("// kopt: pick {}{condition}\n", describe_tuned(tuned));
+                let mark = comment_mark(line).unwrap_or_default();
+                text += &format!("{mark} kopt: pick {}{condition}\n", describe_tuned(tuned));
             }
         }
         text

@@ -114,6 +114,14 @@ fn macros_go_after_the_leading_includes() {
 }
 
 #[test]
+fn a_plan_keeps_to_the_comments_that_it_is_in() {
+    let source = "# kopt: tune T = 8, 16  # threads\n# kopt: launch k<<<1, T>>>()\n";
+    let picked = Plan::with_picks(source, &[([("T".into(), 16)].into(), None)]);
+    assert_eq!(picked, source.replace("threads\n", "threads\n# kopt: pick T = 16\n"));
+    assert_eq!(at(&parse_source(&picked).unwrap(), 1).unwrap().configuration.tuned["T"], 16);
+}
+
+#[test]
 fn a_source_may_not_override_a_tuned_macro() {
     let error =
         parse_source("// kopt: tune T = 8\n// kopt: launch k<<<1, T>>>()\n#define T 4\n").unwrap_err();

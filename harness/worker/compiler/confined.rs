@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::toolchain::Toolchain;
 use crate::device::emulated::CompilerKilled;
 use crate::lang::cuda::screen;
-use crate::lang::{Image, Language, Unit};
+use crate::lang::{Image, Unit};
 use crate::spec::{Fault, Outcome, Verdict};
 use crate::support::confine::{self, Policy};
 use crate::support::wire::send;
@@ -48,7 +48,7 @@ fn compile_here(CompileRequest { toolchain, unit, scratch, .. }: &CompileRequest
     match toolchain {
         Toolchain::Gpu(compilers) => compilers.confine_and_compile(unit),
         Toolchain::Host { compiler, prepared } => {
-            if unit.source.language != Language::Cuda {
+            if !unit.source.language.compiles_as_cuda {
                 return Err(Fault::kernel(Verdict::Unsupported, "the emulator runs only CUDA"));
             }
             screen(&unit.source.text)?;

@@ -6,6 +6,7 @@ mod rules;
 use anyhow::{Context, Result, bail};
 use kopt_harness::check::Implementation;
 use kopt_harness::lang::torch::is_script;
+use kopt_harness::lang::{CUDA, Language};
 use kopt_harness::spec::{GemmForm, Plan, Problem};
 use serde_json::{Value, json};
 
@@ -48,6 +49,11 @@ fn supplied(state: &State, part: Part) -> Option<&str> {
         Part::Initial => state.brief.initial.as_deref(),
         Part::Signature | Part::Cases => None,
     }
+}
+
+/// A model drafts in CUDA, but for the plan of a kernel that the user wrote.
+pub(crate) fn language(state: &State, part: Part) -> &'static Language {
+    supplied(state, part).map_or(&CUDA, Language::of)
 }
 
 /// The parts to ask for now. None means that the workload is ready to be tested and frozen.
@@ -129,7 +135,8 @@ pub(crate) fn question(run: &Run, part: Part) -> Result<Question> {
         _ => Value::Null,
     };
     let shown = |role: &str, kernel: Part| {
-        supplied(state, kernel).map(|source| json!({"role": role, "language": prompts::language(source), "source": source.trim_end()}))
+        supplied(state, kernel)
+            .map(|source| json!({"role": role, "fence": prompts::fence(source), "source": source.trim_end()}))
     };
     let mut values = json!({"card": prompts::card(device, state), "previous": previous, "description": state.brief.description});
     let mut user_kernels = vec![shown("reference", Part::Reference), shown("kernel", Part::Initial)];
@@ -155,7 +162,7 @@ pub(crate) fn question(run: &Run, part: Part) -> Result<Question> {
         }
     };
     values["supplied"] = user_kernels.into_iter().flatten().collect();
-    Ok(Question { prefix: String::new(), body: prompts::render(template, &values)? })
+    Ok(Question { prefix: String::new(), body: prompts::render(template, language(state, part), values)? })
 }
 
 /// The draft in a reply. The inner error is the reply's fault, and goes back to the model.
@@ -169,10 +176,11 @@ pub(crate) fn read(run: &Run, part: Part, reply: &Reply) -> Result<Result<String
         (Some(problem), _) => {
             let source = match supplied(state, part) {
                 Some(own) => {
+                    let comment = language(state, part).comment;
                     let plan = reply
                         .block("launch plan", Plan::has_launch)?
-                        .context("the reply has no `// kopt: launch` line")?;
-                    format!("{}\n\n{}", own.trim_end(), Plan::lines_of(&plan))
+                        .with_context(|| format!("the reply has no `{comment} kopt: launch` line"))?;
+                    format!("{}\n\n{}", own.trim_end(), Plan::lines_of(&plan).replace("//", comment))
                 }
                 None if part == Part::Reference => {
                     reply.kernel().and_then(|source| rules::check_reference(&source).map(|()| source))?

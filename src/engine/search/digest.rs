@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 use kopt_harness::evaluate::CaseResult;
+use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{Purpose, Verdict};
 use serde_json::{Value, json};
 
@@ -21,19 +22,22 @@ const MAX_REASON_CHARS: usize = 300;
 pub(super) fn research(run: &Run) -> Result<Question> {
     let (state, device) = (run.state(), &run.state().machine().context("the run has no device")?.device);
     let values = json!({"card": prompts::card(device, state), "description": run.frozen()?.description});
-    Ok(Question { prefix: String::new(), body: prompts::render("research.md", &values)? })
+    Ok(Question {
+        prefix: String::new(),
+        body: prompts::render("research.md", run.frozen()?.language(), values)?,
+    })
 }
 
 pub(super) fn question(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<Question> {
     Ok(Question {
-        prefix: prompts::render("search.md", &constants(run)?)?,
+        prefix: prompts::render("search.md", run.frozen()?.language(), constants(run)?)?,
         body: body(run, turn, experience)?,
     })
 }
 
 /// All that a kernel's author needs to know of the run, less how to reply.
 pub(crate) fn briefing(run: &Run) -> Result<String> {
-    prompts::render("briefing.md", &constants(run)?)
+    prompts::render("briefing.md", run.frozen()?.language(), constants(run)?)
 }
 
 fn constants(run: &Run) -> Result<Value> {
@@ -49,19 +53,22 @@ fn constants(run: &Run) -> Result<Value> {
             "example": example,
             "plain": false,
             "workload": workload,
-            "reference": frozen.reference.trim_end(),
-            "language": prompts::language(&frozen.reference),
-            "architecture_guide": guide::for_card(device),
+            "reference": {
+                "source": frozen.reference.trim_end(),
+                "fence": prompts::fence(&frozen.reference),
+                "is_script": is_script(&frozen.reference),
+            },
+            "architecture_guide": guide::for_card(frozen.language(), device),
             "research": state.research().map(|brief| run.blobs.text(brief)).transpose()?,
             "moves": Move::ALL.map(|each| each.to_string()),
-            "sections": guide::names(),
+            "sections": guide::names(frozen.language()),
             "questions": MOST_QUESTIONS,
             "counters": state.settings.use_nsight && !state.emulated(),
     }))
 }
 
 fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String> {
-    let state = run.state();
+    let (state, language) = (run.state(), run.frozen()?.language());
     let recent = state.candidates.len().saturating_sub(RECENT_CANDIDATES);
     let baseline = state.baseline().map(|baseline| baseline.proposal.candidate);
     let shown = |candidate: &&Candidate| {
@@ -75,10 +82,14 @@ fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String
 
     let listing = |candidate: &Candidate| -> Result<Value> {
         let reason = candidate.evaluation().and_then(|evaluation| evaluation.reason.as_deref());
-        let verdict = candidate.verdict().map(|verdict| verdict.to_string());
-        Ok(
-            json!({"label": candidate.label(), "source": run.source(candidate)?.trim_end(), "verdict": verdict, "reason": reason}),
-        )
+        let source = run.source(candidate)?;
+        Ok(json!({
+            "label": candidate.label(),
+            "source": source.trim_end(),
+            "fence": prompts::fence(&source),
+            "verdict": candidate.verdict().map(|verdict| verdict.to_string()),
+            "reason": reason,
+        }))
     };
     let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
     let sound = parent.filter(|parent| parent.verdict() == Some(Verdict::Correct));
@@ -104,13 +115,13 @@ fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String
         "repair": parent.filter(|_| sound.is_none()).map(listing).transpose()?,
         "suggested": suggested.map(|each| each.to_string()),
         "rivals": state.settings.parallel > 1,
-        "guide": sections.into_iter().map(guide::section).collect::<Result<Vec<_>>>()?,
+        "guide": Vec::from_iter(sections.iter().filter_map(|name| guide::section(language, name).ok())),
         "lessons": lessons(&recalled.filter(|_| sound.is_some()).unwrap_or_default(), suggested),
         "answers": state.answers(turn).map(|answer| run.blobs.text(answer)).collect::<Result<Vec<_>>>()?,
         "hint": state.settings.hint,
         "refusal": refusal,
     });
-    prompts::render("turn.md", &body)
+    prompts::render("turn.md", language, body)
 }
 
 fn entry(state: &State, candidate: &Candidate, turn: Turn) -> Value {

@@ -91,7 +91,7 @@ impl<'a> Search<'a> {
             }
             let run = &self.engine.run;
             if let Some(edit) = new_edit(run)? {
-                self.engine.record(&Event::Proposed(as_edit(run.state(), run.proposal(&edit)?)))?;
+                self.engine.record(&Event::Proposed(as_edit(run, run.proposal(&edit)?)))?;
             }
             let (run, state) = (&self.engine.run, self.engine.run.state());
             if self.engine.options.draft_only && state.frozen.is_some() {

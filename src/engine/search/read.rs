@@ -1,6 +1,7 @@
 //! Makes something of a reply: a draft, a proposal, an answer to its question, a stop or a refusal.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use kopt_harness::lang::Language;
 use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::measure::Report;
 use kopt_harness::spec::Plan;
@@ -17,7 +18,8 @@ const MOST_COUNTERS: usize = 30;
 pub(super) fn read(run: &Run, call: usize) -> Result<Event> {
     let asked = &run.state().calls[call];
     let reply = asked.reply.as_ref().context("the call has no reply")?;
-    let parsed = Reply::parse(&run.blobs.text(&reply.text)?, &run.blobs.text(&asked.prompt)?);
+    let language = language_of(run, asked.topic)?;
+    let parsed = Reply::parse(&run.blobs.text(&reply.text)?, &run.blobs.text(&asked.prompt)?, language);
     let made = match (&reply.defect, asked.topic, parsed) {
         (Some(defect), ..) => Err(anyhow!("{defect}")),
         (None, Topic::Research, _) => Ok(Event::Drafted { call, text: reply.text.clone() }),
@@ -29,6 +31,14 @@ pub(super) fn read(run: &Run, call: usize) -> Result<Event> {
         (None, Topic::Kernel(turn), Ok(reply)) => take_turn(run, call, turn, &reply)?,
     };
     Ok(made.unwrap_or_else(|fault| Event::Refused { call, reason: format!("{fault:#}") }))
+}
+
+/// The one that a call asks for.
+fn language_of(run: &Run, topic: Topic) -> Result<&'static Language> {
+    match topic {
+        Topic::Draft(part) => Ok(draft::language(run.state(), part)),
+        Topic::Research | Topic::Kernel(_) => Ok(run.frozen()?.language()),
+    }
 }
 
 /// The inner error is the reply's fault, and goes back to the model.
@@ -81,7 +91,7 @@ fn answer(run: &Run, turn: Turn, question: &str) -> Result<String> {
     let (state, question) = (run.state(), question.trim_matches(['`', '.', ' ']).to_lowercase());
     let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
     match question.split_once(' ').unwrap_or((&question, "")) {
-        ("guide", topic) => guide::section(topic).map(Into::into),
+        ("guide", topic) => guide::section(run.frozen()?.language(), topic).map(Into::into),
         ("device", _) => Ok(serde_json::to_string(&state.machine().map(|machine| &machine.device))?),
         ("profile", case) => {
             let case = case.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().ok();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use kopt_harness::lang::CUDA;
 use kopt_harness::support::cancel::{CancellationToken, unless_cancelled};
 use tracing::Instrument;
 
@@ -52,7 +53,8 @@ pub(in crate::engine) fn tidy(run: &Run, call: usize) {
 
 /// The reply as it may be stored. Code that this would alter is not to be used.
 fn redacted(mut reply: Reply, secrets: &Secrets) -> Reply {
-    let code = || reply::Reply::parse(&reply.text, "").map(|reply| reply.code()).unwrap_or_default();
+    // Its blocks are the same in any language.
+    let code = || reply::Reply::parse(&reply.text, "", &CUDA).map(|reply| reply.code()).unwrap_or_default();
     if let Some(variable) = secrets.key_in(&reply.text).and_then(|_| secrets.key_in(&code())) {
         reply.defect =
             Some(format!("its code holds the value of {variable}, which is a secret; send it without that"));

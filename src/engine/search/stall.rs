@@ -38,8 +38,7 @@ pub(super) fn wasted_from(state: &State, is_over: bool) -> Option<u32> {
 
 /// Whether all that each proposer last had, repairs and all, was a short text that may be a service's notice.
 fn ends_in_words(state: &State) -> bool {
-    let is_words =
-        |call: &Call| matches!(&call.outcome, Some(Outcome::Refused(reason)) if reason == ONLY_WORDS);
+    let is_words = |call: &Call| matches!(&call.outcome, Some(Outcome::Refused(reason)) if reason.starts_with(ONLY_WORDS));
     state.last_turns().values().all(|(call, _)| is_words(&state.calls[*call]))
 }
 

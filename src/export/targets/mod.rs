@@ -6,8 +6,9 @@ mod cpp;
 mod rust;
 mod torch;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use include_dir::Dir;
+use kopt_harness::lang;
 use kopt_harness::spec::Language;
 use serde_json::Value;
 
@@ -31,6 +32,16 @@ impl Target {
             Self::Rust => &rust::WRITER,
         }
     }
+
+    /// A cubin may come from any language, but nvcc builds only CUDA.
+    pub(super) fn require_takes(self, kernel: &lang::Language) -> Result<()> {
+        ensure!(
+            self.writer().has_cubins || kernel.compiles_as_cuda,
+            "nvcc builds this export, and cannot compile a {} kernel\nhelp: export --to torch or --to rust",
+            kernel.name
+        );
+        Ok(())
+    }
 }
 
 /// All that differs between targets, but for how their languages spell names, types and expressions.
@@ -52,4 +63,18 @@ pub(super) struct Writer {
     pub add_package: fn(&mut Exporter, &Value) -> Result<()>,
     /// Adds a PyTorch reference, where the test can run one, and says how the README names it.
     pub add_script: Option<fn(&mut Exporter, &str) -> &'static str>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_targets_with_cubins_take_what_nvcc_cannot_compile() {
+        let mut other = lang::CUDA.clone();
+        (other.name, other.compiles_as_cuda) = ("Triton", false);
+        let takes =
+            |kernel| [Target::Cpp, Target::Torch, Target::Rust].map(|to| to.require_takes(kernel).is_ok());
+        assert_eq!([takes(&lang::CUDA), takes(&other)], [[true; 3], [false, true, true]]);
+    }
 }

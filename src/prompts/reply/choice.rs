@@ -1,10 +1,11 @@
 //! Finds the one piece of code that a reply puts forward, among those that it quotes, tries or takes back.
 
 use anyhow::{Result, bail, ensure};
+use kopt_harness::lang::Language;
 
 use super::code::{Gist, includes, is_copy};
 use super::pieces::Piece;
-use super::{cues, edits, is_field, labelled};
+use super::{Reply, cues, edits, is_field, labelled};
 
 const SEND_ONE: &str = "so it is not clear what you mean; send only the one that is to be used";
 const EDITS_APART: &str = "the reply has words between its edits, so it is not clear which of them you mean; send only the edits that are to be used, one straight after another";
@@ -40,17 +41,17 @@ pub(super) struct Offers<'a> {
     has_retracted: bool,
     /// The code in the prompt.
     shown: Vec<(&'a str, Gist)>,
+    language: &'a Language,
 }
 
 impl<'a> Offers<'a> {
     pub(super) fn of(
-        pieces: &'a [Piece],
-        shown: &'a [String],
+        Reply { pieces, shown, language }: &'a Reply,
         is_whole: &dyn Fn(&str) -> bool,
     ) -> Result<Self> {
-        let shown = shown.iter().map(|code| (code.as_str(), Gist::of(code))).collect();
+        let shown = shown.iter().map(|code| (code.as_str(), Gist::of(code, language))).collect();
         let (mut offers, mut prose) =
-            (Self { standing: Vec::new(), has_retracted: false, shown }, String::new());
+            (Self { standing: Vec::new(), has_retracted: false, shown, language }, String::new());
         for (at, piece) in pieces.iter().enumerate() {
             let body = match piece {
                 Piece::Prose(line) => {
@@ -128,7 +129,7 @@ impl<'a> Offers<'a> {
     }
 
     pub(super) fn is_quoted(&self, code: &str) -> bool {
-        let gist = Gist::of(code);
+        let gist = Gist::of(code, self.language);
         self.shown.iter().any(|(_, shown)| gist.is_within(shown))
     }
 
@@ -160,24 +161,25 @@ impl<'a> Offers<'a> {
 
     /// `parent` is what edits apply to, and `noun` names a whole in an error.
     pub(super) fn choose(&self, parent: &str, noun: &str) -> Result<Option<Choice>> {
+        let is_same = |a: &str, b: &str| Gist::of(a, self.language) == Gist::of(b, self.language);
         let mut rivals: Vec<&Offer> = self.standing.iter().filter(|offer| offer.is_proposal()).collect();
         ensure!(rivals.iter().filter(|offer| matches!(offer.body, Body::Edits(_))).count() < 2, EDITS_APART);
         let newest = rivals.iter().map(|offer| self.age(offer)).min();
         rivals.retain(|offer| Some(self.age(offer)) == newest);
-        rivals.dedup_by(|a, b| matches!((&a.body, &b.body), (Body::Whole(a), Body::Whole(b)) if Gist::of(a) == Gist::of(b)));
+        rivals
+            .dedup_by(|a, b| matches!((&a.body, &b.body), (Body::Whole(a), Body::Whole(b)) if is_same(a, b)));
         let both = || format!("the reply has both edits and a whole {noun}, and they differ, {SEND_ONE}");
         let (source, is_edited) = match rivals.iter().map(|offer| &offer.body).collect::<Vec<_>>()[..] {
             [] => return Ok(None),
             [Body::Whole(code)] => ((*code).to_owned(), false),
             [Body::Edits(edits)] => (edits::apply(edits, parent)?, true),
             [Body::Edits(edits), Body::Whole(code)] => {
-                let differs =
-                    edits::apply(edits, parent).is_ok_and(|edited| Gist::of(&edited) != Gist::of(code));
+                let differs = edits::apply(edits, parent).is_ok_and(|edited| !is_same(&edited, code));
                 ensure!(!differs, both());
                 ((*code).to_owned(), false)
             }
             [Body::Whole(code), Body::Edits(edits)] => match edits::apply(edits, parent) {
-                Ok(edited) if Gist::of(&edited) == Gist::of(code) => ((*code).to_owned(), false),
+                Ok(edited) if is_same(&edited, code) => ((*code).to_owned(), false),
                 _ => bail!(both()),
             },
             ref all if all.iter().all(|body| matches!(body, Body::Whole(_))) => {
@@ -191,7 +193,10 @@ impl<'a> Offers<'a> {
             "the reply takes back its code, and what is left is only quoted; send the {noun} that is to be used"
         );
         ensure!(
-            !self.standing.iter().any(|offer| !self.is_old(offer) && offer.alters(&source, at, is_old)),
+            !self
+                .standing
+                .iter()
+                .any(|offer| !self.is_old(offer) && offer.alters(&source, at, is_old, self.language)),
             "the reply gives a change as a snippet or a diff, which kopt does not apply; send one whole {noun} with the change in it"
         );
         Ok(Some(Choice { source, at, is_edited }))
@@ -223,12 +228,13 @@ impl Offer<'_> {
     }
 
     /// Whether this is a change that `source`, the piece at `at`, lacks. Beside old code, any new code is one.
-    fn alters(&self, source: &str, at: usize, is_old: bool) -> bool {
+    fn alters(&self, source: &str, at: usize, is_old: bool, language: &Language) -> bool {
+        let lacks = |code| !includes(source, code, language);
         match self.body {
-            Body::Scrap(code) => (is_old || self.at > at) && !includes(source, code),
+            Body::Scrap(code) => (is_old || self.at > at) && lacks(code),
             Body::Snippet(code) => {
                 let is_code = code.contains([';', '{']) || code.contains("kopt:") || code.contains("#define");
-                is_code && (is_old || (self.at > at && cues::amends(&self.lead))) && !includes(source, code)
+                is_code && (is_old || (self.at > at && cues::amends(&self.lead))) && lacks(code)
             }
             Body::Whole(_) | Body::Edits(_) => false,
         }

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use kopt_harness::lang::LANGUAGES;
 use regex_lite::Regex;
 
 use super::pattern;
@@ -33,8 +34,10 @@ static DOUBTS: LazyLock<Regex> = LazyLock::new(|| {
 static DISOWNS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"{START}that(?:(?:['’]s| is| was) wrong| (?:won['’]t|will not) work)"))
 });
-static BARE_LABEL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)^[\s*_#/`=-]*(?:(?:edit|step) #?\d+|\w+\.cu|and)?[\s*_`:.]*$"));
+static BARE_LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    let extensions = Vec::from_iter(LANGUAGES.iter().map(|language| language.extension)).join("|");
+    pattern(&format!(r"(?i)^[\s*_#/`=-]*(?:(?:edit|step) #?\d+|\w+\.(?:{extensions})|and)?[\s*_`:.]*$"))
+});
 static AMENDS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(
         r"{START}(?:(?:then|now|also|and|but) )?(?:replace|change|swap|fix|add|insert)\b|should (?:be|read):"

@@ -12,6 +12,7 @@ mod reasoning;
 mod tests;
 
 use anyhow::{Context, Result, bail, ensure};
+use kopt_harness::lang::Language;
 use kopt_harness::spec::Plan;
 use regex_lite::Regex;
 
@@ -22,9 +23,8 @@ use pieces::Piece;
 
 const MAX_FIELD_CHARS: usize = 600;
 const MAX_CHANGE_CHARS: usize = 100;
-const NO_KERNEL: &str = "the reply has no kernel; put the whole file, with its `// kopt:` lines and nothing left out, in one ```cuda block";
-/// Why a short text with no code, stop or question is refused. It may be a service's notice, in any words.
-pub(crate) const ONLY_WORDS: &str = "the reply has no kernel, only words; put the whole file, with its `// kopt:` lines and nothing left out, in one ```cuda block";
+/// How the refusal of a short text with no code, stop or question starts. It may be a service's notice, in any words.
+pub(crate) const ONLY_WORDS: &str = "the reply has no kernel, only words";
 const MOST_NOTICE_BYTES: usize = 2000;
 
 /// A reply without its reasoning.
@@ -32,6 +32,8 @@ pub(crate) struct Reply {
     pieces: Vec<Piece>,
     /// The code in its prompt, which it may quote.
     shown: Vec<String>,
+    /// That of the kernel that was asked for.
+    language: &'static Language,
 }
 
 #[derive(Debug, PartialEq)]
@@ -65,7 +67,7 @@ fn is_field(line: &str) -> bool {
 }
 
 impl Reply {
-    pub(crate) fn parse(text: &str, prompt: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str, prompt: &str, language: &'static Language) -> Result<Self> {
         // Some commands print the prompt before the reply.
         let echo = Some(prompt.trim())
             .filter(|prompt| !prompt.is_empty())
@@ -78,7 +80,7 @@ impl Reply {
         );
         // By its own fences, since a prompt may quote a reply that left one open.
         let blocks = prompt.split("```").filter_map(|block| Some(block.split_once('\n')?.1.to_owned()));
-        Ok(Self { pieces: pieces::split(&answer)?, shown: blocks.collect() })
+        Ok(Self { pieces: pieces::split(&answer)?, shown: blocks.collect(), language })
     }
 
     /// All of its code and edits.
@@ -93,15 +95,15 @@ impl Reply {
 
     /// The block that it puts forward, of those that `wanted` accepts. `noun` names one in an error.
     pub(crate) fn block(&self, noun: &str, wanted: impl Fn(&str) -> bool) -> Result<Option<String>> {
-        Ok(Offers::of(&self.pieces, &self.shown, &wanted)?.choose("", noun)?.map(|choice| choice.source))
+        Ok(Offers::of(self, &wanted)?.choose("", noun)?.map(|choice| choice.source))
     }
 
     pub(crate) fn kernel(&self) -> Result<String> {
-        kernel_among(&self.kernels()?, "").map(|choice| choice.source)
+        kernel_among(&self.kernels()?, "", self.language).map(|choice| choice.source)
     }
 
     fn kernels(&self) -> Result<Offers<'_>> {
-        Offers::of(&self.pieces, &self.shown, &code::is_kernel_file)
+        Offers::of(self, &|code| code::is_kernel_file(code, self.language))
     }
 
     /// The one nearest before the piece `at`, or else the first after it.
@@ -136,7 +138,9 @@ impl Reply {
     fn is_only_words(&self) -> bool {
         let lengths = self.pieces.iter().map(|piece| match piece {
             Piece::Prose(line) => Some(line.len()),
-            Piece::Code(code) if !code.contains(';') && !code.contains("__global__") => Some(code.len()),
+            Piece::Code(code) if !code.contains(';') && !code.contains(self.language.kernel_mark) => {
+                Some(code.len())
+            }
             _ => None,
         });
         lengths.sum::<Option<usize>>().is_some_and(|bytes| bytes <= MOST_NOTICE_BYTES)
@@ -146,7 +150,7 @@ impl Reply {
     pub(crate) fn intent(&self, parent: &str) -> Result<Intent> {
         let offers = self.kernels()?;
         match (self.request("stop"), self.request("ask")) {
-            (None, None) => ensure!(!self.is_only_words(), ONLY_WORDS),
+            (None, None) => ensure!(!self.is_only_words(), "{ONLY_WORDS}; {}", how_to_send(self.language)),
             _ if offers.propose_anything() => {
                 bail!("the reply has code and also stops or asks; send only one of these")
             }
@@ -154,7 +158,7 @@ impl Reply {
             (Some(reason), None) => return Ok(Intent::Stop(reason)),
             (None, Some(question)) => return Ok(Intent::Ask(question)),
         }
-        let Choice { source, at, is_edited } = kernel_among(&offers, parent)?;
+        let Choice { source, at, is_edited } = kernel_among(&offers, parent, self.language)?;
         let field = |label| self.field(label, at);
         Ok(Intent::Kernel {
             change: field("change")
@@ -168,30 +172,41 @@ impl Reply {
     }
 }
 
+fn how_to_send(language: &Language) -> String {
+    let (comment, fence) = (language.comment, language.fence());
+    format!(
+        "put the whole file, with its `{comment} kopt:` lines and nothing left out, in one ```{fence} block"
+    )
+}
+
 /// A lone kernel with no launch line is taken too, with any plan from a block of its own. If it has none,
 /// its verdict says so, and the repair shows the model its kernel.
-fn kernel_among(offers: &Offers, parent: &str) -> Result<Choice> {
+fn kernel_among(offers: &Offers, parent: &str, language: &Language) -> Result<Choice> {
     let unplanned = || {
         let those = |test: &dyn Fn(&str) -> bool| {
             offers.snippets().filter(|(_, code)| test(code)).collect::<Vec<_>>()
         };
-        let plan = match those(&|code| Plan::has_launch(code) && !code.contains("__global__"))[..] {
+        let plan = match those(&|code| Plan::has_launch(code) && !code.contains(language.kernel_mark))[..] {
             [(_, plan)] => plan,
             _ => "",
         };
-        let [(at, kernel)] = those(&|code| code::defines_kernel(code) && !offers.is_quoted(code))[..] else {
+        let [(at, kernel)] =
+            those(&|code| code::defines_kernel(code, language) && !offers.is_quoted(code))[..]
+        else {
             return None;
         };
         Some(Choice { source: format!("{plan}{kernel}"), at, is_edited: false })
     };
-    let choice = offers.choose(parent, "kernel")?.or_else(unplanned).context(NO_KERNEL)?;
-    let source = if choice.is_edited { choice.source } else { code::without_host_code(&choice.source) };
+    let no_kernel = || format!("the reply has no kernel; {}", how_to_send(language));
+    let choice = offers.choose(parent, "kernel")?.or_else(unplanned).with_context(no_kernel)?;
+    let source = if choice.is_edited { choice.source } else { (language.without_host_code)(&choice.source) };
     Ok(Choice { source, ..choice })
 }
 
 /// A kernel's first comment, as a summary of it.
 pub(crate) fn headline(source: &str) -> String {
-    let mut comments = source.lines().filter_map(|line| line.trim().strip_prefix("//")).map(str::trim);
+    let mark = Language::of(source).comment;
+    let mut comments = source.lines().filter_map(|line| line.trim().strip_prefix(mark)).map(str::trim);
     let first = comments.find(|comment| !comment.is_empty() && !comment.starts_with("kopt:"));
     one_line(first.unwrap_or("A new kernel").trim_end_matches('.'), MAX_CHANGE_CHARS)
 }

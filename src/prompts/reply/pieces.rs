@@ -3,11 +3,13 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use kopt_harness::lang::LANGUAGES;
 use regex_lite::Regex;
 
 use super::{edits, pattern};
 
-const LANGUAGES: [&str; 9] = ["cuda", "cu", "cpp", "c++", "c", "json", "diff", "python", "bash"];
+/// The tags of blocks that a reply may have beside its kernels.
+const OTHER_TAGS: [&str; 4] = ["json", "diff", "python", "bash"];
 
 static FIRST_LINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -47,7 +49,7 @@ impl Block<'_> {
     /// Whether its fence was a slip, with no code after it.
     fn is_stray(&self) -> bool {
         let is_code = |line: &&str| line.contains("kopt:") || line.trim_end().ends_with([';', '{', '}']);
-        self.has_edits || !(LANGUAGES.contains(&&*self.language) || self.lines.iter().any(is_code))
+        self.has_edits || !(is_tag(&self.language) || self.lines.iter().any(is_code))
     }
 
     fn end(self, is_closed: bool, pieces: &mut Vec<Piece>) {
@@ -59,6 +61,10 @@ impl Block<'_> {
             pieces.push(Piece::Code(self.text()));
         }
     }
+}
+
+fn is_tag(word: &str) -> bool {
+    LANGUAGES.iter().flat_map(|language| language.fences).chain(&OTHER_TAGS).any(|tag| *tag == word)
 }
 
 /// The line's first fence, between the text before and after it.
@@ -109,7 +115,7 @@ pub(super) fn split(text: &str) -> Result<Vec<Piece>> {
                     || !(code.contains("//") || code.starts_with(['*', '/']))
             };
             match fence.filter(|(_, fence, _)| fence.starts_with(block.fence)) {
-                Some((before, fence, after)) if LANGUAGES.contains(&after) && ends_code(before) => {
+                Some((before, fence, after)) if is_tag(after) && ends_code(before) => {
                     block.lines.push(before);
                     block.end(false, &mut pieces);
                     open = opening("", fence, after);

@@ -56,7 +56,7 @@ fn surroundings() -> impl Strategy<Value = (String, String)> {
 
 /// The source and the change, if the reply gives a kernel.
 fn read(reply: &str, parent: &str) -> Option<(String, String)> {
-    match Reply::parse(reply, "").and_then(|reply| reply.intent(parent)).ok()? {
+    match Reply::parse(reply, "", &kopt_harness::lang::CUDA).and_then(|reply| reply.intent(parent)).ok()? {
         Intent::Kernel { source, change, .. } => Some((source, change)),
         other => panic!("{reply:?} gave {other:?}"),
     }

@@ -1,5 +1,6 @@
 //! Scripted replies in the forms that models use, and the replies that are recorded in `results/`.
 
+use kopt_harness::lang::CUDA;
 use proptest::prelude::*;
 
 use super::*;
@@ -26,13 +27,13 @@ fn spelled(reply: &str) -> String {
 }
 
 fn read(reply: &str) -> Result<Intent> {
-    Reply::parse(&spelled(reply), &spelled("The best so far: OLD Propose a kernel."))?.intent(PARENT)
+    Reply::parse(&spelled(reply), &spelled("The best so far: OLD Propose a kernel."), &CUDA)?.intent(PARENT)
 }
 
 #[track_caller]
 fn assert_all_give_the_new_kernel(replies: &[&str]) {
     let is_new = |reply: &str| match read(reply) {
-        Ok(Intent::Kernel { source, .. }) => code::Gist::of(&source) == code::Gist::of(KERNEL),
+        Ok(Intent::Kernel { source, .. }) => code::Gist::of(&source, &CUDA) == code::Gist::of(KERNEL, &CUDA),
         _ => false,
     };
     let misses: Vec<_> =
@@ -140,7 +141,10 @@ fn a_reply_in_doubt_is_told_what_the_doubt_is() {
         ("TRY\nAsk: device", "also stops or asks"),
         ("Nutzungslimit erreicht (7)", ONLY_WORDS),
         (r#"{"fehler": "Nutzungslimit"}"#, ONLY_WORDS),
-        (&"I would tile it. ".repeat(200), NO_KERNEL),
+        (
+            &"I would tile it. ".repeat(200),
+            "no kernel; put the whole file, with its `// kopt:` lines and nothing left out, in one ```cuda block",
+        ),
         (&format!("{two_edits} Ignore that. EDIT"), "without saying which"),
         ("DRAFT NEW Ignore that.", "without saying which"),
         ("DRAFT That fails. The final version: OLD", "only quoted"),
@@ -211,7 +215,7 @@ fn only_a_replys_own_line_stops_or_asks() {
 
 #[test]
 fn edits_apply_in_order_or_say_what_is_wrong() {
-    let apply = |reply: &str| Reply::parse(reply, "").unwrap().intent("a();\n    b();\nc();\nb();\n");
+    let apply = |reply: &str| Reply::parse(reply, "", &CUDA).unwrap().intent("a();\n    b();\nc();\nb();\n");
     let both = edit("a();\nb();\n", "  d();\n") + "\n**Edit 2:**\n" + &edit("b();\n", "");
     assert!(matches!(apply(&both).unwrap(), Intent::Kernel { source, .. } if source == "  d();\nc();\n"));
     let faults = [
@@ -234,7 +238,7 @@ fn no_kernel_of_the_examples_is_altered_or_refused() {
     for file in files {
         let source = std::fs::read_to_string(file.path()).unwrap();
         for reply in [format!("```cuda\n{source}```"), source.clone()] {
-            assert!(Reply::parse(&reply, "").unwrap().kernel().unwrap() == source, "{file:?}");
+            assert!(Reply::parse(&reply, "", &CUDA).unwrap().kernel().unwrap() == source, "{file:?}");
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::diff::Differ;
 use super::tree::{Node, Tree};
 use crate::advice::words;
-use crate::journal::{Candidate, Outcome, Run, State};
+use crate::journal::{Candidate, Outcome, Run};
 use crate::report::{Scale, history};
 
 /// In a longer run, side branches start folded.
@@ -30,7 +30,7 @@ pub(super) fn of(run: &Run) -> Result<Value> {
         (Scale::of(state), Differ::default(), vec![Value::Null; order.len()]);
     for at in order {
         let candidate = &state.candidates[at];
-        entries[at] = entry(state, candidate, scale.as_ref());
+        entries[at] = entry(run, candidate, scale.as_ref());
         entries[at]["diff"] = differ.diff(run, candidate)?.into();
         entries[at]["on_trunk"] = tree.on_trunk[at].into();
     }
@@ -65,7 +65,8 @@ fn cut(text: &str) -> String {
     text.char_indices().nth(MAX_TEXT_CHARS).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-fn entry(state: &State, candidate: &Candidate, scale: Option<&Scale>) -> Value {
+fn entry(run: &Run, candidate: &Candidate, scale: Option<&Scale>) -> Value {
+    let state = run.state();
     let (proposal, evaluation, score) = (&candidate.proposal, candidate.evaluation(), state.score(candidate));
     let sweep = candidate.result.as_ref().and_then(|result| result.findings.as_ref());
     let diagnosis = state.diagnosis(candidate, None);
@@ -85,7 +86,7 @@ fn entry(state: &State, candidate: &Candidate, scale: Option<&Scale>) -> Value {
         "idea": cut(&proposal.idea),
         "expectation": cut(&proposal.expectation),
         "move": proposal.made.map(|made| made.to_string()),
-        "file": history::file_name(state, candidate),
+        "file": history::file_name(run, candidate),
         "best": state.is_best(candidate),
         "verdict": candidate.verdict().map_or("pending".into(), |verdict| verdict.to_string()),
         "score": score.map(|score| words::score(score, state.emulated())),

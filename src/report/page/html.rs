@@ -22,7 +22,7 @@ pub(super) fn render(template: &str, values: &serde_json::Value) -> Result<Strin
         None => escape_formatter(out, state, value),
     });
     environment.add_filter("pathless", |text: &str| pathless(text));
-    fill_in_with(environment, &TEMPLATES, template, values)
+    fill_in_with(environment, &[&TEMPLATES], template, values)
 }
 
 /// Cuts each absolute path in a message down to its last name, since a report gets passed around.

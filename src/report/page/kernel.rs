@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use kopt_harness::evaluate::CaseResult;
+use kopt_harness::lang::{CUDA, Language};
 use kopt_harness::spec::describe_tuned;
 use serde_json::{Value, json};
 
@@ -11,7 +12,11 @@ use crate::report::history;
 pub(super) fn of(run: &Run) -> Result<Option<Value>> {
     let Some(best) = run.state().best() else { return Ok(None) };
     let source = history::standalone(run, best)?;
+    let language = Language::of(&source);
     Ok(Some(json!({
+        "file": history::best_file(run),
+        "comment": language.comment,
+        "is_cuda": language == &CUDA,
         "label": best.label(),
         "origin": best.proposal.origin,
         "lines": source.lines().count(),

@@ -42,7 +42,7 @@ pub(crate) fn write(run: &Run, out: &mut OwnedFiles, status: Option<&Status>) ->
         "emulated": state.emulated(),
         "device": state.machine().map(|machine| &machine.device.name),
         "compiler": state.machine().map(|machine| &machine.compiler),
-        "warnings": summary::warnings(state),
+        "warnings": summary::warnings(run),
         "answer": answer::of(state),
         "workload": state.frozen.as_ref().map(|frozen| {
             crate::prompts::workload(&frozen.description, &frozen.problem, state.settings.precision)

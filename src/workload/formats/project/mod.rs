@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use kopt_harness::lang::{CUDA, Language};
 use kopt_harness::spec::{MAX_SOURCE_BYTES, Plan, blank_comments, words};
 
 use crate::workload::parts::{Code, Parts};
@@ -72,8 +73,11 @@ impl Project {
         self.bundle(&Code::read(file)?.text, file, notices)
     }
 
-    /// `text` is that of `file`. One that needs nothing of the project comes back as it is.
+    /// `text` is that of `file`. One that is not CUDA, or needs nothing of the project, comes back as it is.
     fn bundle(&self, text: &str, file: &Path, notices: &mut Vec<String>) -> Result<String> {
+        if Language::of(text) != &CUDA {
+            return Ok(text.into());
+        }
         let mut inlined = headers::inline(text, file, &self.include_dirs)?;
         notices.append(&mut inlined.notices);
         let code = blank_comments(&inlined.text);
