@@ -2,6 +2,7 @@
 
 use super::oracle::TestData;
 use super::workload::LoadedWorkload;
+use crate::device::Schedule;
 use crate::exec::{Launchable, Layout, buffers};
 use crate::spec::{Fault, Outcome, Verdict, coordinates};
 
@@ -18,7 +19,7 @@ impl LoadedWorkload {
         let run = |is_odd: bool| {
             let layout = if is_odd { Layout::OTHER_POISON } else { Layout::USUAL };
             let mut workspace = self.workspace(program, data, layout)?;
-            workspace.call.backwards = is_odd;
+            workspace.call.schedule = if is_odd { Schedule::Backwards } else { Schedule::Usual };
             self.context.watched(workspace.stage.clone(), |device| device.run(&workspace.call))?;
             let outputs = workspace.outputs()?;
             self.oracle.helpers.trim(instance, &buffers(&data.start), &outputs).map(|()| outputs)

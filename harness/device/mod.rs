@@ -93,8 +93,25 @@ pub struct Call {
     pub library: Option<Gemm>,
     /// The same call on other buffers. With any, [`Device::time`] times them all as one graph, and gives the mean.
     pub rotation: Vec<Call>,
-    /// Asks a device whose blocks always run in one order for another.
-    pub backwards: bool,
+    pub schedule: Schedule,
+    /// Has the emulator look for races in global memory, which takes longer.
+    pub finds_races: bool,
+}
+
+/// When a launch's blocks and warps start. The emulator knows only `Backwards`, and a card follows
+/// any of them only in a build [with delays](crate::lang::cuda::with_delays).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Schedule {
+    #[default]
+    Usual,
+    /// The last block first.
+    Backwards,
+    /// Each block well after the one before it.
+    Staggered,
+    /// By this seed.
+    RandomBlocks(u32),
+    /// By this seed, and by chance after each barrier.
+    RandomWarps(u32),
 }
 
 impl Call {

@@ -9,7 +9,8 @@ use super::binder::Binder;
 use super::context::DeviceContext;
 use super::launchable::Launchable;
 use crate::device::{Buffer, Call, Launch, Module};
-use crate::lang::{Kernel, Unit};
+use crate::lang::cuda::with_delays;
+use crate::lang::{Kernel, Language, Unit};
 use crate::spec::{
     Configuration, DeviceInfo, Fault, Instance, Limits, Outcome, Plan, Resolved, ResolvedLaunch,
     ResolvedScratch, Signature, Tuned, Verdict,
@@ -37,6 +38,7 @@ pub(crate) struct Program {
     pub(crate) limits: Limits,
     /// As the limits leave it.
     device: DeviceInfo,
+    has_delays: bool,
     builds: RefCell<Vec<Build>>,
 }
 
@@ -58,8 +60,34 @@ impl Program {
             plan,
             limits,
             device: limits.narrow(context.device.info()),
+            has_delays: false,
             builds: RefCell::default(),
         })
+    }
+
+    /// The same file, built so that a card follows a call's [`Schedule`](crate::device::Schedule).
+    pub(crate) fn with_delays(&self) -> Option<Self> {
+        let can_take_them =
+            Language::of(&self.source).compiles_as_cuda && with_delays(&self.source).is_some();
+        can_take_them.then(|| Self {
+            context: self.context.clone(),
+            source: self.source.clone(),
+            plan: self.plan.clone(),
+            limits: self.limits,
+            device: self.device.clone(),
+            has_delays: true,
+            builds: RefCell::default(),
+        })
+    }
+
+    fn unit(&self, configuration: &Configuration, kernels: Vec<String>) -> Unit {
+        let mut unit = Unit::new(&self.plan, configuration, kernels, self.limits);
+        if self.has_delays
+            && let Some(text) = with_delays(&unit.source.text)
+        {
+            unit.source.text = text;
+        }
+        unit
     }
 
     pub(crate) fn resolve(&self, instance: &Instance) -> Outcome<Resolved> {
@@ -81,7 +109,7 @@ impl Program {
         }
         let (configurations, units): (Vec<_>, Vec<_>) = missing
             .into_iter()
-            .map(|(each, kernels)| (each, Unit::new(&self.plan, each, Vec::from_iter(kernels), self.limits)))
+            .map(|(each, kernels)| (each, self.unit(each, Vec::from_iter(kernels))))
             .unzip();
         let images = self.context.host.compile(&units)?;
         for ((configuration, unit), image) in configurations.into_iter().zip(units).zip(images) {

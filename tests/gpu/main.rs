@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod findings;
+mod races;
 
 use common::gauntlet::{On, run_gauntlet};
 use common::server::{Server, fenced};
@@ -24,7 +25,7 @@ fn status<'a>(result: &'a Value, check: &str) -> &'a Value {
 #[ignore = "needs a GPU and compute-sanitizer"]
 fn the_gauntlet() {
     let folders = std::fs::read_dir("tests/gauntlet").unwrap().map(|folder| folder.unwrap().path());
-    assert_eq!(run_gauntlet(&folders.collect::<Vec<_>>(), On::Gpu), 59);
+    assert_eq!(run_gauntlet(&folders.collect::<Vec<_>>(), On::Gpu), 67);
 }
 
 #[test]

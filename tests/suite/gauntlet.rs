@@ -54,12 +54,17 @@ fn rmsnorm() {
 
 #[test]
 fn scan() {
-    assert_eq!(run_gauntlet(&["tests/gauntlet/scan"], On::Emulator), 2);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/scan"], On::Emulator), 3);
 }
 
 #[test]
 fn sum() {
-    assert_eq!(run_gauntlet(&["tests/gauntlet/sum"], On::Emulator), 5);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/sum"], On::Emulator), 6);
+}
+
+#[test]
+fn split_k() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/split_k"], On::Emulator), 6);
 }
 
 #[test]

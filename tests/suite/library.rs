@@ -14,7 +14,7 @@ use crate::common::{self, Sandbox, assert_verdict, built_in_kernels};
 /// Each architecture, with the KiB of shared memory that a block may have.
 const CARDS: [(u32, u32); 6] = [(80, 163), (86, 99), (89, 99), (90, 227), (100, 227), (120, 99)];
 
-fn problem(folder: &str) -> Problem {
+pub(crate) fn problem(folder: &str) -> Problem {
     let json =
         |file| serde_json::from_str::<Value>(&read_to_string(format!("{folder}/{file}")).unwrap()).unwrap();
     let mut problem = json("input_cases.json");

@@ -8,6 +8,7 @@ mod batch;
 mod cache;
 mod confine;
 mod costs;
+mod delays;
 mod drafting;
 mod durability;
 mod emulator;

@@ -2,9 +2,11 @@
 
 mod memory;
 mod prober;
+mod races;
 mod replay;
 mod sampler;
 mod sanitizer;
+mod schedules;
 mod shapes;
 mod values;
 mod variants;
@@ -18,7 +20,8 @@ pub use prober::{Dropped, Probed};
 pub(crate) use replay::Replay;
 
 /// In the order that they run. Each fails the kernel or leaves a record, and may use the shapes of the first.
-const PROBES: [fn(&mut Prober) -> Outcome<()>; 4] = [shapes::run, values::run, memory::run, sanitizer::run];
+const PROBES: [fn(&mut Prober) -> Outcome<()>; 6] =
+    [shapes::run, values::run, memory::run, sanitizer::run, races::run, schedules::run];
 
 impl LoadedWorkload {
     pub(crate) fn probe(&self, source: &str, fatal: &[Dropped], sanitize: Sanitize) -> Outcome<Probed> {

@@ -6,10 +6,7 @@ use crate::spec::{Check, CheckRecord, Outcome};
 
 pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
     let records = if prober.workload.context.emulated() {
-        vec![
-            CheckRecord::passed(Check::Memcheck, "the emulator checked the bounds of every access"),
-            CheckRecord::passed(Check::Racecheck, "the emulator checked shared memory for races"),
-        ]
+        vec![CheckRecord::passed(Check::Memcheck, "the emulator checked the bounds of every access")]
     } else {
         let all_inputs = prober.workload.cases.iter().map(|case| &case.inputs).chain(&prober.shapes);
         (prober.sanitize)(Replay::new(prober.workload, prober.program, all_inputs))?

@@ -26,7 +26,8 @@ use fenced::Fenced;
 use launch::Prepared;
 pub use launch::tensor_map_element;
 
-use super::{Argument, Buffer, Call, Device, Launch, Module, Placement, Reset, Survey};
+use super::{Argument, Buffer, Call, Device, Launch, Module, Placement, Reset, Schedule, Survey};
+use crate::lang::cuda::SCHEDULE_SYMBOL;
 use crate::lang::{Image, Source, Unit};
 use crate::spec::{DeviceInfo, Fault, Geometry, Outcome, Verdict};
 
@@ -40,6 +41,19 @@ struct Loaded {
     functions: Vec<(String, sys::CUfunction)>,
     /// The module's constant data, with what it held when it was loaded.
     constants: Vec<(Buffer, Vec<u8>)>,
+    /// Only a build with delays has it.
+    schedule: Option<Buffer>,
+}
+
+impl Loaded {
+    fn variable(&self, symbol: &str) -> Result<Option<Buffer>> {
+        let (mut buffer, name) = (Buffer { address: 0, bytes: 0 }, c_name(symbol)?);
+        // SAFETY: the module is loaded, the name is a C string, and the other pointers are to a local.
+        let found = unsafe {
+            sys::cuModuleGetGlobal_v2(&mut buffer.address, &mut buffer.bytes, self.module, name.as_ptr())
+        };
+        Ok((found == sys::CUresult::CUDA_SUCCESS).then_some(buffer))
+    }
 }
 
 struct OwnKernels {
@@ -158,6 +172,21 @@ impl Cuda {
         }
     }
 
+    /// Tells a build with delays which to take, in the numbers of `kopt_delays.h`. Other builds have no place for it.
+    fn set_schedule(&self, call: &Call) -> Outcome<()> {
+        let Some(buffer) = self.modules.borrow().get(&call.module).and_then(|loaded| loaded.schedule) else {
+            return Ok(());
+        };
+        let words: [u32; 2] = match call.schedule {
+            Schedule::Usual => [0, 0],
+            Schedule::Backwards => [1, 0],
+            Schedule::Staggered => [2, 0],
+            Schedule::RandomBlocks(seed) => [3, seed],
+            Schedule::RandomWarps(seed) => [4, seed],
+        };
+        self.write(buffer, words.map(u32::to_le_bytes).as_flattened())
+    }
+
     fn blas(&self) -> Outcome<&Blas> {
         if let Some(blas) = self.blas.get() {
             return Ok(blas);
@@ -204,8 +233,12 @@ impl Device for Cuda {
     }
 
     fn load(&self, image: &Image) -> Outcome<Module> {
-        let mut loaded =
-            Loaded { module: std::ptr::null_mut(), functions: Vec::new(), constants: Vec::new() };
+        let mut loaded = Loaded {
+            module: std::ptr::null_mut(),
+            functions: Vec::new(),
+            constants: Vec::new(),
+            schedule: None,
+        };
         // SAFETY: the image is a whole cubin from NVRTC, the names are C strings, and the other pointers are to locals.
         unsafe {
             requested(
@@ -219,18 +252,16 @@ impl Device for Cuda {
                 requested(found, &format!("the kernel `{}`", kernel.name))?;
                 loaded.functions.push((kernel.name.clone(), function));
             }
-            for symbol in &image.constants {
-                let mut buffer = Buffer { address: 0, bytes: 0 };
-                let found = sys::cuModuleGetGlobal_v2(
-                    &mut buffer.address,
-                    &mut buffer.bytes,
-                    loaded.module,
-                    c_name(symbol)?.as_ptr(),
-                );
-                if found == sys::CUresult::CUDA_SUCCESS {
-                    loaded.constants.push((buffer, self.contents(buffer)?));
-                }
+        }
+        for symbol in &image.constants {
+            if let Some(buffer) = loaded.variable(symbol)? {
+                loaded.constants.push((buffer, self.contents(buffer)?));
             }
+        }
+        // Asking for a symbol that is not there would be an error to a sanitizer that watches this process.
+        if image.bytes.windows(SCHEDULE_SYMBOL.len()).any(|bytes| bytes == SCHEDULE_SYMBOL.as_bytes()) {
+            let schedule = loaded.variable(SCHEDULE_SYMBOL)?;
+            loaded.schedule = schedule.filter(|buffer| buffer.bytes == 8);
         }
         let module = Module(self.next_module.replace(self.next_module.get() + 1));
         self.modules.borrow_mut().insert(module, loaded);
@@ -317,6 +348,7 @@ impl Device for Cuda {
 
     fn run(&self, call: &Call) -> Outcome<()> {
         let launches = self.prepare_all(call)?;
+        self.set_schedule(call)?;
         call.resets.iter().try_for_each(|&reset| self.reset(reset))?;
         self.poison_shared(call)?;
         self.enqueue_span(call, &launches)?;

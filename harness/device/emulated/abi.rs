@@ -48,6 +48,8 @@ pub(super) struct Job {
     pub traced_threads: u64,
     pub event_budget: u64,
     pub garbage: u64,
+    pub backwards: u32,
+    pub watches_global: u32,
 }
 
 /// The values of [`Report::problem`].
@@ -63,7 +65,12 @@ pub(super) mod problem {
     pub(crate) const TRAP: u32 = 8;
     pub(crate) const OUT_OF_MEMORY: u32 = 9;
     pub(crate) const CUT: u32 = 10;
+    pub(crate) const GLOBAL_RACE: u32 = 11;
+    pub(crate) const STUCK: u32 = 12;
 }
+
+/// The first value of [`Report::kind`] that is an atomic.
+pub(super) const ATOMIC_KINDS: u8 = 4;
 
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default)]
@@ -95,7 +102,11 @@ pub(super) struct Report {
     pub line: u32,
     pub other_line: u32,
     pub mask: u32,
+    pub kind: u8,
+    pub other_kind: u8,
+    pub signalled: u8,
     pub block: u64,
+    pub other_block: u64,
     pub address: u64,
     pub bytes: u64,
     pub text: *const c_char,

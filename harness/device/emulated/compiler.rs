@@ -89,6 +89,7 @@ impl HostCompiler {
             } else {
                 GCC
             }));
+            command.args(words(self.volatile_flags()));
             command.arg("-I").arg(prepared.join(include)).arg("-I").arg(prepared.join("prelude"));
             self.run(command.args(words(flags)), &prepared)
         };
@@ -110,7 +111,8 @@ impl HostCompiler {
             .args(words(LIBRARIES));
         self.run(&mut link, &prepared)?;
         let library = read("unit.so")?;
-        let layout = object.layout(&unit.kernels, &library)?;
+        let hides_volatile = self.volatile_flags().is_empty() && source.text.contains("volatile");
+        let layout = object.layout(&unit.kernels, &library, hides_volatile)?;
 
         let kernels = unit.kernels.iter().enumerate().map(|(index, name)| {
             let (symbol, parameters) = (format!("kopt_entry_{index}"), object.parameters(index)?);

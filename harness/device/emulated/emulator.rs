@@ -11,7 +11,7 @@ use super::launch::{MAX_THREADS, Prepared};
 use super::library::Program;
 use super::memory::{Heap, Stacks};
 use super::survey::survey;
-use crate::device::{Buffer, Call, Device, Module, Placement, Reset, Survey};
+use crate::device::{Buffer, Call, Device, Module, Placement, Reset, Schedule, Survey};
 use crate::lang::Image;
 use crate::spec::{DeviceInfo, Fault, Outcome};
 
@@ -47,6 +47,35 @@ impl Emulator {
         }
         self.state.borrow().heap.pointer(buffer)
     }
+
+    /// False if the blocks cannot run backwards, because one waits for an earlier one.
+    fn run_blocks(&self, call: &Call, backwards: bool) -> Outcome<bool> {
+        let zeroing = call.zeroed.iter().map(|&buffer| Reset::Fill { buffer, byte: 0 });
+        call.resets.iter().copied().chain(zeroing).try_for_each(|reset| self.reset(reset))?;
+        let garbage = call.poison();
+        let State { heap, programs, stacks, .. } = &mut *self.state.borrow_mut();
+        let program = programs.get_mut(&call.module).context(NOT_LOADED)?;
+        // A flag that cannot be told from data would look like a race, and a wait for it like work.
+        let [backwards, watched] =
+            [backwards, call.finds_races].map(|on| on && !program.layout.hides_volatile);
+        for launch in &call.launches {
+            // The order of atomics shows in the result, so blocks that use them run one at a time.
+            let in_turn =
+                watched || program.layout.kernels.get(launch.kernel).is_none_or(|entry| entry.uses_atomics);
+            let blocks = launch.geometry.blocks();
+            let workers = if in_turn { 1 } else { blocks.clamp(1, self.cores as u64) as usize };
+            program.ensure_copies(workers)?;
+            let prepared =
+                Prepared::new(program, launch, |buffer| heap.pointer(buffer).map(|_| buffer.address))?;
+            let stacks = stacks_for(stacks, workers)?;
+            if !in_turn {
+                prepared.run(0..blocks, stacks, garbage)?;
+            } else if !prepared.run_in_turn(&mut stacks[0], garbage, backwards, watched)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
 }
 
 impl Default for Emulator {
@@ -68,7 +97,7 @@ impl Device for Emulator {
     }
 
     fn load(&self, image: &Image) -> Outcome<Module> {
-        let program = Program::load(&image.bytes)?;
+        let program = Program::load(image)?;
         let mut state = self.state.borrow_mut();
         let module = Module(state.modules_loaded);
         state.modules_loaded += 1;
@@ -132,25 +161,8 @@ impl Device for Emulator {
     }
 
     fn run(&self, call: &Call) -> Outcome<()> {
-        let zeroing = call.zeroed.iter().map(|&buffer| Reset::Fill { buffer, byte: 0 });
-        call.resets.iter().copied().chain(zeroing).try_for_each(|reset| self.reset(reset))?;
-        let garbage = call.poison();
-        let State { heap, programs, stacks, .. } = &mut *self.state.borrow_mut();
-        let program = programs.get_mut(&call.module).context(NOT_LOADED)?;
-        for launch in &call.launches {
-            // The order of atomics shows in the result, so blocks that use them run one at a time.
-            let serial = program.layout.kernels.get(launch.kernel).is_none_or(|entry| entry.uses_atomics);
-            let workers =
-                if serial { 1 } else { launch.geometry.blocks().clamp(1, self.cores as u64) as usize };
-            program.ensure_copies(workers)?;
-            let prepared =
-                Prepared::new(program, launch, |buffer| heap.pointer(buffer).map(|_| buffer.address))?;
-            let (blocks, stacks) = (0..launch.geometry.blocks(), stacks_for(stacks, workers)?);
-            // A block that uses fences may be waiting for an earlier one.
-            match call.backwards && serial && !prepared.entry.uses_fences {
-                true => blocks.rev().try_for_each(|block| prepared.run(block..block + 1, stacks, garbage))?,
-                false => prepared.run(blocks, stacks, garbage)?,
-            }
+        if !self.run_blocks(call, call.schedule == Schedule::Backwards)? {
+            self.run_blocks(call, false)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use anyhow::anyhow;
 
-use super::abi::{Region, Report, Space, problem};
+use super::abi::{ATOMIC_KINDS, Region, Report, Space, problem};
 use crate::spec::{Fault, Geometry, Verdict};
 
 /// Addresses below this are a null pointer with an index added.
@@ -15,6 +15,7 @@ pub(super) struct FaultSite<'a> {
     pub kernel: &'a str,
     pub geometry: Geometry,
     pub regions: &'a [(&'a str, Region)],
+    pub element_bytes: &'a [(&'a str, u64)],
 }
 
 impl FaultSite<'_> {
@@ -50,6 +51,7 @@ impl FaultSite<'_> {
                     ),
                 )
             }
+            problem::GLOBAL_RACE => (Verdict::Wrong, self.global_race(report, other)),
             problem::DIVERGENT_BARRIER => (
                 Verdict::Crashed,
                 format!(
@@ -79,6 +81,43 @@ impl FaultSite<'_> {
         let block = coordinates(report.block, self.geometry.grid);
         let thread = coordinates(report.thread.into(), self.geometry.block);
         Fault::kernel(verdict, format!("{}, block {block}, thread {thread}: {what}", self.kernel))
+    }
+
+    fn global_race(&self, report: &Report, mut other: String) -> String {
+        let verb = |kind: u8, write: u32, [atomic, written, read]: [&'static str; 3]| match write {
+            _ if kind >= ATOMIC_KINDS => atomic,
+            0 => read,
+            _ => written,
+        };
+        let does = verb(report.kind, report.write, ["an atomic on", "a write to", "a read of"]);
+        let did = verb(report.other_kind, report.other_write, ["used an atomic on", "wrote", "read"]);
+        let same_block = report.block == report.other_block;
+        if !same_block {
+            other += &format!(" of block {}", coordinates(report.other_block, self.geometry.grid));
+        }
+        let help = if same_block {
+            "threads that update one element need atomics; otherwise put a __syncthreads() between the two, \
+             or a __syncwarp() within a warp"
+        } else if report.signalled != 0 && report.kind < ATOMIC_KINDS {
+            "a flag or a counter orders only what a __threadfence() came after; write the data, then \
+             __threadfence() and __syncthreads(), and only then signal"
+        } else {
+            "blocks run in any order; use atomics where several update one element, and clear or produce \
+             what other blocks use in an earlier launch"
+        };
+        format!(
+            "global-memory race: {does} {}, which {other} {did}, and nothing orders the two\nhelp: {help}",
+            self.element(report.address)
+        )
+    }
+
+    fn element(&self, address: u64) -> String {
+        let Some((name, region)) = self.nearest(address) else { return format!("address {address:#x}") };
+        let offset = address - region.start;
+        match self.element_bytes.iter().find(|(known, _)| *known == name) {
+            Some((_, bytes)) => format!("{name}[{}]", offset / bytes),
+            None => format!("byte {offset} of `{name}`"),
+        }
     }
 
     fn nearest(&self, address: u64) -> Option<(&str, Region)> {

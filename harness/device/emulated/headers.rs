@@ -16,7 +16,7 @@ const PRELUDE: Files = embed!("include": "kopt_macros.h", "kopt_runtime.h", "kop
 const PARAMETERS: Files = embed!("../../lang/cuda/include": "kopt_parameters.h");
 const BLOCKS: Files = &[("kopt.cuh", crate::lang::cuda::BLOCKS_HEADER)];
 const RUNTIME: Files = embed!("runtime": "runtime.cpp", "job.h", "state.h", "fiber.h", "narrow.h", "races.h",
-    "trace.h", "warp.h", "scheduler.h", "access.h");
+    "order.h", "shadow.h", "global.h", "trace.h", "warp.h", "scheduler.h", "access.h");
 
 /// These are empty, since the prelude declares what they would.
 const STAND_INS: &str = "algorithm assert.h cassert cfloat climits cmath cstddef cstdint cstdio cstdlib cstring \

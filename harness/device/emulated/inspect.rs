@@ -88,7 +88,7 @@ impl<'a> Object<'a> {
         Ok(decode_parameters(words.take(count as usize)))
     }
 
-    pub(super) fn layout(&self, kernels: &[String], library: &[u8]) -> Outcome<Layout> {
+    pub(super) fn layout(&self, kernels: &[String], library: &[u8], hides_volatile: bool) -> Outcome<Layout> {
         let library = File::parse(library).context("cannot read the linker's library")?;
         let origin = find(&library, "kopt_run")?.address();
         let offset = |name: &str| anyhow::Ok(find(&library, name)?.address().wrapping_sub(origin));
@@ -118,7 +118,12 @@ impl<'a> Object<'a> {
             offset: section.address().wrapping_sub(origin),
             bytes: section.size(),
         }));
-        Ok(Layout { kernels: entries, constants, dynamic_shared: offset("kopt_dynamic_shared")? })
+        Ok(Layout {
+            kernels: entries,
+            constants,
+            dynamic_shared: offset("kopt_dynamic_shared")?,
+            hides_volatile,
+        })
     }
 
     /// The sections and the outside functions that relocations lead to.

@@ -12,6 +12,7 @@ use super::layout::{Entry, Extent};
 use super::library::{Library, Program};
 use super::memory::{STACK_BYTES, Stacks};
 use crate::device::{Argument, Buffer, Launch};
+use crate::lang::Parameter;
 use crate::spec::{Fault, Geometry, Outcome, Verdict};
 
 pub(super) const MAX_THREADS: usize = 1024;
@@ -23,6 +24,8 @@ pub(super) struct Prepared<'a> {
     geometry: Geometry,
     arguments: Vec<u64>,
     tensors: Vec<(&'a str, Region)>,
+    /// For the tensors whose parameters have a plain type.
+    element_bytes: Vec<(&'a str, u64)>,
 }
 
 /// Which blocks to run, and how.
@@ -34,6 +37,8 @@ struct Share {
     event_budget: u64,
     /// What shared memory starts as. A survey runs on zeros, which are harmless as indices.
     garbage: u8,
+    backwards: bool,
+    watches_global: bool,
 }
 
 impl Share {
@@ -46,6 +51,8 @@ impl Share {
             traced_threads: 0,
             event_budget: 0,
             garbage: 0,
+            backwards: false,
+            watches_global: false,
         }
     }
 }
@@ -99,7 +106,14 @@ impl<'a> Prepared<'a> {
         if arguments.len() > MAX_ARGUMENTS {
             return Err(unsupported(format!("a kernel with over {MAX_ARGUMENTS} words of parameters")));
         }
-        Ok(Self { entry, program, geometry, arguments, tensors })
+        let parameters = program.kernels.get(launch.kernel).into_iter().flat_map(|kernel| &kernel.parameters);
+        let element_bytes = launch.arguments.iter().zip(parameters).filter_map(|pair| match pair {
+            (Argument::Pointer { name, .. }, Parameter::Pointer { element: Some(dtype) }) => {
+                Some((name.as_str(), dtype.size() as u64))
+            }
+            _ => None,
+        });
+        Ok(Self { entry, program, geometry, arguments, tensors, element_bytes: element_bytes.collect() })
     }
 
     /// Takes one worker for each of `stacks`, as far as the program has copies.
@@ -108,11 +122,7 @@ impl<'a> Prepared<'a> {
         let share = Share { garbage, ..Share::of(blocks, claim) };
         let work = |(library, stacks): (&Library, &mut Stacks)| match self.execute(library, stacks, &share) {
             Ok(report) if report.problem == problem::NONE => None,
-            Ok(report) => {
-                let regions = self.regions(library);
-                let site = FaultSite { kernel: &self.entry.name, geometry: self.geometry, regions: &regions };
-                Some((report.block, site.explain(&report)))
-            }
+            Ok(report) => Some((report.block, self.explain(library, &report))),
             Err(fault) => Some((0, fault)),
         };
         let mut workers = self.program.copies.iter().zip(stacks);
@@ -128,6 +138,30 @@ impl<'a> Prepared<'a> {
             faults
         });
         faults.into_iter().flatten().min_by_key(|(block, _)| *block).map_or(Ok(()), |(_, fault)| Err(fault))
+    }
+
+    /// Runs one block at a time. It is false if they ran backwards and one waited for an earlier block.
+    pub(super) fn run_in_turn(
+        &self,
+        stacks: &mut Stacks,
+        garbage: u8,
+        backwards: bool,
+        watches_global: bool,
+    ) -> Outcome<bool> {
+        let library = self.program.copies.first().context("the kernel is not loaded")?;
+        let share = Share { garbage, backwards, watches_global, ..Share::of(0..self.geometry.blocks(), 64) };
+        let report = self.execute(library, stacks, &share)?;
+        match report.problem {
+            problem::NONE => Ok(true),
+            problem::STUCK => Ok(false),
+            _ => Err(self.explain(library, &report)),
+        }
+    }
+
+    fn explain(&self, library: &Library, report: &Report) -> Fault {
+        let (kernel, regions) = (&self.entry.name, &self.regions(library));
+        FaultSite { kernel, geometry: self.geometry, regions, element_bytes: &self.element_bytes }
+            .explain(report)
     }
 
     /// Traces the first `threads` of one block, and says whether it reached the end of `event_budget`.
@@ -179,6 +213,8 @@ impl<'a> Prepared<'a> {
             traced_threads: share.traced_threads,
             event_budget: share.event_budget,
             garbage: share.garbage.into(),
+            backwards: share.backwards.into(),
+            watches_global: share.watches_global.into(),
         };
         let mut report = Report::default();
         // SAFETY: all that the job points to outlives the call, its sizes were checked against the

@@ -11,6 +11,8 @@ pub(super) struct Layout {
     pub kernels: Vec<Entry>,
     pub constants: Vec<Extent>,
     pub dynamic_shared: u64,
+    /// The source says `volatile`, and its compiler cannot tell the hooks which accesses are.
+    pub hides_volatile: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -7,17 +7,20 @@ use anyhow::Context;
 
 use super::abi::Run;
 use super::layout::Layout;
+use crate::lang::{Image, Kernel};
 
 pub(super) struct Program {
     pub layout: Layout,
+    pub kernels: Vec<Kernel>,
     pub copies: Vec<Library>,
     bytes: Vec<u8>,
 }
 
 impl Program {
-    pub(super) fn load(image: &[u8]) -> anyhow::Result<Self> {
-        let (library, layout) = Layout::detach(image)?;
-        let mut program = Self { layout, copies: Vec::new(), bytes: library.to_vec() };
+    pub(super) fn load(image: &Image) -> anyhow::Result<Self> {
+        let (library, layout) = Layout::detach(&image.bytes)?;
+        let mut program =
+            Self { layout, kernels: image.kernels.clone(), copies: Vec::new(), bytes: library.to_vec() };
         program.ensure_copies(1)?;
         Ok(program)
     }

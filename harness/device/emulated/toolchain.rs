@@ -21,6 +21,7 @@ const HELP: &str = "help: install g++ (`apt install g++`, `dnf install gcc-c++` 
 pub struct HostCompiler {
     path: PathBuf,
     version: String,
+    major_version: u32,
     sysroot: Option<PathBuf>,
 }
 
@@ -40,7 +41,8 @@ impl HostCompiler {
             .with_context(|| format!("`{} --version` failed\n{HELP}", path.display()))?;
         let sysroot =
             first_line(&path, "-print-sysroot").and_then(|root| Path::new(&root).canonicalize().ok());
-        Ok(Self { path, version, sysroot })
+        let major = first_line(&path, "-dumpversion").and_then(|text| text.split('.').next()?.parse().ok());
+        Ok(Self { path, version, major_version: major.unwrap_or(0), sysroot })
     }
 
     pub fn describe(&self) -> String {
@@ -67,6 +69,15 @@ impl HostCompiler {
 
     pub(super) fn is_clang(&self) -> bool {
         self.version.contains("clang")
+    }
+
+    /// What gives volatile accesses hooks of their own. Compilers before these releases have nothing.
+    pub(super) fn volatile_flags(&self) -> &'static str {
+        match (self.is_clang(), self.major_version) {
+            (true, 13..) => "-mllvm -tsan-distinguish-volatile",
+            (false, 11..) => "--param=tsan-distinguish-volatile=1",
+            _ => "",
+        }
     }
 
     /// A command that runs in `dir`, writes only there, and reports in plain English.

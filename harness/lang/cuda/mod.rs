@@ -3,6 +3,7 @@
 mod api;
 mod blocks;
 mod code;
+mod delays;
 mod install;
 mod language;
 mod nvrtc;
@@ -13,6 +14,7 @@ mod toolkit;
 
 pub(crate) use blocks::HEADER as BLOCKS_HEADER;
 pub use blocks::{fold_header, inline_header};
+pub use delays::{SCHEDULE_SYMBOL, with_delays};
 pub use install::install;
 pub use language::CUDA;
 pub use nvrtc::{Nvrtc, implied_headers};

@@ -13,6 +13,18 @@ const TOOLS: [Check; 2] = [Check::Memcheck, Check::Racecheck];
 /// The sanitizer starts each of its own lines with this.
 const MARK: &str = "=========";
 const REPORTED_LINES: usize = 5;
+/// How a finding starts, in lower case. Racecheck rates a race within a warp as a warning, but lanes need
+/// not run in step on any card since Volta.
+const FINDINGS: [&str; 6] = [
+    "invalid __",
+    "misaligned",
+    "out-of-range",
+    "error: race reported",
+    "warning: race reported",
+    "warn: race reported",
+];
+const WARP_HELP: &str =
+    "\nhelp: lanes of a warp need not run in step; put a __syncwarp() between the two accesses";
 
 /// Runs both tools at once.
 pub(super) fn check(request: &ReplayRequest, limit: Duration) -> Result<Result<Vec<CheckRecord>, Failure>> {
@@ -45,15 +57,15 @@ fn read(tool: Check, ended: &Ended, shapes: &[String]) -> Result<CheckRecord, Fa
     let output = String::from_utf8_lossy(&ended.stdout);
     let lines: Vec<&str> = output.lines().filter_map(|line| line.strip_prefix(MARK)).map(str::trim).collect();
     let is_finding = |line: &&str| {
-        ["Invalid __", "Error: Race reported", "Misaligned", "Out-of-range"]
-            .iter()
-            .any(|start| line.starts_with(start))
+        let line = line.to_lowercase();
+        FINDINGS.iter().any(|start| line.starts_with(start))
     };
     if let Some(first) = lines.iter().position(is_finding) {
         let report: Vec<&str> =
             lines[first..].iter().copied().take_while(|line| !line.is_empty()).take(REPORTED_LINES).collect();
+        let help = if lines[first].to_lowercase().starts_with("warn") { WARP_HELP } else { "" };
         let reason = format!(
-            "compute-sanitizer's {tool}, on one of the shapes {}: {}",
+            "compute-sanitizer's {tool}, on one of the shapes {}: {}{help}",
             shapes.join("; "),
             report.join(" ")
         );
@@ -63,9 +75,9 @@ fn read(tool: Check, ended: &Ended, shapes: &[String]) -> Result<CheckRecord, Fa
             tuned: Tuned::new(),
         });
     }
-    let clean = lines
-        .iter()
-        .any(|line| line.contains("SUMMARY") && (line.contains(": 0 errors") || line.contains("(0 errors")));
+    let clean = lines.iter().any(|line| {
+        line.contains("SUMMARY") && (line.contains(": 0 errors") || line.contains("(0 errors, 0 warnings)"))
+    });
     Ok(match ended.status {
         Some(status) if status.success() && clean => {
             CheckRecord::passed(tool, format!("{} shapes", shapes.len()))
@@ -103,7 +115,7 @@ mod tests {
     fn findings_fail_and_the_tools_own_errors_skip() {
         assert_eq!(verdict(&["COMPUTE-SANITIZER", "ERROR SUMMARY: 0 errors"]), Ok(Status::Passed));
         assert_eq!(
-            verdict(&["RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)"]),
+            verdict(&["RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)"]),
             Ok(Status::Passed)
         );
         assert_eq!(verdict(&["Error: Device not supported.", "ERROR SUMMARY: 1 error"]), Ok(Status::Skipped));
@@ -115,5 +127,18 @@ mod tests {
             "other",
         ]);
         assert!(race.unwrap_err().ends_with("kernel.cu:8 and Read access"));
+    }
+
+    #[test]
+    fn a_race_that_is_only_a_warning_fails() {
+        let full = "Warning: Maximum number of hazards reached.";
+        let summary = "RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)";
+        for severity in ["Warning", "WARN"] {
+            let race = format!("{severity}: Race reported between Read access at k+0x260 in kernel.cu:8");
+            let other = "    and Write access at k+0x200 in kernel.cu:9 [64 hazards]";
+            let reason = verdict(&["COMPUTE-SANITIZER", full, "", &race, other, "", summary]).unwrap_err();
+            assert!(reason.contains("kernel.cu:8 and Write") && reason.contains("__syncwarp()"), "{reason}");
+        }
+        assert_eq!(verdict(&[full, summary]), Ok(Status::Skipped));
     }
 }

@@ -6,4 +6,5 @@ mod costs;
 mod device;
 mod faults;
 mod features;
+mod races;
 mod rig;

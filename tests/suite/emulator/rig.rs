@@ -84,11 +84,21 @@ impl Rig {
 
     /// Runs `kernel(x, y, n)` on `n` floats, where `x[i]` is `i` and `y` starts as zeros. Returns `y`.
     pub(crate) fn run(&self, kernel: &str, geometry: Geometry, n: usize) -> Outcome<Vec<f32>> {
+        self.run_as(kernel, geometry, n, |call| call)
+    }
+
+    pub(crate) fn run_as(
+        &self,
+        kernel: &str,
+        geometry: Geometry,
+        n: usize,
+        change: impl Fn(Call) -> Call,
+    ) -> Outcome<Vec<f32>> {
         let [x, y] = [(); 2].map(|()| self.device.allocate(4 * n, Placement::Anywhere).unwrap());
         let mut bytes: Vec<u8> = (0..n).flat_map(|i| (i as f32).to_le_bytes()).collect();
         self.device.write(x, &bytes)?;
         let arguments = vec![pointer("x", x, false), pointer("y", y, true), int(n as i32)];
-        self.device.run(&Call { zeroed: vec![y], ..self.call(kernel, geometry, arguments) })?;
+        self.device.run(&change(Call { zeroed: vec![y], ..self.call(kernel, geometry, arguments) }))?;
         self.device.read(y, &mut bytes)?;
         Ok(bytes.as_chunks().0.iter().map(|word| f32::from_le_bytes(*word)).collect())
     }

@@ -135,9 +135,10 @@ template <class... A> inline int printf(const char*, A...) { return sizeof...(A)
 
 #define KOPT_LOAD(name) template <class T> inline T name(const T* p) { return *p; }
 #define KOPT_STORE(name) template <class T> inline void name(T* p, kopt_detail::same<T> value) { *p = value; }
-KOPT_LOAD(__ldg) KOPT_LOAD(__ldca) KOPT_LOAD(__ldcg) KOPT_LOAD(__ldcs) KOPT_LOAD(__ldlu)
+KOPT_LOAD(__ldg) KOPT_LOAD(__ldca) KOPT_LOAD(__ldcs) KOPT_LOAD(__ldlu)
 KOPT_STORE(__stwb) KOPT_STORE(__stcg) KOPT_STORE(__stcs) KOPT_STORE(__stwt)
-template <class T> inline T __ldcv(const T* p) { return kopt_fence(), *p; }
+template <class T> inline T __ldcg(const T* p) { return kopt_uncached(p, sizeof(T)), *p; }
+template <class T> inline T __ldcv(const T* p) { return kopt_fence(false), __ldcg(p); }
 
 inline unsigned __isGlobal(const void* p) { return kopt_space(p) == kopt_global; }
 inline unsigned __isShared(const void* p) { return kopt_space(p) == kopt_shared; }

@@ -127,7 +127,7 @@ inline float from_half(unsigned x) {
     KOPT_FUNCTION(H, H2, sin, sinf) KOPT_FUNCTION(H, H2, cos, cosf) KOPT_FUNCTION(H, H2, tanh, tanhf) \
     KOPT_FUNCTION(H, H2, floor, floorf) KOPT_FUNCTION(H, H2, ceil, ceilf)             \
     KOPT_FUNCTION(H, H2, trunc, truncf) KOPT_FUNCTION(H, H2, rint, rintf)             \
-    KOPT_ATOMIC(atomicAdd, H, old + value) KOPT_ATOMIC(atomicAdd, H2, old + value)
+    KOPT_ATOMIC_SUM(H) KOPT_ATOMIC_SUM(H2)
 
 namespace kopt_detail {
 template <class T> using if_16_bit =

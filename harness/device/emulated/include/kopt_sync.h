@@ -9,10 +9,10 @@ inline void __syncthreads(KOPT_LINE) { kopt_barrier(false, line); }
 inline int __syncthreads_count(int vote, KOPT_LINE) { return unsigned(kopt_barrier(vote, line)); }
 inline int __syncthreads_or(int vote, KOPT_LINE) { return __syncthreads_count(vote, line) != 0; }
 inline int __syncthreads_and(int vote, KOPT_LINE) { return __syncthreads_count(!vote, line) == 0; }
-inline void __threadfence() { kopt_fence(); }
-inline void __threadfence_block() { kopt_fence(); }
-inline void __threadfence_system() { kopt_fence(); }
-inline void __nanosleep(unsigned) { kopt_yield(); }
+inline void __threadfence() { kopt_fence(true); }
+inline void __threadfence_block() { kopt_fence(false); }
+inline void __threadfence_system() { kopt_fence(true); }
+inline void __nanosleep(unsigned) { kopt_sleep(); }
 
 namespace kopt_detail {
 
@@ -64,31 +64,33 @@ KOPT_REDUCE(add, unsigned) KOPT_REDUCE(min, unsigned) KOPT_REDUCE(max, unsigned)
 KOPT_REDUCE(and, unsigned) KOPT_REDUCE(or, unsigned) KOPT_REDUCE(xor, unsigned)
 
 // Overloads, not templates: a type that CUDA has no atomic for must fail here too.
-#define KOPT_ATOMIC_SCOPE(name, T, updated, ...)                                           \
-    inline T name(T* address, __VA_ARGS__) {                                               \
-        const T old = kopt_detail::bits<T>(kopt_atomic_load(address, sizeof(T)));          \
-        kopt_atomic_store(address, sizeof(T), kopt_detail::bits<kopt_detail::u64, T>(updated)); \
-        return old;                                                                        \
+#define KOPT_ATOMIC_SCOPE(name, T, update, updated, ...)                                           \
+    inline T name(T* address, __VA_ARGS__) {                                                       \
+        const T old = kopt_detail::bits<T>(kopt_atomic_load(address, sizeof(T)));                  \
+        kopt_atomic_store(address, sizeof(T), kopt_detail::bits<kopt_detail::u64, T>(updated), update); \
+        return old;                                                                                \
     }
-#define KOPT_ATOMIC_WITH(name, T, updated, ...)              \
-    KOPT_ATOMIC_SCOPE(name, T, updated, __VA_ARGS__)         \
-    KOPT_ATOMIC_SCOPE(name##_block, T, updated, __VA_ARGS__) \
-    KOPT_ATOMIC_SCOPE(name##_system, T, updated, __VA_ARGS__)
-#define KOPT_ATOMIC(name, T, updated) KOPT_ATOMIC_WITH(name, T, updated, T value)
+#define KOPT_ATOMIC_WITH(name, T, update, updated, ...)              \
+    KOPT_ATOMIC_SCOPE(name, T, update, updated, __VA_ARGS__)         \
+    KOPT_ATOMIC_SCOPE(name##_block, T, update, updated, __VA_ARGS__) \
+    KOPT_ATOMIC_SCOPE(name##_system, T, update, updated, __VA_ARGS__)
+#define KOPT_ATOMIC(name, T, updated) KOPT_ATOMIC_WITH(name, T, kopt_swap, updated, T value)
+#define KOPT_ATOMIC_COUNT(name, T, updated) KOPT_ATOMIC_WITH(name, T, kopt_count, updated, T value)
+#define KOPT_ATOMIC_SUM(T) KOPT_ATOMIC_WITH(atomicAdd, T, kopt_sum, old + value, T value)
 #define KOPT_ATOMIC_ORDER(T)                              \
     KOPT_ATOMIC(atomicMin, T, value < old ? value : old)  \
     KOPT_ATOMIC(atomicMax, T, value > old ? value : old)  \
     KOPT_ATOMIC(atomicAnd, T, old & value)                \
     KOPT_ATOMIC(atomicOr, T, old | value)                 \
     KOPT_ATOMIC(atomicXor, T, old ^ value)
-#define KOPT_ATOMIC_SWAP(T) KOPT_ATOMIC_WITH(atomicCAS, T, old == expected ? value : old, T expected, T value)
-#define KOPT_ATOMIC_ADD(T) KOPT_ATOMIC(atomicAdd, T, old + value) KOPT_ATOMIC(atomicExch, T, value)
+#define KOPT_ATOMIC_SWAP(T) KOPT_ATOMIC_WITH(atomicCAS, T, kopt_swap, old == expected ? value : old, T expected, T value)
+#define KOPT_ATOMIC_ADD(T) KOPT_ATOMIC_COUNT(atomicAdd, T, old + value) KOPT_ATOMIC(atomicExch, T, value)
 
 KOPT_ATOMIC_ORDER(int) KOPT_ATOMIC_ORDER(unsigned) KOPT_ATOMIC_ORDER(long long) KOPT_ATOMIC_ORDER(kopt_detail::u64)
 KOPT_ATOMIC_SWAP(int) KOPT_ATOMIC_SWAP(unsigned) KOPT_ATOMIC_SWAP(unsigned short) KOPT_ATOMIC_SWAP(kopt_detail::u64)
-KOPT_ATOMIC_ADD(int) KOPT_ATOMIC_ADD(unsigned) KOPT_ATOMIC_ADD(kopt_detail::u64) KOPT_ATOMIC_ADD(float)
-KOPT_ATOMIC(atomicAdd, double, old + value)
-KOPT_ATOMIC(atomicSub, int, old - value)
-KOPT_ATOMIC(atomicSub, unsigned, old - value)
-KOPT_ATOMIC(atomicInc, unsigned, old >= value ? 0 : old + 1)
-KOPT_ATOMIC(atomicDec, unsigned, old == 0 || old > value ? value : old - 1)
+KOPT_ATOMIC_ADD(int) KOPT_ATOMIC_ADD(unsigned) KOPT_ATOMIC_ADD(kopt_detail::u64)
+KOPT_ATOMIC_SUM(float) KOPT_ATOMIC_SUM(double) KOPT_ATOMIC(atomicExch, float, value)
+KOPT_ATOMIC_COUNT(atomicSub, int, old - value)
+KOPT_ATOMIC_COUNT(atomicSub, unsigned, old - value)
+KOPT_ATOMIC_COUNT(atomicInc, unsigned, old >= value ? 0 : old + 1)
+KOPT_ATOMIC_COUNT(atomicDec, unsigned, old == 0 || old > value ? value : old - 1)

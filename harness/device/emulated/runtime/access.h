@@ -41,7 +41,8 @@ void survey_access(u64 address, u64 size, bool write, u64 caller) {
     trace::record(caller, shared ? address - races::low : sector, size, shared, write);
 }
 
-__attribute__((noinline)) void check(u64 address, u64 size, u64 alignment, bool write, u64 caller, Window* window) {
+__attribute__((noinline)) void check(u64 address, u64 size, u64 alignment, bool write, u64 caller, Window* window,
+                                     Kind kind = Kind::Plain) {
     if (size == 0) return;
     if (!write && is_built_in(address, size)) {
         if (window) *window = {address, 1};
@@ -55,6 +56,7 @@ __attribute__((noinline)) void check(u64 address, u64 size, u64 alignment, bool 
     if (on_stack(address, size)) return;
     const Region& region = region_of(address, size, write);
     if (region.space == Space::Shared) return races::access(address, size, write);
+    if (job.watches_global && global::access(address, size, write, kind)) return;
     if (window) *window = {region.start, region.bytes - size + 1};
 }
 
@@ -77,6 +79,12 @@ template <u64 Size, bool Write> inline void check_sized(const void* pointer, con
     check_outside_window<Size, Write>(address, caller, window);
 }
 
-inline void check_range(const void* pointer, u64 size, u64 alignment, bool write, const void* site) {
-    check(reinterpret_cast<u64>(pointer), size, alignment, write, reinterpret_cast<u64>(site), nullptr);
+inline void check_range(const void* pointer, u64 size, u64 alignment, bool write, const void* site, Kind kind = Kind::Plain) {
+    check(reinterpret_cast<u64>(pointer), size, alignment, write, reinterpret_cast<u64>(site), nullptr, kind);
+}
+
+template <u64 Size, bool Write> inline void check_volatile(const void* pointer, const void* site) {
+    if (!Write) count_poll();
+    if (job.watches_global) check_range(pointer, Size, Size, Write, site, Kind::Volatile);
+    else check_sized<Size, Write>(pointer, site);
 }

@@ -32,6 +32,19 @@ struct Job {
     u64 traced_threads, event_budget;
     // The byte that shared memory holds when a block starts.
     u64 garbage;
+    // Either needs the launch to have one worker.
+    u32 backwards, watches_global;
+};
+
+// How global memory was accessed.
+enum class Kind : u8 {
+    Plain,
+    Same,  // A plain write that changed nothing.
+    Flag,  // A plain write right after a fence.
+    Volatile,
+    Swap,   // Any atomic but these:
+    Count,  // one that adds integers,
+    Sum,    // and one that adds floats.
 };
 
 enum class Problem : u32 {
@@ -46,6 +59,8 @@ enum class Problem : u32 {
     Trap,
     OutOfMemory,
     Cut,
+    GlobalRace,
+    Stuck,
 };
 
 struct Counts {
@@ -60,7 +75,9 @@ struct Report {
     u32 write, other_write;
     u32 line, other_line;
     u32 mask;
-    u64 block, address, bytes;
+    Kind kind, other_kind;
+    u8 signalled;  // The thread had heard from the other's block.
+    u64 block, other_block, address, bytes;
     const char* text;
     Counts counts;
 };

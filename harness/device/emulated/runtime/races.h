@@ -116,7 +116,7 @@ void order_lanes(u32 warp, u32 lanes, bool whole_warp) {
         last_warp_sync[warp] = now;
         return;
     }
-    if (span == 0) return;
+    if (span == 0 && !job.watches_global) return;
     Stamp merged[32] = {};
     FOR_LANES(lane, lanes) {
         const Stamp* known = last_sync_with[32 * warp + lane];

@@ -27,6 +27,9 @@ namespace kopt_runtime {
 #include "state.h"
 #include "narrow.h"
 #include "races.h"
+#include "order.h"
+#include "shadow.h"
+#include "global.h"
 #include "trace.h"
 #include "warp.h"
 #include "scheduler.h"
@@ -40,8 +43,16 @@ void wait_in(u32 Warp::*set) {
 
 // Both must come before the thread is marked as waiting, since either may end it.
 void before_waiting() {
-    races::settle();
+    settle();
     if (surveying) spend(report.counts.waits);
+}
+
+void yield() {
+    before_waiting();
+    if (earlier_block_failed()) stop(Problem::None);
+    if (surveying) return;
+    wait_in(&Warp::yielded);
+    suspend();
 }
 }  // namespace kopt_runtime
 }  // namespace
@@ -52,6 +63,10 @@ using namespace kopt_runtime;
 #define HOOKS(size)                                                                             \
     void __tsan_read##size(void* p) { check_sized<size, false>(p, CALLER); }                    \
     void __tsan_write##size(void* p) { check_sized<size, true>(p, CALLER); }                    \
+    void __tsan_volatile_read##size(void* p) { check_volatile<size, false>(p, CALLER); }        \
+    void __tsan_volatile_write##size(void* p) { check_volatile<size, true>(p, CALLER); }        \
+    void __tsan_unaligned_volatile_read##size(void* p) { check_range(p, size, 1, false, CALLER); } \
+    void __tsan_unaligned_volatile_write##size(void* p) { check_range(p, size, 1, true, CALLER); } \
     void __tsan_unaligned_read##size(void* p) { check_range(p, size, 1, false, CALLER); }       \
     void __tsan_unaligned_write##size(void* p) { check_range(p, size, 1, true, CALLER); }
 
@@ -83,29 +98,43 @@ void* __tsan_memcpy(void* to, const void* from, size_t size) { return kopt_copy(
 void* __tsan_memmove(void* to, const void* from, size_t size) { return kopt_copy(to, from, size, 1), to; }
 void* __tsan_memset(void* to, int byte, size_t size) { return kopt_fill(to, byte, size), to; }
 
-void kopt_yield() {
-    before_waiting();
-    if (earlier_block_failed()) stop(Problem::None);
-    if (surveying) return;
-    wait_in(&Warp::yielded);
-    suspend();
+void kopt_sleep() {
+    count_poll();
+    yield();
 }
 
-void kopt_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+void kopt_fence(bool whole_device) {
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    count_poll();
+    if (!job.watches_global) return;
+    settle();
+    order::fence(whole_device);
+}
+
+void kopt_uncached(const void* p, u32 size) {
+    count_poll();
+    global::uncached_address = reinterpret_cast<u64>(p);
+    global::uncached_size = size;
+}
 
 // A kernel with atomics gets one worker, so the load and the store need only have no switch between.
 u64 kopt_atomic_load(void* p, u32 size) {
     // The thread may be spinning on a value that only another can change.
-    if (++atomics_since_yield % 1024 == 0 && !surveying) kopt_yield();
-    races::settle();
-    // To the race detector an atomic is a read: it conflicts with plain writes alone.
-    check_range(p, size, size, kopt_space(p) != kopt_shared, CALLER);
+    if (++atomics_since_yield % 1024 == 0 && !surveying) yield();
+    settle();
+    // In shared memory an atomic counts as a read: it conflicts with plain writes alone.
+    check_range(p, size, size, kopt_space(p) != kopt_shared, CALLER, Kind::Swap);
     u64 value = 0;
     memcpy(&value, p, size);
     return value;
 }
 
-void kopt_atomic_store(void* p, u32 size, u64 value) { memcpy(p, &value, size); }
+void kopt_atomic_store(void* p, u32 size, u64 value, kopt_update update) {
+    if (job.backwards && memcmp(p, &value, size) == 0) count_poll();
+    const Kind kind = update == kopt_sum ? Kind::Sum : update == kopt_count ? Kind::Count : Kind::Swap;
+    if (job.watches_global) global::update(reinterpret_cast<u64>(p), size, kind);
+    memcpy(p, &value, size);
+}
 
 kopt_memory kopt_space(const void* p) {
     const u64 address = reinterpret_cast<u64>(p);
@@ -179,6 +208,7 @@ __attribute__((visibility("default"))) void kopt_run(const Job* given, Report* r
 
     if (surveying) trace::end_launch();
     races::end_launch();
+    global::end_launch();
     if (report.problem != Problem::None) {
         u64* first = &job.progress->first_faulty_block;
         u64 seen = __atomic_load_n(first, __ATOMIC_RELAXED);
@@ -186,6 +216,7 @@ __attribute__((visibility("default"))) void kopt_run(const Job* given, Report* r
                !__atomic_compare_exchange_n(first, &seen, report.block, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
         }
     }
+    report.block = block_at(report.block);
     *result = report;
 }
 

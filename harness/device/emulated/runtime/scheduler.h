@@ -11,6 +11,7 @@ u64 thread_stack[kMaxThreads], free_stacks[kMaxThreads];
 u32 free_stack_count, warp_count;
 Index thread_index[kMaxThreads];
 u64 claim_end;
+u32 polls;  // Of this block.
 
 struct Barrier {
     u32 arrived, votes, line, first_thread;
@@ -22,6 +23,19 @@ struct Barrier {
     report.thread = current;
     discarded.switch_to(host);
     __builtin_unreachable();
+}
+
+// Judges the running thread's last writes.
+inline void settle() {
+    races::settle();
+    if (job.watches_global) global::settle();
+}
+
+// Called for whatever a thread may do while it spins. Run backwards, a block may be waiting for one that
+// will never start, and the run is then given up.
+inline void count_poll() {
+    constexpr u32 kMaxPolls = 1 << 14;
+    if (job.backwards && ++polls > kMaxPolls) stop(Problem::Stuck);
 }
 
 bool earlier_block_failed() {
@@ -36,14 +50,16 @@ void begin_next_block() {
         claim_end = report.block + job.blocks_per_claim;
     }
     if (report.block >= job.end_block || earlier_block_failed()) stop(Problem::None);
-    const u64 row = report.block / job.grid[0];
-    blockIdx = {u32(report.block % job.grid[0]), u32(row % job.grid[1]), u32(row / job.grid[1])};
+    const u64 block = block_at(report.block), row = block / job.grid[0];
+    blockIdx = {u32(block % job.grid[0]), u32(row % job.grid[1]), u32(row / job.grid[1])};
     for (u32 w = 0; w < warp_count; ++w) {
         const u32 lanes = block_threads - 32 * w >= 32 ? ~0u : (1u << block_threads % 32) - 1;
         warps[w] = {lanes, lanes, lanes, 0, 0, 0};
     }
     barrier = {};
+    polls = 0;
     races::begin_block();
+    if (job.watches_global) order::begin_block();
 }
 
 inline u32 take_ready(u32 index) {
@@ -65,6 +81,7 @@ u32 release_barrier() {
     if (barrier.arrived == 0) return kNoThread;
     barrier = {0, 0, 0, 0, barrier.arrived, barrier.votes};
     races::order_block();
+    order::join_block();
     for (u32 w = 0; w < warp_count; ++w) warps[w].ready = warps[w].live;
     u32 first = 0;
     while (!warps[first].ready) ++first;
@@ -88,7 +105,7 @@ __attribute__((noinline)) u32 pick_when_warp_is_stalled() {
 }
 
 inline u32 pick() {
-    races::settle();
+    settle();
     return warps[current / 32].ready ? take_ready(current / 32) : pick_when_warp_is_stalled();
 }
 
@@ -116,7 +133,7 @@ inline void retire() {
     Warp& warp = warps[current / 32];
     warp.live &= ~(1u << current % 32);
     if (warp.in_operation) {
-        races::settle();
+        settle();
         FOR_LANES(lane, warp.in_operation)
             if (warp.in_operation >> lane & 1) try_complete(current / 32, lane);
     }
@@ -166,6 +183,7 @@ void spend(u64& counter) {
 // The first code on a fiber's stack, where `stop` has somewhere to return to.
 void run_launch() {
     races::begin_launch();
+    if (job.watches_global) global::begin_launch();
     if (surveying) trace::begin_launch();
     begin_next_block();
     enter(take_ready(0));

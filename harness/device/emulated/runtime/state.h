@@ -20,6 +20,9 @@ bool surveying;
     stop(problem);
 }
 
+// The block that is `turn`th to run.
+inline u64 block_at(u64 turn) { return job.backwards ? job.end_block - 1 - turn : turn; }
+
 inline u32 lowest(u32 lanes) { return __builtin_ctz(lanes); }
 
 #define FOR_LANES(lane, lanes) \

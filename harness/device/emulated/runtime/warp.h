@@ -56,6 +56,7 @@ void try_complete(u32 index, u32 lane) {
         if ((lanes[other].mask & warp.live) != members || lanes[other].operation != lanes[lane].operation) return;
     compute(lanes, members);
     races::order_lanes(index, members, members == warp.live);
+    order::join_warp(index);
     warp.in_operation &= ~members;
     warp.ready |= members;
 }

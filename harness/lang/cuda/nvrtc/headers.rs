@@ -31,6 +31,7 @@ macro_rules! standard {
 pub(super) const HEADERS: &[(&str, &str)] = &[
     ("kopt.cuh", crate::lang::cuda::BLOCKS_HEADER),
     ("kopt_prelude.h", include_str!("../include/kopt_prelude.h")),
+    ("kopt_delays.h", include_str!("../include/kopt_delays.h")),
     ("kopt_parameters.h", include_str!("../include/kopt_parameters.h")),
     ("cuda/std/cmath", include_str!("../include/host/cccl_cmath.h")),
     ("cub/block/radix_rank_sort_operations.cuh", include_str!("../include/host/cub_radix.h")),
