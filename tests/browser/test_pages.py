@@ -55,6 +55,14 @@ def test_every_candidate_is_plotted_and_has_its_diff(visit, name, count):
     assert page.evaluate("document.documentElement.scrollHeight") < 10_000
 
 
+def test_a_plot_takes_the_colours_of_each_scheme_and_keeps_its_tooltips(visit):
+    for scheme, accent in [("light", "rgb(17, 92, 173)"), ("dark", "rgb(125, 184, 247)")]:
+        plot = visit("gpu", scheme).locator("#by-calls")
+        expect(plot.locator("circle.best")).to_have_css("fill", accent)
+        expect(plot.locator("polyline.lead")).to_have_css("stroke", accent)
+        expect(plot.locator("circle.best > title")).to_contain_text("µs")
+
+
 def test_a_link_opens_an_attempt_inside_a_folded_branch(visit):
     page = visit("scripted-300")
     folded = page.locator(".aside dl").last

@@ -1,9 +1,10 @@
 //! Each candidate's result, and the best so far, against model calls and against time.
 
 use kopt_harness::spec::Verdict;
+use plotters::prelude::Ranged;
 use serde_json::{Value, json};
 
-use super::chart::{Axis, Chart};
+use super::chart::{Chart, linear};
 use crate::advice::words;
 use crate::journal::{Candidate, Moment, State};
 use crate::report::Scale;
@@ -26,7 +27,7 @@ pub(super) fn of(state: &State) -> Option<Value> {
         candidate.verdict() == Some(Verdict::Correct) && state.score(candidate).is_none()
     });
     Some(json!({
-        "by_calls": by_calls,
+        "by_calls": by_calls?,
         "by_time": by_time,
         "elsewhere": elsewhere.count(),
         "failures": state.candidates.iter().any(has_failed),
@@ -44,7 +45,7 @@ fn plot(
     title: &str,
     least_step: f64,
     when: &dyn Fn(Moment, usize) -> f64,
-) -> Value {
+) -> Option<Value> {
     let emulated = state.emulated();
     let height = |score: f64| if emulated { Some(score) } else { scale.gain(score) };
     let height_of = |candidate: &Candidate| height(state.score(candidate)?);
@@ -52,11 +53,12 @@ fn plot(
     let heights = state.candidates.iter().filter_map(height_of).chain(base).chain((!emulated).then_some(0.0));
     // A memory cost can be 0, which no logarithm reaches. The room above is for the baseline's name.
     let y = match emulated {
-        true => Axis::linear(heights.chain([0.0]).map(|cost| cost * 1.1), 0.01, ""),
-        false => Axis::linear(heights, 0.01, "×"),
+        true => linear(heights.chain([0.0]).map(|cost| cost * 1.1), 0.01, ""),
+        false => linear(heights, 0.01, "×"),
     };
+    let worst = if emulated { y.scale.range().end } else { 0.0 };
     let end = when(state.timeline.now, state.candidates.len().saturating_sub(1));
-    let mut chart = Chart::new(Axis::linear([0.0, end], least_step, ""), y);
+    let mut chart = Chart::new(linear([0.0, end], least_step, ""), y);
     if let Some(base) = base {
         chart.level("base", (0.0, base), scale.name.clone());
     }
@@ -83,11 +85,7 @@ fn plot(
             let class = if state.is_best(candidate) { "best" } else { "tried" };
             chart.dot(class, (x, y), named(words::score(score, emulated)));
         } else if let Some(verdict) = candidate.verdict().filter(|_| has_failed(candidate)) {
-            chart.dot(
-                "failed",
-                (x, if emulated { chart.y.ends()[1] } else { 0.0 }),
-                named(verdict.to_string()),
-            );
+            chart.dot("failed", (x, worst), named(verdict.to_string()));
         }
     }
     match emulated {

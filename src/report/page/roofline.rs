@@ -3,9 +3,10 @@
 use kopt_harness::evaluate::CaseResult;
 use kopt_harness::measure::{Bound, Ceilings, Roofline};
 use kopt_harness::spec::Purpose;
+use plotters::prelude::Ranged;
 use serde_json::{Value, json};
 
-use super::chart::{Axis, Chart};
+use super::chart::{Chart, logarithmic};
 use crate::advice::words;
 use crate::journal::State;
 use crate::report::{Ledger, Scale};
@@ -71,11 +72,11 @@ fn plot(cases: &[(&CaseResult, Roofline)], ceilings: &Ceilings, scale: &Scale) -
     let slope = ceilings.copy_gb_per_s / 1e3;
     let top = roofs.iter().map(|(_, tflops)| *tflops).fold(0.0, f64::max);
     let across = dots.iter().flat_map(|dot| [dot.2 / 1.2, dot.2 * 8.0]);
-    let x = Axis::logarithmic(
+    let x = logarithmic(
         across.chain(roofs.iter().flat_map(|(_, roof)| [roof / slope / 2.0, roof / slope * 8.0])),
     );
-    let left = x.ends()[0];
-    let y = Axis::logarithmic(dots.iter().map(|dot| dot.3).chain([left * slope, top * 1.5]));
+    let left = x.scale.range().start;
+    let y = logarithmic(dots.iter().map(|dot| dot.3).chain([left * slope, top * 1.5]));
     let mut chart = Chart::new(x, y);
     chart.line("roof", [(left, left * slope), (top / slope, top)]);
     for (name, tflops) in roofs {
@@ -84,5 +85,5 @@ fn plot(cases: &[(&CaseResult, Roofline)], ceilings: &Ceilings, scale: &Scale) -
     for (class, case, intensity, tflops) in dots {
         chart.dot(class, (intensity, tflops), format!("case {case}: {} TFLOP/s", words::rounded(tflops)));
     }
-    Some(chart.finish("Flops for each byte of the tensors", "TFLOP/s"))
+    chart.finish("Flops for each byte of the tensors", "TFLOP/s")
 }

@@ -5,7 +5,7 @@ use kopt_harness::spec::describe_tuned;
 use kopt_harness::tune::{CaseFindings, Findings};
 use serde_json::{Value, json};
 
-use super::chart::{Axis, Chart};
+use super::chart::{Axis, Chart, linear};
 use crate::advice::words;
 use crate::journal::Run;
 
@@ -13,6 +13,8 @@ use crate::journal::Run;
 const SERIES: usize = 6;
 /// Beyond this a sweep is drawn as a line alone.
 const MAX_DOTS: usize = 60;
+/// What fits under the smallest plot.
+const NAMED_CHARS: usize = 15;
 
 /// `None` if the best kernel had no sweep.
 pub(super) fn of(run: &Run) -> Result<Option<Value>> {
@@ -76,10 +78,18 @@ fn spread(csv: &str, findings: &Findings) -> Option<Value> {
     let cases: Vec<_> = findings.cases.iter().map(ranked).collect::<Option<_>>()?;
     let points = || cases.iter().flatten();
     points().next()?;
-    let x = Axis::linear(points().map(|point| point.0).chain([0.0]), 1.0, "");
-    let mut chart = Chart::new(x, Axis::linear(points().map(|point| point.1).chain([95.0]), 1.0, "%"));
+    let x = linear(points().map(|point| point.0).chain([0.0]), 1.0, "");
+    let mut chart = Chart::new(x, linear(points().map(|point| point.1).chain([95.0]), 1.0, "%"));
     draw(&mut chart, findings, &cases);
-    Some(chart.finish("Configurations, from the quickest", "Speed against the quickest"))
+    chart.finish("Configurations, from the quickest", "Speed against the quickest")
+}
+
+/// The names stand at 0, 1, 2 and so on. Of many, only some are shown.
+fn named(names: Vec<String>) -> Axis {
+    let widest = names.iter().map(String::len).max().unwrap_or(0) + 1;
+    let (scale, most_ticks) =
+        ((-0.5..names.len() as f64 - 0.5).into(), (NAMED_CHARS / widest).clamp(1, names.len()));
+    Axis { scale, most_ticks, label: Box::new(move |at| names[at.round() as usize].clone()) }
 }
 
 /// The best that each value of one parameter reached. All of these plots share a scale.
@@ -94,8 +104,8 @@ fn parameter(findings: &Findings, position: usize) -> Option<Value> {
         speeds(times.enumerate().filter_map(|(at, (_, millis))| Some((at as f64 + aside, (*millis)?))))
     };
     let worst = findings.cases.iter().flat_map(|case| &case.parameters).map(|each| 100.0 / each.effect());
-    let x = Axis::named(listed.best_ms.iter().map(|(value, _)| value.to_string()).collect());
-    let mut chart = Chart::new(x, Axis::linear(worst.chain([95.0, 100.0]), 1.0, "%"));
+    let x = named(listed.best_ms.iter().map(|(value, _)| value.to_string()).collect());
+    let mut chart = Chart::new(x, linear(worst.chain([95.0, 100.0]), 1.0, "%"));
     draw(&mut chart, findings, &Vec::from_iter(findings.cases.iter().enumerate().map(of_case)));
-    Some(chart.finish("", &listed.name))
+    chart.finish("", &listed.name)
 }
