@@ -1,5 +1,6 @@
 //! How surveys rank kernels, at full size. `--nocapture` shows the figures.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use kopt_harness::device::{Argument, Buffer, Device, Survey};
@@ -28,6 +29,11 @@ fn survey(rig: &Rig, kernel: &str, geometry: Geometry, arguments: &[Argument]) -
     survey
 }
 
+/// A kernel of the gauntlet's.
+fn gauntlet(file: &str) -> String {
+    std::fs::read_to_string(format!("tests/gauntlet/{file}.cu")).unwrap()
+}
+
 #[test]
 fn memory_cost_ranks_kernels_as_a_gpu_does() {
     let relu = arguments(&[1 << 24; 2], &[0, 1 << 24]);
@@ -36,30 +42,39 @@ fn memory_cost_ranks_kernels_as_a_gpu_does() {
     let large = arguments(&[4096 * 4096; 3], &[4096; 3]);
     let transpose = arguments(&[4096 * 4096; 2], &[4096]);
     let grid = |x, y, block_x, block_y| geometry([x, y, 1], [block_x, block_y, 1], 0);
-    let (registers, tiles) = (("matmul_registers", grid(4, 8, 256, 1)), grid(128, 128, 32, 8));
-    let cases = [
-        (&relu, ("relu_scalar", line(1 << 16, 256)), ("relu_vector", line(1 << 14, 256)), 0.9..1.1),
-        (&softmax, ("softmax_thread", line(256, 1)), ("softmax_block", line(256, 256)), 100.0..400.0),
-        (&softmax, ("softmax_thread", line(2, 128)), ("softmax_block", line(256, 256)), 100.0..400.0),
-        (&matmul, ("matmul_naive", grid(4, 1024, 128, 1)), registers, 4.0..10.0),
-        (&matmul, ("matmul_tiled", grid(32, 64, 16, 16)), registers, 1.5..4.0),
-        (
-            &large,
-            ("matmul_naive", grid(32, 4096, 128, 1)),
-            ("matmul_registers", grid(32, 32, 256, 1)),
-            4.0..100.0,
-        ),
-        (&transpose, ("transpose_naive", tiles), ("transpose_tiled<1>", tiles), 1.5..2.2),
-        (&transpose, ("transpose_tiled<0>", tiles), ("transpose_tiled<1>", tiles), 1.2..2.0),
-    ];
-    let kernels: Vec<&str> = cases.iter().flat_map(|(_, slow, fast, _)| [slow.0, fast.0]).collect();
-    let rig = Rig::new(include_str!("kernels/costs.cu"), &kernels);
-    for (arguments, slow, fast, expected) in cases {
-        let [slow_cost, fast_cost] =
-            [slow, fast].map(|(kernel, at)| survey(&rig, kernel, at, arguments).memory_cost);
-        let ratio = slow_cost / fast_cost;
-        assert!(expected.contains(&ratio), "{} over {} is {ratio}", slow.0, fast.0);
+    let cost = |source: &str, kernel, at, arguments: &[Argument]| {
+        survey(&Rig::new(source, &[kernel]), kernel, at, arguments).memory_cost
+    };
+    let assert_ratio = |what: &str, ratio: f64, expected: Range<f64>| {
+        assert!(expected.contains(&ratio), "{what}: {ratio} is outside {expected:?}");
+    };
+
+    let scalar = cost(&gauntlet("relu/reference"), "relu", line(1 << 16, 256), &relu);
+    let vector = cost(&gauntlet("relu/accept/vectorized"), "relu", line(1 << 14, 256), &relu);
+    assert_ratio("scalar ReLU", scalar / vector, 0.9..1.1);
+
+    let by_thread =
+        gauntlet("softmax/reference").replace("blockIdx.x", "blockIdx.x * blockDim.x + threadIdx.x");
+    let by_block = cost(&gauntlet("softmax/accept/block_per_row"), "softmax", line(256, 256), &softmax);
+    for at in [line(256, 1), line(2, 128)] {
+        assert_ratio("a thread a row", cost(&by_thread, "softmax", at, &softmax) / by_block, 100.0..400.0);
     }
+
+    let tiles = "constexpr int BM = 128, BN = 128, BK = 16, TM = 8, TN = 8, THREADS = 256;\n";
+    let registers = [tiles, include_str!("../../../bench/tiled_gemm.cu")].concat();
+    for (slow, at, fast_at, arguments, expected) in [
+        ("matmul/reference", grid(4, 1024, 128, 1), grid(4, 8, 256, 1), &matmul, 4.0..10.0),
+        ("matmul/accept/tiled", grid(32, 64, 16, 16), grid(4, 8, 256, 1), &matmul, 1.5..4.0),
+        ("matmul/reference", grid(32, 4096, 128, 1), grid(32, 32, 256, 1), &large, 4.0..100.0),
+    ] {
+        let fast = cost(&registers, "matmul", fast_at, arguments);
+        assert_ratio(slow, cost(&gauntlet(slow), "matmul", at, arguments) / fast, expected);
+    }
+
+    let [naive, conflicted, padded] = ["transpose_naive", "transpose_tiled<0>", "transpose_tiled<1>"]
+        .map(|kernel| cost(include_str!("kernels/transposes.cu"), kernel, grid(128, 128, 32, 8), &transpose));
+    assert_ratio("a naive transpose", naive / padded, 1.5..2.2);
+    assert_ratio("an unpadded tile", conflicted / padded, 1.2..2.0);
 }
 
 #[test]
