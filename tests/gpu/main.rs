@@ -4,6 +4,7 @@
 mod common;
 mod findings;
 mod races;
+mod speedups;
 
 use common::gauntlet::{On, run_gauntlet};
 use common::server::{Server, fenced};

@@ -1,68 +1,17 @@
 //! The paths that only a card takes, on an emulator that reports itself as one. Its times are scripted.
 
-use std::cell::RefCell;
+mod card;
+mod drift;
+mod other_data;
+
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use crate::check::{Implementation, LoadedWorkload, Replay, wide};
-use crate::device::emulated::{Emulator, HostCompiler};
-use crate::device::{Argument, Buffer, Call, Device, Module, Placement, Reset, Survey};
-use crate::exec::{DeviceContext, Host, InputSpec, PERIOD};
-use crate::lang::{Image, Unit};
+use crate::exec::{InputSpec, PERIOD};
 use crate::measure;
-use crate::spec::{DeviceInfo, Outcome, Problem, Sampling, Task};
-
-struct ScriptedCard {
-    emulator: Emulator,
-    info: DeviceInfo,
-    compiler: HostCompiler,
-    folder: tempfile::TempDir,
-    /// For each timed call, how many different buffers its launches were given first.
-    timed: RefCell<Vec<usize>>,
-}
-
-#[rustfmt::skip]
-impl Device for ScriptedCard {
-    fn info(&self) -> &DeviceInfo { &self.info }
-    fn load(&self, image: &Image) -> Outcome<Module> { self.emulator.load(image) }
-    fn unload(&self, module: Module) { self.emulator.unload(module) }
-    fn allocate(&self, bytes: usize, at: Placement) -> Outcome<Buffer> { self.emulator.allocate(bytes, at) }
-    fn release(&self, buffer: Buffer) { self.emulator.release(buffer) }
-    fn write(&self, to: Buffer, bytes: &[u8]) -> Outcome<()> { self.emulator.write(to, bytes) }
-    fn read(&self, from: Buffer, bytes: &mut [u8]) -> Outcome<()> { self.emulator.read(from, bytes) }
-    fn reset(&self, reset: Reset) -> Outcome<()> { self.emulator.reset(reset) }
-    fn first_difference(&self, a: Buffer, b: Buffer) -> Outcome<Option<usize>> { self.emulator.first_difference(a, b) }
-    fn run(&self, call: &Call) -> Outcome<()> { self.emulator.run(call) }
-    fn survey(&self, call: &Call) -> Outcome<Survey> { self.emulator.survey(call) }
-
-    fn time(&self, calls: &[&Call]) -> Outcome<Vec<f64>> {
-        for &call in calls {
-            let mut first = HashSet::new();
-            for each in [call].into_iter().chain(&call.rotation) {
-                self.run(each)?;
-                if let Argument::Pointer { buffer, .. } = &each.launches[0].arguments[0] {
-                    first.insert(buffer.address);
-                }
-            }
-            self.timed.borrow_mut().push(first.len());
-        }
-        Ok(vec![1.0; calls.len()])
-    }
-}
-
-impl Host for ScriptedCard {
-    fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
-        units
-            .iter()
-            .map(|unit| self.compiler.compile(unit, self.folder.path(), tempfile::tempdir().unwrap().path()))
-            .collect()
-    }
-
-    fn blob(&self, hash: &str) -> PathBuf {
-        hash.into()
-    }
-}
+use crate::spec::{Problem, Sampling, Task};
+use card::ScriptedCard;
 
 /// An example with its last case alone, made as small as its first. Also returns its right kernel.
 fn workload(example: &str, kernel: &str) -> (LoadedWorkload, Rc<ScriptedCard>, String) {
@@ -76,29 +25,8 @@ fn workload(example: &str, kernel: &str) -> (LoadedWorkload, Rc<ScriptedCard>, S
     problem.setup = problem.setup.map(|file| read(&file));
     problem.canonical = problem.canonical.map(|file| read(&file));
 
-    let (compiler, folder) = (HostCompiler::find().unwrap(), tempfile::tempdir().unwrap());
-    compiler.prepare(folder.path()).unwrap();
-    let info = DeviceInfo { emulated: false, ..DeviceInfo::emulator() };
-    let card = Rc::new(ScriptedCard {
-        emulator: Emulator::new(),
-        info,
-        compiler,
-        folder,
-        timed: RefCell::default(),
-    });
-    let (precision, limits, sampling) =
-        (Default::default(), Default::default(), Sampling { warmup: 2, launches: 4 });
-    let task = Task {
-        problem,
-        reference: read("reference.cu"),
-        precision,
-        sampling,
-        limits,
-        seed: 1,
-        deterministic: true,
-    };
-    let workload =
-        LoadedWorkload::new(DeviceContext { device: card.clone(), host: card.clone() }, task).unwrap();
+    let (workload, card) =
+        ScriptedCard::with(problem, read("reference.cu"), Sampling { warmup: 2, launches: 4 });
     (workload, card, read(&format!("accept/{kernel}.cu")))
 }
 
