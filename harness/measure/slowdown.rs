@@ -19,7 +19,7 @@ const CLEARLY_SLOWER: f64 = 1.2;
 /// Lower, since the listed time that a screen is set against was taken earlier.
 const LOOKS_SLOWER: f64 = 1.15;
 const SCREEN_LAUNCHES: usize = 3;
-const CONFIRMING: Sampling = Sampling { warmup: 2, launches: 3 * ROUNDS };
+const CONFIRMING: Sampling = Sampling { warmup: 2, launches: 2 * ROUNDS };
 
 /// Why a case's time is not that of its listed values.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

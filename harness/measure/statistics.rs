@@ -6,9 +6,12 @@ use crate::support::random::Random;
 
 const RESAMPLES: usize = 1000;
 /// The turns that each side gets, where launches cannot alternate one by one.
-pub(super) const ROUNDS: usize = 8;
-/// Student's t at 97.5%, for one degree of freedom fewer than [`ROUNDS`].
-const STUDENT_T: f64 = 2.365;
+pub(super) const ROUNDS: usize = 2 * PAIRS;
+/// Of a round and its mirror image. With fewer, chance gives all of them the same order in over 5% of measurements.
+const PAIRS: usize = 6;
+/// Student's t at 97.5%, for one degree of freedom fewer than there are of each.
+const T_OF_ROUNDS: f64 = 2.201;
+const T_OF_PAIRS: f64 = 2.571;
 /// The least speedup that counts as one on a GPU, however narrow its interval.
 const MARGIN: f64 = 1.01;
 /// The emulator's memory cost is too rough to tell kernels apart by less.
@@ -76,17 +79,21 @@ fn interval_of_launches(ours: &Scored, theirs: &Scored, random: &mut Random) -> 
     [ratios[RESAMPLES / 40], ratios[RESAMPLES - 1 - RESAMPLES / 40]]
 }
 
-/// The launches of one turn share a clock, so each round counts as a single measurement of the ratio.
+/// The launches of a turn share a clock, so a round is a single measurement of the ratio. The interval is the wider of
+/// two. Rounds show the steady drift that mirroring all but cancels, and pairs show a swing that it adds up.
 fn interval_of_rounds(ours: &Scored, theirs: &Scored) -> [f64; 2] {
     let in_round = |cases: &Scored, round: usize| {
         weighted_mean(cases.iter().map(|(turns, weight)| (median(&turns.0[round]), *weight)))
     };
     let logs: [f64; ROUNDS] =
         std::array::from_fn(|round| (in_round(theirs, round) / in_round(ours, round)).ln());
-    let count = ROUNDS as f64;
-    let mean = logs.iter().sum::<f64>() / count;
-    let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    let margin = STUDENT_T * (variance / count).sqrt();
+    let pairs: [f64; PAIRS] = std::array::from_fn(|pair| logs[2 * pair].midpoint(logs[2 * pair + 1]));
+    let mean = logs.iter().sum::<f64>() / ROUNDS as f64;
+    let standard_error = |values: &[f64]| {
+        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        (squares / (values.len() * (values.len() - 1)) as f64).sqrt()
+    };
+    let margin = f64::max(T_OF_ROUNDS * standard_error(&logs), T_OF_PAIRS * standard_error(&pairs));
     [(mean - margin).exp(), (mean + margin).exp()]
 }
 

@@ -15,16 +15,17 @@ const TRIALS: u64 = 100;
 /// The kernel takes 1 ms at full speed, and its rival this long.
 const TRUE_RATIO: f64 = 4.0;
 /// About as long as one comparison takes.
-const SPAN_MS: f64 = 650.0;
+const SPAN_MS: f64 = 700.0;
 
 /// How much of the drift is there, from the share of the span that has passed and a number that each trial draws.
 type Shape = fn(f64, f64) -> f64;
 
-const SHAPES: [(&str, Shape); 4] = [
+const SHAPES: [(&str, Shape); 5] = [
     ("slowing steadily", |at, _| at.min(1.0)),
     ("recovering", |at, drawn| (-at * (1.0 + 4.0 * drawn)).exp()),
     ("throttled all at once", |at, drawn| f64::from(at > drawn)),
-    ("swinging", |at, drawn| 0.5 + 0.5 * (TAU * at * (0.5 + 4.0 * drawn)).sin()),
+    ("swinging", |at, drawn| 0.5 + 0.5 * (TAU * at * (0.5 + 8.0 * drawn)).sin()),
+    ("steady", |_, _| 0.0),
 ];
 
 /// Each launch also has 1% of noise.
