@@ -14,6 +14,8 @@ from workload import Tensor, Workload
 Generator = Any
 # Most trials are small, so that there can be many. These are limits on a trial's elements, and their odds.
 BUDGETS = {1 << 9: 30, 1 << 12: 45, 1 << 15: 22, 1 << 18: 2.7, 1 << 21: 0.3}
+# In this share of trials, one or two sizes are long and the rest are tiny.
+THIN_SHARE, THIN_BUDGET, TINY = 0.08, 1 << 18, 3
 
 
 def draw_size(random: Random, limits: dict[str, float], budget: int) -> int:
@@ -30,18 +32,23 @@ def draw_size(random: Random, limits: dict[str, float], budget: int) -> int:
 
 def draw_scalars(random: Random, workload: Workload) -> dict[str, float]:
     budget = random.choices(list(BUDGETS), list(BUDGETS.values()))[0]
+    sizes = [name for name in workload.ranges if name not in workload.floats]
+    thin = len(sizes) > 1 and random.random() < THIN_SHARE
+    budget = THIN_BUDGET if thin else budget
     while True:
+        long = random.sample(sizes, random.randint(1, min(2, len(sizes) - 1))) if thin else sizes
         scalars = dict(random.choice(workload.cases))
         for name, limits in workload.ranges.items():
             if name in workload.floats:
                 low, high = limits["min"], limits["max"]
                 scalars[name] = random.choice([low, high, scalars[name], random.uniform(low, high)])
             else:
-                scalars[name] = draw_size(random, limits, budget)
+                scalars[name] = draw_size(random, limits, budget if name in long else TINY)
         allowed = all(evaluate(constraint, scalars) for constraint in workload.constraints)
         if allowed and workload.elements(scalars) <= budget:
             return scalars
-        budget += budget // 50  # A workload may have no shape so small.
+        budget += budget // 50  # A workload may have no shape so small,
+        thin = thin and budget < 2 * THIN_BUDGET  # or so thin.
 
 
 def some(rng: Generator, shape: tuple[int, ...]) -> Array:

@@ -30,8 +30,10 @@ ULPS = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16
 # on the same inputs and on NEIGHBOURS sets of nearly the same ones.
 MARGIN, NEIGHBOURS = 8, 6
 STEPS = 20_000_000
+# All but one trial in SLOW_ONE_IN are given up once the honest kernel has taken this many steps an element.
+SLOW_ONE_IN, STEPS_AN_ELEMENT = 16, 300
 # A mutant that takes this many times the honest kernel's steps has hung. A merely slow one is not wrong.
-HUNG = 5_000
+HUNG = 1_000
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,8 @@ class Judge:
 
     def compare(self, mutant: Program, trial: Trial) -> str | None:
         """Says how the mutant is wrong in one trial. Raises Fault if the trial shows nothing."""
-        honest, steps = self.call(self.honest, trial)
+        quick = min(STEPS, STEPS // 100 + STEPS_AN_ELEMENT * self.workload.elements(trial.scalars))
+        honest, steps = self.call(self.honest, trial, quick if trial.seed % SLOW_ONE_IN else STEPS)
         got, fault = None, None
         try:
             got, _ = self.call(mutant, replace(trial, seed=trial.seed + 1), 2 * STEPS)

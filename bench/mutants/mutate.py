@@ -10,7 +10,8 @@ from syntax import end_of, split, without_comments
 # Each gets a line and the whole source, and yields other versions of the line.
 Operator = Callable[[str, str], Iterator[str]]
 
-SIZE = r"[A-Za-z_][\w.]*(?=;|\)| &&| \?)"
+# A bound that is a variable, and not a macro.
+SIZE = r"(?![A-Z]{2})[A-Za-z_][\w.]*(?=;|\)| &&| \?)"
 LOWEST = r"-(?:3[.\d]*e38f|INFINITY|FLT_MAX)"
 NARROWER = {
     "float": [
@@ -85,7 +86,8 @@ def subscripts(line: str, _: str) -> Iterator[str]:
         if not declares and not line.startswith("//"):
             end = end_of(line, match.end(), "")
             index = line[match.end() : end]
-            for edited in (f"{index} + 1", f"({index}) ^ 1", f"({index}) & 1023", "0"):
+            wrapped = [] if index.isdigit() else [f"({index}) & 1023"]
+            for edited in (f"{index} + 1", f"({index}) ^ 1", "0", *wrapped):
                 yield line[: match.end()] + edited + line[end:]
 
 
@@ -102,7 +104,7 @@ def narrowed_sums(line: str, source: str) -> Iterator[str]:
         end = end_of(line, match.end())
         value = line[match.end() : end]
         declared = re.search(rf"\b(float|double) (?:[^;()]*(?:\([^;]*\))?, )?{name}\b", source)
-        if declared and end < len(line) and (adds or re.search(rf"\b{name}\b", value)):
+        if declared and end < len(line) and (adds or re.search(rf"(?<![\w.]){name}\b", value)):
             for rounding in NARROWER[declared[1]]:
                 rounded = rounding.format(f"{target} + ({value})" if adds else value)
                 yield f"{line[: match.start()]}{target} = {rounded}{line[end:]}"
@@ -115,7 +117,7 @@ OPERATORS: dict[str, list[Operator]] = {
         replace(r"if \([^()]*\) (?:return|break);", ";"),
         replace(r"if \(\w+ < \w+\) ", ""),
         replace(r"\w+ < \w+ && | && [\w +]+ < \w+", ""),
-        replace(r"(for \(\w+ \w+ = [^;,]+);", r"\1 + 1;"),
+        replace(r"(for \(\w+ \w+ = (?!16;)[^;,]+);", r"\1 + 1;"),
         call("min", "({0})", "({1})"),
     ],
     "indices": [
