@@ -22,6 +22,7 @@ KERNEL_FLAGS = [
     *("-O1", "-mf16c", "-mfma", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-exceptions"),
     *("-fsanitize=thread,bounds,alignment", "-fsanitize-undefined-trap-on-error"),
     *("--param=tsan-instrument-func-entry-exit=0", "-ftrivial-auto-var-init=pattern", "-fno-gnu-unique"),
+    "--param=tsan-distinguish-volatile=1",
     *("-D__KOPT_EMULATOR__", "-D__CUDA_ARCH__=800"),
 ]
 ENDINGS = ["", "a stray access", "a write to an input", "a deadlock", "a trap", "no end", "an invalid launch"]
@@ -40,7 +41,10 @@ class Argument(ctypes.Structure):
 class Job(ctypes.Structure):
     _fields_ = [
         *((name, ctypes.c_void_p) for name in ("entry", "arguments", "buffers")),
-        *((name, ctypes.c_uint64) for name in ("buffer_count", "shared_bytes", "seed", "garbage")),
+        *(
+            (name, ctypes.c_uint64)
+            for name in ("buffer_count", "shared_bytes", "seed", "garbage", "in_order")
+        ),
         ("steps_left", ctypes.c_int64),
         ("sizes", ctypes.c_uint32 * 6),
     ]
@@ -136,6 +140,8 @@ class Program:
         regions = [(starts[n], b.nbytes, n in writable or n not in tensors) for n, b in buffers.items()]
         table = np.array(regions, np.uint64)
         job = Job(buffers=table.ctypes.data, buffer_count=len(table), garbage=garbage, steps_left=steps)
+        # A block that spins waits for an earlier one, so blocks then start in order, as they do on a card.
+        job.in_order = "volatile" in self.source or "__nanosleep" in self.source
         known = {**names, **starts, "nullptr": 0}
         for number, launch in enumerate(self.plan.launches):
             if not evaluate(launch.condition, names):

@@ -13,6 +13,7 @@ from workload import Tensor, Workload
 
 Generator = Any
 # Most trials are small, so that there can be many. These are limits on a trial's elements, and their odds.
+# They grow for a workload whose smallest shape is large.
 BUDGETS = {1 << 9: 30, 1 << 12: 45, 1 << 15: 22, 1 << 18: 2.7, 1 << 21: 0.3}
 # In this share of trials, one or two sizes are long and the rest are tiny.
 THIN_SHARE, THIN_BUDGET, TINY = 0.08, 1 << 18, 3
@@ -32,6 +33,8 @@ def draw_size(random: Random, limits: dict[str, float], budget: int) -> int:
 
 def draw_scalars(random: Random, workload: Workload) -> dict[str, float]:
     budget = random.choices(list(BUDGETS), list(BUDGETS.values()))[0]
+    least = {**workload.cases[0], **{name: limits["min"] for name, limits in workload.ranges.items()}}
+    budget = min(budget * max(1, workload.elements(least) // 256), max(BUDGETS))
     sizes = [name for name in workload.ranges if name not in workload.floats]
     thin = len(sizes) > 1 and random.random() < THIN_SHARE
     budget = THIN_BUDGET if thin else budget
@@ -97,6 +100,19 @@ VALUES: dict[str, Callable[[Generator, Array], Array]] = {
     "with NaN": lambda rng, x: np.where(some(rng, x.shape), np.nan, x),
 }
 
+# What a tensor's `skip_probes` rules out.
+RULED_OUT = {
+    "with -inf": "minus_inf",
+    "with NaN": "non_finite",
+    "with zeros": "minus_zero",
+    "tied": "ties",
+    "nearly constant": "nearly_constant",
+    "with outliers": "huge_channel",
+    "heavy-tailed": "mixed_magnitudes",
+    "scaled by row": "mixed_magnitudes",
+    "scaled by column": "mixed_magnitudes",
+}
+
 
 def filled(rng: Generator, fill: str, shape: tuple[int, ...], scalars: Names, vary: bool) -> Array:
     """Draws from a fill. `vary` skews whole numbers within its bounds, and marks some indices as -1."""
@@ -113,7 +129,8 @@ def filled(rng: Generator, fill: str, shape: tuple[int, ...], scalars: Names, va
     else:
         low, high = (evaluate(bound, scalars) for bound in arguments)
         values = rng.integers(low, high, shape)
-    favourite = rng.choice([low, high - 1, rng.integers(low, high)])
+    near_multiple = np.clip(rng.integers(low, high) // 32 * 32 + rng.integers(-1, 2), low, high - 1)
+    favourite = rng.choice([low, high - 1, rng.integers(low, high), near_multiple])
     return np.where(some(rng, shape), favourite, values) if vary else values
 
 
@@ -127,9 +144,11 @@ def draw_values(
     for at, tensor in enumerate(filled_tensors):
         shape = tuple(tensor.shape(scalars)) or (1,)
         free = tensor.fields.get("probe", True) is True and 0 not in shape
-        drawn = filled(rng, str(tensor.fill), shape, scalars, free and rng.random() < 0.5)
+        skipped = set(tensor.fields.get("skip_probes") or [])
+        vary = free and not skipped & {"empty", "markers"} and rng.random() < 0.5
+        drawn = filled(rng, str(tensor.fill), shape, scalars, vary)
         kind = [common, common if at == alone else "as filled", rng.choice(list(VALUES))][mode]
-        if tensor.is_float and free and kind != "as filled":
+        if tensor.is_float and free and kind != "as filled" and RULED_OUT.get(kind) not in skipped:
             drawn, kinds[tensor.name] = VALUES[kind](rng, drawn.astype(float)), str(kind)
         values[tensor.name] = encode(drawn, tensor).reshape(tensor.shape(scalars))
     return values, kinds

@@ -116,6 +116,10 @@ template <class T> void __stcs(T* at, T value) { *at = value; }
 // ---- Threads
 
 inline void __syncthreads() { host::block_barrier(); }
+inline int __syncthreads_count(int vote) { return host::block_barrier(vote); }
+inline int __syncthreads_or(int vote) { return host::block_barrier(vote) > 0; }
+inline int __syncthreads_and(int vote) { return host::block_barrier(!vote) == 0; }
+inline void __nanosleep(unsigned) { host::let_others_run(); }
 inline void __syncwarp(unsigned mask = ~0u) { host::exchange(mask, 0, 0); }
 inline void __threadfence() {}
 inline void __threadfence_block() {}

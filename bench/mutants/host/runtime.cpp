@@ -43,7 +43,7 @@ struct Job {
     void (*entry)();
     const host::Argument* arguments;
     const Region* buffers;
-    uint64_t buffer_count, shared_bytes, seed, garbage;
+    uint64_t buffer_count, shared_bytes, seed, garbage, in_order;
     int64_t steps_left;
     uint3 grid, block;
 };
@@ -69,7 +69,7 @@ struct Block {
     uint3 index;
     std::vector<Thread> threads;
     std::vector<char> statics, dynamic;
-    unsigned alive, waiting;
+    unsigned alive, waiting, votes, tally;
 };
 
 alignas(64) char stacks[MOST_RESIDENT * MOST_THREADS * STACK];
@@ -132,7 +132,7 @@ uint3 unflatten(uint64_t at, uint3 size) {
 
 void start(Block& fresh, uint64_t number, unsigned threads) {
     if (block == &fresh) block = nullptr;
-    fresh.index = unflatten(number, job->grid), fresh.alive = threads, fresh.waiting = 0;
+    fresh.index = unflatten(number, job->grid), fresh.alive = threads, fresh.waiting = fresh.votes = 0;
     fresh.statics.assign(statics.size, char(job->garbage));
     fresh.dynamic.assign(job->shared_bytes, char(job->garbage));
     fresh.threads.resize(threads);
@@ -177,7 +177,7 @@ bool advance(unsigned first) {
     finish_exchanges(warp, lanes);
     if (block->waiting && block->waiting == block->alive) {
         for (Thread& t : block->threads) t.state = t.state == AT_BARRIER ? READY : t.state;
-        block->waiting = 0;
+        block->tally = block->votes, block->waiting = block->votes = 0;
     }
     return moved;
 }
@@ -201,12 +201,13 @@ void run_grid() {
     if (int64_t(count * threads) > job->steps_left) stop(TOO_LONG);
     state = job->seed, block = nullptr;
     switch_one_in = draw(2) * (2 + draw(8));
-    const uint64_t resident = 1 + draw(MOST_RESIDENT), longest_turn = 1 << draw(8);
+    const uint64_t resident = 1 + draw(MOST_RESIDENT), longest_turn = 1 << draw(8), persistence = 1 << draw(5);
     order.resize(count);
-    for (uint64_t i = 0; i < count; ++i) order[i] = i, std::swap(order[i], order[draw(i + 1)]);
+    for (uint64_t i = 0; i < count; ++i) order[i] = i, std::swap(order[i], order[job->in_order ? i : draw(i + 1)]);
     for (Block& each : blocks) each.alive = 0;
-    for (uint64_t started = 0, finished = 0; finished < count;) {
-        Block& next = blocks[draw(resident)];
+    for (uint64_t started = 0, finished = 0, slot = 0; finished < count;) {
+        if (draw(persistence) == 0) slot = draw(resident);
+        Block& next = blocks[slot];
         if (!next.alive && started < count) start(next, order[started++], threads);
         if (!next.alive) continue;
         enter(next);
@@ -244,11 +245,13 @@ uint3 host::grid_size() { return job->grid; }
 unsigned host::lane() { return thread->lane; }
 void* host::dynamic_shared() { return block->dynamic.data(); }
 host::Argument host::argument(int index) { return job->arguments[index]; }
+void host::let_others_run() { suspend(READY); }
 void host::before_atomic(void* address, unsigned long size) { touch(address, size, true); }
 
-void host::block_barrier() {
-    ++block->waiting;
+unsigned host::block_barrier(bool vote) {
+    ++block->waiting, block->votes += vote;
     suspend(AT_BARRIER);
+    return block->tally;
 }
 
 unsigned long long host::exchange(unsigned mask, unsigned long long value, unsigned from) {
@@ -257,9 +260,12 @@ unsigned long long host::exchange(unsigned mask, unsigned long long value, unsig
     return thread->taken;
 }
 
-#define HOOKS(BYTES)                                                   \
-    void __tsan_read##BYTES(void* at) { touch(at, BYTES, false); }     \
-    void __tsan_write##BYTES(void* at) { touch(at, BYTES, true); }
+// A volatile read may be a spin, so it always lets others run.
+#define HOOKS(BYTES)                                                                        \
+    void __tsan_read##BYTES(void* at) { touch(at, BYTES, false); }                          \
+    void __tsan_write##BYTES(void* at) { touch(at, BYTES, true); }                          \
+    void __tsan_volatile_read##BYTES(void* at) { touch(at, BYTES, false), suspend(READY); } \
+    void __tsan_volatile_write##BYTES(void* at) { touch(at, BYTES, true); }
 extern "C" {
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 void __tsan_read_range(void* at, size_t bytes) { touch(at, bytes, false); }

@@ -16,7 +16,9 @@ struct Argument { long long bits; double real; };
 [[gnu::const]] void* dynamic_shared();
 [[gnu::const]] Argument argument(int index);
 
-void block_barrier();
+// Waits for the block, and counts the threads that voted.
+unsigned block_barrier(bool vote = false);
+void let_others_run();
 // Waits for the lanes of `mask`, and returns what lane `from` gave.
 unsigned long long exchange(unsigned mask, unsigned long long value, unsigned from);
 // Checks an atomic's address. No other thread runs between this and the next checked access.
