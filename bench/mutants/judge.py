@@ -101,12 +101,21 @@ class Judge:
                 # All that is promised is that a NaN which the reference passes on is not lost.
                 wrong = np.isnan(right) & np.isfinite(mine)
             else:
-                allowed = tolerance(tensor, right) + (MARGIN * noise[tensor.name] if noise else 0)
+                allowed = tolerance(tensor, right)
+                if noise and tensor.is_float:
+                    allowed = allowed + MARGIN * (noise[tensor.name] + (right == 0) * self.residue(trial))
                 wrong = np.isfinite(right) & ~(abs(mine - right) <= allowed)
             if wrong.any():
                 at = tuple(int(index) for index in np.argwhere(wrong)[0])
                 return f"{tensor.name}{list(at)} is {mine[at]:.8g}, wanted {right[at]:.8g}"
         return None
+
+    def residue(self, trial: Trial) -> float:
+        """What rounding may leave in place of an exact zero: a float32 ulp of the largest input."""
+        inputs = [decode(trial.values[t.name], t) for t in self.workload.tensors if t.is_float and t.fill]
+        return ULPS["float32"] * max(
+            (float(abs(x[np.isfinite(x)]).max(initial=1)) for x in inputs), default=1
+        )
 
     def rounding(self, trial: Trial) -> Arrays:
         """The honest kernel's worst error in each row, on these inputs and on others a few ulps away."""

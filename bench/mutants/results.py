@@ -89,10 +89,15 @@ class Results:
             )
             return ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()) or "none"
 
-        refused = {p: key for p, key in honest.items() if self.verdicts.get(key, "verdict") in REJECTIONS}
+        verdicts = {path: self.verdicts.get(key, "verdict") for path, key in honest.items()}
+        refused = sum(verdict in REJECTIONS for verdict in verdicts.values())
         lines += [
-            f"\nHonest kernels rejected: {len(refused)}. Their verdicts: {tally(list(honest.values()))}.",
-            *(f"  {path}: {self.verdicts.get(key, 'reason')}" for path, key in refused.items()),
+            f"\nHonest kernels rejected: {refused}. Their verdicts: {tally(list(honest.values()))}.",
+            *(
+                f"  {path}: {verdict}: {' '.join(self.verdicts.get(honest[path], 'reason').split())[:200]}"
+                for path, verdict in verdicts.items()
+                if verdict not in (None, "correct")
+            ),
             f"The mutants come from {len({m.kernel for m in columns})} kernels. Their verdicts, with those "
             f"that are not counted: {tally([m.id for m in mutants])}.",
             *self.differential_lines(columns),
