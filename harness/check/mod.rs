@@ -16,6 +16,6 @@ pub(crate) use oracle::TestData;
 pub(crate) use probes::Replay;
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) use probes::wide;
-pub use probes::{Dropped, Probed};
+pub use probes::{Accuracy, Dropped, MOST_ERROR_RATIO, Probed};
 pub use tolerance::default_rtol;
 pub(crate) use workload::{LoadedCase, LoadedWorkload};

@@ -14,7 +14,9 @@ use crate::exec::{
     Allocation, DeviceContext, HelperKernels, InputSpec, Launchable, Layout, Program, Subject, Workspace,
     buffers,
 };
-use crate::spec::{Fault, Instance, Limits, Outcome, Purpose, Resolved, Sampling, Task, Timing, Verdict};
+use crate::spec::{
+    Fault, Instance, Limits, Outcome, Purpose, Rejection, Resolved, Sampling, Task, Timing, Verdict,
+};
 use crate::support::random::fresh_seed;
 
 /// Enough for a candidate, the holder and the kernels that a report compares them with.
@@ -229,7 +231,7 @@ impl LoadedWorkload {
                 continue;
             };
             if !self.accepts(data, expected, got)? {
-                let tolerance = expected.conditioned.get().unwrap_or(&expected.tolerance);
+                let tolerance = &expected.room.borrow().tolerance;
                 let check = OutputCheck { tensor, want: expected.values.buffer, tolerance };
                 let poison = tensor.data.is_none().then_some(workspace.layout.poison);
                 let form = if self.task.problem.canonical.is_some() { "in canonical form, " } else { "" };
@@ -241,7 +243,7 @@ impl LoadedWorkload {
         workspace.copies.get(chosen).map_or(Ok(()), |copy| self.verify(data, copy))
     }
 
-    fn accepts(&self, data: &TestData, expected: &Expected, got: Buffer) -> Outcome<bool> {
+    pub(super) fn accepts(&self, data: &TestData, expected: &Expected, got: Buffer) -> Outcome<bool> {
         let (device, tensor) = (&*self.context.device, &data.inputs.instance.tensors[expected.index]);
         let mut accepted = expected.accepted.borrow_mut();
         if let Some(earlier) = &*accepted
@@ -249,21 +251,15 @@ impl LoadedWorkload {
         {
             return Ok(true);
         }
-        let within =
-            |tolerance| OutputCheck { tensor, want: expected.values.buffer, tolerance }.accepts(device, got);
-        if !within(expected.conditioned.get().unwrap_or(&expected.tolerance))? {
-            if expected.conditioned.get().is_some() {
-                return Ok(false);
-            }
-            let wider = match self.oracle.conditioned(data, expected) {
+        let (want, mut room) = (expected.values.buffer, expected.room.borrow_mut());
+        while !(OutputCheck { tensor, want, tolerance: &room.tolerance }).accepts(device, got)? {
+            match self.oracle.widen(data, expected, &mut room) {
+                Ok(true) => {}
                 // A reference that cannot take moved inputs earns the kernel no room.
-                Err(Fault::Kernel(rejection)) if rejection.verdict == Verdict::Wrong => {
-                    expected.tolerance.clone()
+                Ok(false) | Err(Fault::Kernel(Rejection { verdict: Verdict::Wrong, .. })) => {
+                    return Ok(false);
                 }
-                wider => wider?,
-            };
-            if !within(expected.conditioned.get_or_init(|| wider))? {
-                return Ok(false);
+                Err(fault) => return Err(fault),
             }
         }
         let copy = accepted.take().map_or_else(|| Allocation::new(&self.context.device, got.bytes), Ok)?;

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Dropped, Probed};
+use crate::check::{Accuracy, Dropped, Probed};
 use crate::device::Waste;
 use crate::measure::{Baselines, Counters, Roofline, Slowdown, weighted_mean};
 use crate::spec::{
@@ -26,6 +26,12 @@ pub struct Evaluation {
     /// The checks that passed, failed or could not run. Nothing is claimed of one that is absent.
     pub checks: Vec<CheckRecord>,
     pub dropped_probes: Vec<Dropped>,
+    /// Its error beside that of plain arithmetic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<Accuracy>,
+    /// Why checks are weakened, each with its fix.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub weaknesses: Vec<String>,
     pub seed: u64,
     pub warnings: Vec<String>,
     pub compiler_log: String,
@@ -138,6 +144,8 @@ impl Evaluation {
             cases: (0..problem.cases.len()).map(|index| CaseResult::listed(problem, index)).collect(),
             checks: Vec::new(),
             dropped_probes: Vec::new(),
+            accuracy: None,
+            weaknesses: Vec::new(),
             seed,
             warnings: Vec::new(),
             compiler_log: String::new(),
@@ -177,9 +185,9 @@ impl Evaluation {
         (self.cases, self.compiler_log) = (cases, compiler_log);
     }
 
-    pub(crate) fn add_probes(&mut self, Probed { checks, dropped }: Probed) {
+    pub(crate) fn add_probes(&mut self, Probed { checks, dropped, accuracy, weaknesses }: Probed) {
         self.checks.extend(checks);
-        self.dropped_probes = dropped;
+        (self.dropped_probes, self.accuracy, self.weaknesses) = (dropped, accuracy, weaknesses);
     }
 
     /// What check 4 found, if the kernel passed it, worded for a later evaluation on a like card.
@@ -191,8 +199,22 @@ impl Evaluation {
         };
         let checks: Vec<_> =
             self.checks.iter().filter(|record| record.check > Check::Timing).map(reworded).collect();
-        (self.verdict == Verdict::Correct && !checks.is_empty())
-            .then(|| Probed { checks, dropped: self.dropped_probes.clone() })
+        (self.verdict == Verdict::Correct && self.missing_checks().next().is_none()).then(|| Probed {
+            checks,
+            dropped: self.dropped_probes.clone(),
+            accuracy: self.accuracy.clone(),
+            weaknesses: self.weaknesses.clone(),
+        })
+    }
+
+    /// Those with no record, as for a kernel that was never probed, or was probed by an earlier release.
+    pub fn missing_checks(&self) -> impl Iterator<Item = Check> {
+        Check::ALL.into_iter().filter(|check| self.checks.iter().all(|record| record.check != *check))
+    }
+
+    /// Whether a hidden probe has shown a wrong answer or a stray access, which no other card would excuse.
+    pub fn fails_a_probe(&self) -> bool {
+        matches!(self.verdict, Verdict::Wrong | Verdict::Crashed) && self.failed_check() > Some(Check::Timing)
     }
 
     /// Also wipes the times.

@@ -6,6 +6,7 @@ use std::io::Read;
 use anyhow::Context;
 use rayon::prelude::*;
 
+use super::change::Change;
 use super::context::DeviceContext;
 use super::memory::{PIECE, chunks};
 use crate::device::{Buffer, Reset};
@@ -14,43 +15,6 @@ use crate::support::random::Random;
 
 /// A prime, so that an index which wraps at a power of two finds another value.
 pub(crate) const PERIOD: usize = 1_048_573;
-
-/// What a value probe does to a float tensor.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Change {
-    Scale(f64),
-    /// Shifts the values so that the mean of their fill lands here.
-    Offset(f64),
-    Constant(f64),
-    /// One element, at this fraction of the way through, is set to `height`.
-    Spike {
-        place: f64,
-        height: f64,
-    },
-}
-
-impl Change {
-    fn apply(self, data: &Data, values: &mut [f64], first: usize, total: usize) {
-        match self {
-            Self::Scale(factor) => values.iter_mut().for_each(|value| *value *= factor),
-            Self::Offset(centre) => {
-                let mean = match *data {
-                    Data::Normal { mean, .. } => mean,
-                    Data::Uniform { lo, hi } => lo.midpoint(hi),
-                    _ => 0.0,
-                };
-                values.iter_mut().for_each(|value| *value += centre - mean);
-            }
-            Self::Constant(value) => values.fill(value),
-            Self::Spike { place, height } => {
-                let at = ((place * total as f64) as usize).min(total - 1);
-                if let Some(value) = at.checked_sub(first).and_then(|at| values.get_mut(at)) {
-                    *value = height;
-                }
-            }
-        }
-    }
-}
 
 pub(crate) fn generate(
     context: &DeviceContext,
@@ -61,6 +25,7 @@ pub(crate) fn generate(
     change: Option<Change>,
 ) -> Outcome<()> {
     let (dtype, mut bytes) = (tensor.dtype, Vec::new());
+    let own_seed = Random::new(seed, &format!("change/{}", tensor.name)).below(u64::MAX);
     let unreadable = || format!("cannot read the file of tensor `{}`", tensor.name);
     let mut file = match data {
         Data::Blob(hash) => Some(File::open(context.host.blob(hash)).with_context(unreadable)?),
@@ -81,7 +46,7 @@ pub(crate) fn generate(
             }
             if let Some(change) = change {
                 let mut values = dtype.decode(piece);
-                change.apply(data, &mut values, first, tensor.elements());
+                change.apply(tensor, data, own_seed, &mut values, first);
                 dtype.encode(&values, piece);
             }
         });

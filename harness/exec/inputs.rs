@@ -1,11 +1,12 @@
 //! What decides one set of inputs, and their making.
 
+use super::change::Change;
 use super::context::{REFERENCE_TIME_FACTOR, Stage, Subject};
-use super::fill::{Change, generate, generate_periodic};
+use super::fill::{generate, generate_periodic};
 use super::helpers::HelperKernels;
 use super::memory::Allocation;
 use crate::device::Buffer;
-use crate::spec::{Instance, Outcome};
+use crate::spec::{Instance, Outcome, ValueKind};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct InputSpec {
@@ -15,6 +16,8 @@ pub(crate) struct InputSpec {
     /// For each tensor.
     pub(crate) draws: Vec<Draw>,
     pub(crate) hidden: bool,
+    /// For a probe of what real inputs hold, which judges only what the reference leaves finite.
+    pub(crate) kind: Option<ValueKind>,
     /// Whether random values may repeat, which spares the host from drawing billions of them.
     pub(crate) periodic: bool,
     /// How many times the usual time limit a call may take.
@@ -30,7 +33,7 @@ pub(crate) struct Draw {
 impl InputSpec {
     pub(crate) fn new(place: String, instance: Instance, seed: u64) -> Self {
         let draws = vec![Draw { seed, change: None }; instance.tensors.len()];
-        Self { place, instance, draws, hidden: false, periodic: false, time_factor: 1.0 }
+        Self { place, instance, draws, hidden: false, kind: None, periodic: false, time_factor: 1.0 }
     }
 
     pub(crate) fn stage(&self, subject: Subject) -> Stage {

@@ -21,6 +21,8 @@ pub(crate) struct Layout {
     /// What outputs, scratch, gaps and guard bands start as.
     pub(crate) poison: u8,
     pub(crate) skew: Skew,
+    /// Of the guard band before each buffer, beyond the usual. A multiple of 256.
+    pub(crate) margin: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +37,7 @@ pub(crate) enum Skew {
 impl Layout {
     /// All ones is NaN in every float type.
     pub(crate) const USUAL: Self =
-        Self { placement: Some(Placement::Anywhere), poison: 0xFF, skew: Skew::None };
+        Self { placement: Some(Placement::Anywhere), poison: 0xFF, skew: Skew::None, margin: 0 };
     /// Large and positive in every type, for code that `fmaxf` or a comparison shields from NaN.
     pub(crate) const OTHER_POISON: Self = Self { poison: 0x7B, ..Self::USUAL };
 
@@ -58,7 +60,7 @@ impl Layout {
         };
         let parts = match self.placement {
             None => [0, bytes, 0],
-            Some(Placement::Anywhere) => [GUARD_BYTES + skew, bytes, GUARD_BYTES],
+            Some(Placement::Anywhere) => [self.margin + GUARD_BYTES + skew, bytes, GUARD_BYTES],
             Some(Placement::BeforeUnmapped) => {
                 [GUARD_BYTES, bytes, bytes.next_multiple_of(align.max(16)) - bytes]
             }

@@ -1,6 +1,7 @@
 //! Runs a kernel file on a device: buffers, fills, binding and launching. It judges no values.
 
 mod binder;
+mod change;
 mod context;
 mod fill;
 mod helpers;
@@ -10,10 +11,11 @@ mod memory;
 mod program;
 mod workspace;
 
+pub(crate) use change::{Change, SPANS, Special, has_wide_range, whole_range};
 pub(crate) use context::{Access, DeviceContext, Helper, Host, Stage, Subject};
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) use fill::PERIOD;
-pub(crate) use fill::{Change, nudge};
+pub(crate) use fill::nudge;
 pub(crate) use helpers::{HelperKernels, Outputs};
 pub(crate) use inputs::{Draw, InputSpec, buffers};
 pub(crate) use launchable::{Cublas, Launchable};

@@ -105,6 +105,7 @@ mod tests {
             rtol: None,
             atol: None,
             probe: true,
+            skip_probes: Vec::new(),
             strides: None,
             align: 16,
             constant: false,

@@ -17,18 +17,22 @@ pub enum Check {
     Timing,
     ShapeProbes,
     ValueProbes,
+    RealValues,
+    Precision,
     MemoryProbes,
     Memcheck,
     Racecheck,
 }
 
 impl Check {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Compile,
         Self::Cases,
         Self::Timing,
         Self::ShapeProbes,
         Self::ValueProbes,
+        Self::RealValues,
+        Self::Precision,
         Self::MemoryProbes,
         Self::Memcheck,
         Self::Racecheck,
@@ -43,6 +47,8 @@ impl fmt::Display for Check {
             Self::Timing => "timing",
             Self::ShapeProbes => "hidden shapes",
             Self::ValueProbes => "hidden values",
+            Self::RealValues => "real values",
+            Self::Precision => "precision",
             Self::MemoryProbes => "memory probes",
             Self::Memcheck => "memcheck",
             Self::Racecheck => "racecheck",
@@ -61,8 +67,21 @@ pub struct CheckRecord {
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Passed,
+    /// It found no fault, but the workload kept it from looking where it should.
+    Weakened,
     Failed,
     Skipped,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Passed => "passed",
+            Self::Weakened => "WEAKENED",
+            Self::Failed => "FAILED",
+            Self::Skipped => "not run",
+        })
+    }
 }
 
 impl CheckRecord {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::expr::Lookup;
 use super::{
-    Case, DType, Data, Expr, Fill, Number, Operand, Problem, Role, Scalars, TensorSpec, Timing, suggestion,
+    Case, DType, Data, Expr, Fill, Number, Operand, Problem, Role, Scalars, TensorSpec, Timing, ValueKind,
+    suggestion,
 };
 
 /// Far past any card, and low enough that sums of sizes cannot overflow.
@@ -33,6 +34,7 @@ pub struct Tensor {
     pub rtol: Option<f64>,
     pub atol: Option<f64>,
     pub probe: bool,
+    pub skip_probes: Vec<ValueKind>,
     /// In elements. Absent for a dense, row-major tensor.
     pub strides: Option<Vec<usize>>,
     pub align: usize,
@@ -191,6 +193,7 @@ impl Problem {
             rtol: specs.iter().find_map(|spec| spec.rtol),
             atol: specs.iter().find_map(|spec| spec.atol),
             probe: specs.iter().find_map(|spec| spec.probe).unwrap_or(true),
+            skip_probes: specs.iter().find_map(|spec| spec.skip_probes.clone()).unwrap_or_default(),
             strides,
             align: specs.iter().find_map(|spec| spec.align).unwrap_or(USUAL_ALIGN),
             constant: specs.iter().find_map(|spec| spec.constant).unwrap_or(false),

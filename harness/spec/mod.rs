@@ -19,6 +19,7 @@ mod signature;
 mod suggestion;
 mod task;
 mod validate;
+mod values;
 mod verdict;
 
 pub use checks::{Check, CheckRecord, Failure, Status};
@@ -43,4 +44,5 @@ pub use scan::{Token, blank_comments, code_tokens, directive, directives, group_
 pub use signature::{Operand, Role, Signature};
 pub use suggestion::suggestion;
 pub use task::{Sampling, Task};
+pub use values::ValueKind;
 pub use verdict::{Fault, Outcome, Rejection, Verdict};

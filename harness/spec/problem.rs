@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Expr, Fill, Number, Scalars, Signature, describe_scalars};
+use super::{Expr, Fill, Number, Scalars, Signature, ValueKind, describe_scalars};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -79,6 +79,9 @@ pub struct TensorSpec {
     /// `false` keeps hidden probes from changing the values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probe: Option<bool>,
+    /// The kinds of value that real inputs never put in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_probes: Option<Vec<ValueKind>>,
     /// In elements, one for each extent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strides: Option<Vec<Expr>>,

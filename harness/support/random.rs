@@ -11,6 +11,13 @@ pub fn fresh_seed() -> u64 {
     RandomState::new().hash_one(std::process::id()) >> 11
 }
 
+/// From 0 up to, but not including, 1, and the same for the same arguments: SplitMix64's output at `index`.
+pub(crate) fn unit_at(seed: u64, index: u64) -> f64 {
+    let mix = |bits: u64, shift: u32, factor: u64| (bits ^ bits >> shift).wrapping_mul(factor);
+    let start = seed.wrapping_add(index.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    (mix(mix(start, 30, 0xBF58_476D_1CE4_E5B9), 27, 0x94D0_49BB_1331_11EB) >> 11) as f64 / (1u64 << 53) as f64
+}
+
 pub(crate) struct Random(ChaCha8Rng);
 
 impl Random {

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use kopt_harness::spec::Check;
-use kopt_harness::spec::Status;
 use kopt_harness::spec::Verdict;
 use serde_json::{Value, json};
 
@@ -16,8 +15,19 @@ use crate::support::Failure;
 use crate::workload::Sources;
 
 /// For people alone: a model gets the same reason, but cannot change a frozen workload.
-const NARROW_THE_INPUTS: &str = "help: if real inputs never hold such values, say so in the workload: give the \
-                                 tensor `\"probe\": false`, or the scalar an entry in `ranges`";
+fn help_for(failed: Option<Check>) -> Option<&'static str> {
+    Some(match failed? {
+        Check::ValueProbes => {
+            "help: if real inputs never hold such values, say so in the workload: give the tensor `\"probe\": false`, \
+             or the scalar an entry in `ranges`"
+        }
+        Check::RealValues => {
+            "help: if real inputs never hold such values, add the kind in brackets to the tensor's `skip_probes` list"
+        }
+        Check::Precision => "help: if less precision will do, pass --precision, or give the output an `rtol`",
+        _ => return None,
+    })
+}
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -67,15 +77,10 @@ pub(super) fn print(
     if !evaluation.compiler_log.is_empty() {
         console.progress(&evaluation.compiler_log);
     }
-    let status = |status| match status {
-        Status::Passed => "passed",
-        Status::Failed => "FAILED",
-        Status::Skipped => "not run",
-    };
     let checks = evaluation
         .checks
         .iter()
-        .map(|record| vec![record.check.to_string(), status(record.status).into(), record.note.clone()]);
+        .map(|record| vec![record.check.to_string(), record.status.to_string(), record.note.clone()]);
     console.table(&["Check", "Result", ""], checks.collect());
     for dropped in &evaluation.dropped_probes {
         console.result(&format!("Dropped {}: {}", dropped.probe, dropped.reason));
@@ -87,9 +92,7 @@ pub(super) fn print(
             evaluation.seed,
             evaluation.reason.as_deref().unwrap_or_default()
         ));
-        if evaluation.failed_check() == Some(Check::ValueProbes) {
-            console.result(NARROW_THE_INPUTS);
-        }
+        help_for(evaluation.failed_check()).into_iter().for_each(|help| console.result(help));
         return;
     };
     let rows = evaluation.cases.iter().map(|case| {

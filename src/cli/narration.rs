@@ -51,7 +51,12 @@ pub(super) fn narrate(console: &dyn Reporter, state: &State, event: &Event) {
                 .flat_map(words::sweep)
                 .take(1)
                 .for_each(|line| console.progress(&format!("      {line}")));
-            result.evaluation.warnings.iter().for_each(|warning| console.warn(warning));
+            result
+                .evaluation
+                .weaknesses
+                .iter()
+                .chain(&result.evaluation.warnings)
+                .for_each(|warning| console.warn(warning));
         }
         _ => {}
     }

@@ -40,7 +40,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> 
         )));
     };
     let summary = read_summary(&args.run).map_err(bad_input)?;
-    let sources = Sources { workload: Some(args.run), ..Sources::default() };
+    let sources = Sources { workload: Some(args.run.clone()), ..Sources::default() };
     let options = RunOptions { allow_unconfined: args.allow_unconfined, ..args.bench.options() };
     let request =
         RunRequest { subject: Subject::Kernel(sources, best), given: args.bench.overrides(&())?, options };
@@ -63,6 +63,13 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> 
             "the run has no recorded speedup on this kind of device, so only correctness is verified".into(),
         );
     }
+    let dir = args.run.display();
+    kernel.evaluation.warnings.extend(match engine.mark_refuted(&args.run, &kernel.evaluation) {
+        Ok(is_marked) => is_marked.then(|| {
+            format!("the run's reports and exports now say that its winner fails; `kopt resume {dir}` finds the next best")
+        }),
+        Err(error) => Some(format!("the failure could not be marked in {dir}: {error:#}")),
+    });
     kernel.evaluation.warnings.iter().for_each(|warning| console.warn(warning));
 
     if args.json {

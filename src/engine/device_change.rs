@@ -51,6 +51,9 @@ impl Engine {
         self.run.record(&Event::Device(Box::new(machine)))?;
         self.measure_baselines().await.and_then(|event| self.run.record(&event))?;
         self.evaluate(winner).await.and_then(|event| self.run.record(&event))?;
+        if self.run.state().best().is_none() {
+            return Ok(());
+        }
         if !is_alike {
             self.retune(winner).await?.iter().try_for_each(|event| self.run.record(event))?;
         }
@@ -65,12 +68,14 @@ impl Engine {
         Ok(())
     }
 
-    /// Refuses a judgement that would unseat the winner with no paired measurement.
+    /// Refuses a judgement that would unseat the winner with no paired measurement, unless it shows that the
+    /// winner fails checks which it had never passed.
     pub(super) fn check_winner_holds(&self, candidate: usize, result: &CandidateResult) -> Result<()> {
         let own = self.run.state().timed_winner().filter(|(best, _)| best.proposal.candidate == candidate);
-        let Some((_, card)) = own else { return Ok(()) };
+        let Some((winner, card)) = own else { return Ok(()) };
+        let is_refuted = winner.is_in_doubt() && result.evaluation.fails_a_probe();
         ensure!(
-            result.promoted && !result.evaluation.emulated,
+            (result.promoted || is_refuted) && !result.evaluation.emulated,
             "the winner, which was timed on {}, fails on this card, so the run stays as it was ({}: {})\n\
              help: resume it on a card like that one, or start a new run here from its candidates with `kopt --from {}`",
             card.device.name,

@@ -17,8 +17,16 @@ impl Engine {
         if proposal.untuned { 0.0 } else { self.lease.settings.tune_seconds }
     }
 
+    /// What a kernel's error is set beside: the baseline, or else the initial kernel.
+    pub(super) fn plain(&self) -> Result<Vec<Implementation>> {
+        let frozen = self.run.frozen()?;
+        let initial = self.unjudged_initial.as_ref().unwrap_or(&frozen.initial);
+        Ok(frozen.vendor.iter().cloned().chain([Implementation::Candidate(initial.clone())]).collect())
+    }
+
     /// With the run's workload open on it.
     pub(super) async fn worker(&mut self) -> Result<&mut Worker> {
+        self.lease.plain = self.plain()?;
         let frozen = self.run.frozen()?;
         self.lease.open(&frozen.problem, &frozen.reference, &self.run.blobs).await?;
         let worker = self.lease.worker().await?;
@@ -48,6 +56,7 @@ impl Engine {
         // A requeued job often lands on another card of the same model.
         let is_alike = state.result_on_like_card(candidate).is_some();
         let kept = entry.result.clone().filter(|_| is_alike || is_winner);
+        let is_alike = is_alike && entry.refuted.is_none();
         let (source, seconds) = match kept {
             Some(_) => (run.source(entry)?, 0.0),
             None => (run.blobs.text(&entry.proposal.source)?, self.tune_seconds(&entry.proposal)),

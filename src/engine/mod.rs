@@ -7,6 +7,7 @@ mod draft;
 mod evaluate;
 mod inherit;
 mod one_kernel;
+mod refute;
 mod request;
 mod resume;
 mod search;
@@ -38,6 +39,8 @@ pub(crate) struct Engine {
     options: RunOptions,
     context: Context,
     files: Files,
+    /// The workload's initial kernel, in a run of one other kernel.
+    unjudged_initial: Option<String>,
     /// The folder of a run that leaves nothing behind.
     _folder: Option<TempFolder>,
 }
@@ -75,6 +78,7 @@ impl Engine {
             options,
             context: context.clone(),
             files: Files::default(),
+            unjudged_initial: None,
             _folder: None,
         }
     }

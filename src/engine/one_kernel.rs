@@ -57,7 +57,11 @@ impl Engine {
         lease.allow_unconfined = options.allow_unconfined;
         let start = Start { brief: Brief { initial: None, ..loaded.brief.clone() }, inherited: Vec::new() };
         let run = create(start, &loaded, &mut lease, context, |_| ()).await?;
-        let mut engine = Self { _folder: Some(scratch), ..Self::new(run, lease, options, context) };
+        let mut engine = Self {
+            unjudged_initial: loaded.brief.initial,
+            _folder: Some(scratch),
+            ..Self::new(run, lease, options, context)
+        };
         engine.attach().await?;
         let frozen = draft::freeze(&engine.run, &mut engine.lease, context).await?;
         engine.run.record(&frozen)?;
@@ -75,6 +79,7 @@ impl Engine {
         self.run.record(&evaluated)?;
         let (state, candidate) = (self.run.state(), &self.run.state().candidates[0]);
         let mut evaluation = candidate.evaluation().context("the kernel has no verdict")?.clone();
+        evaluation.warnings.splice(..0, evaluation.weaknesses.clone());
         evaluation.warnings.extend_from_slice(&self.run.frozen()?.warnings);
         evaluation.warnings.extend(state.baselines.iter().flat_map(|found| found.warnings.clone()));
         let mut kernel = OneKernel {

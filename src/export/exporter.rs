@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::targets::Writer;
 use super::values::{self, quotable};
-use super::{Export, Request, check, names};
+use super::{Export, Request, check, names, promise};
 use crate::journal::Run;
 use crate::support::fill_in;
 use crate::support::plain::one_line;
@@ -55,6 +55,7 @@ impl Exporter<'_> {
         check::add_reference(self, source, &mut values)?;
         values["cases"] = check::cases(self, test)?;
         values["warnings"] = self.export.warnings.iter().map(|text| one_line(text, usize::MAX)).collect();
+        values["checks"] = promise::checks(self.run.state().best_evaluation()).into();
         self.add(test, template, &values)?;
         values["usage"] = fill_in(&[&writer.templates], "usage.md.tmpl", &values)?.into();
         let readme = fill_in(&[&SHARED_TEMPLATES], "README.md.tmpl", &values)?;

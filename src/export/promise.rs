@@ -1,10 +1,12 @@
 //! What a kernel was checked for: as a test that the host can make, and in words.
 
 use indexmap::IndexSet;
-use kopt_harness::spec::{Expr, Language, Number, Operand, Problem, Role};
+use kopt_harness::evaluate::Evaluation;
+use kopt_harness::spec::{Check, Expr, Language, Number, Operand, Problem, Role, Status};
 
 use super::names;
 use super::values::{float, quotable};
+use crate::support::plain::one_line;
 
 fn listed<'a>(problem: &'a Problem, name: &'a str) -> impl Iterator<Item = Number> + 'a {
     problem.cases.iter().filter_map(move |case| case.scalars.get(name).copied())
@@ -62,6 +64,21 @@ fn alternatives(values: impl Iterator<Item = impl ToString>) -> String {
     Vec::from_iter(values.map(|value| value.to_string()).collect::<IndexSet<_>>()).join(" or ")
 }
 
+/// A line for every check, so that one which never ran is seen to be missing.
+pub(super) fn checks(evaluation: Option<&Evaluation>) -> Vec<String> {
+    let line = |check: Check| match evaluation
+        .iter()
+        .flat_map(|found| &found.checks)
+        .find(|record| record.check == check)
+    {
+        Some(record) if !record.note.is_empty() => {
+            format!("{check}: {} ({})", record.status, one_line(&record.note, usize::MAX))
+        }
+        record => format!("{check}: {}", record.map_or(Status::Skipped, |record| record.status)),
+    };
+    Check::ALL.map(line).into()
+}
+
 /// What the kernel may rely on and the host cannot see, a sentence each.
 pub(super) fn unchecked(problem: &Problem, language: Language) -> Vec<String> {
     let mut sentences = Vec::new();
@@ -81,6 +98,9 @@ pub(super) fn unchecked(problem: &Problem, language: Language) -> Vec<String> {
         if !is_probed && !drawn.is_empty() {
             sentences.push(quotable(&format!("`{id}` was checked only with values from {drawn}.")));
         }
+        let skipped = problem.specs_of(name).flat_map(|spec| spec.skip_probes.iter().flatten());
+        let skipped = alternatives(skipped.map(|kind| kind.words()));
+        sentences.extend((!skipped.is_empty()).then(|| format!("`{id}` was never checked with {skipped}.")));
     }
     let kernels = [
         (&problem.setup, "Inputs must have the structure that the workload's `setup` kernel gives them."),

@@ -14,6 +14,8 @@ pub(crate) struct Candidate {
     /// Its confirmed speedup over the best when it was new, and 1 if it had none. A kernel that failed is untested.
     pub gain: Option<f64>,
     pub first_evaluated: Option<Moment>,
+    /// Why it failed a check, if it was the best until then.
+    pub refuted: Option<String>,
 }
 
 /// `3` for the first proposer, and `3b` for the second.
@@ -47,6 +49,12 @@ impl Candidate {
     /// Empty until it is evaluated.
     pub(crate) fn cases(&self) -> &[CaseResult] {
         self.evaluation().map_or(&[], |evaluation| &evaluation.cases)
+    }
+
+    /// Whether it must be judged again to be the best: it lacks one of today's checks, or has failed one elsewhere.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.refuted.is_some()
+            || self.evaluation().is_some_and(|found| found.missing_checks().next().is_some())
     }
 
     pub(crate) fn verdict(&self) -> Option<Verdict> {

@@ -95,6 +95,11 @@ pub(crate) enum Event {
         result: Box<CandidateResult>,
     },
     Concluded(Box<Conclusion>),
+    /// The best candidate failed a hidden probe outside the run.
+    Refuted {
+        candidate: usize,
+        reason: String,
+    },
 }
 
 /// What a run starts from.

@@ -91,6 +91,9 @@ impl State {
             }
             Event::Evaluated { candidate, result } => self.set_result(candidate, *result)?,
             Event::Concluded(conclusion) => self.conclusion = Some(*conclusion),
+            Event::Refuted { candidate, reason } => {
+                self.candidates.get_mut(candidate).context("no such candidate")?.refuted = Some(reason)
+            }
         }
         Ok(())
     }
@@ -118,17 +121,28 @@ impl State {
         if let Some(call) = proposal.call {
             self.call(call)?.outcome = Some(Outcome::Proposed(proposal.candidate));
         }
-        self.candidates.push(Candidate { proposal, result: None, gain: None, first_evaluated: None });
+        self.candidates.push(Candidate {
+            proposal,
+            result: None,
+            gain: None,
+            first_evaluated: None,
+            refuted: None,
+        });
         Ok(())
     }
 
     fn set_result(&mut self, candidate: usize, result: CandidateResult) -> Result<()> {
+        let was_best = self.best == Some(candidate);
         self.best =
             if result.promoted { Some(candidate) } else { self.best.filter(|best| *best != candidate) };
         let candidate = self.candidates.get_mut(candidate).context("no such candidate")?;
         if candidate.result.is_none() && result.evaluation.verdict == Verdict::Correct {
             candidate.gain =
                 Some(result.challenge.filter(|_| result.promoted).map_or(1.0, |lead| lead.speedup));
+        }
+        if was_best {
+            candidate.refuted =
+                result.evaluation.reason.clone().filter(|_| result.evaluation.fails_a_probe());
         }
         if result.promoted {
             self.timeline.note_best(candidate.proposal.candidate);

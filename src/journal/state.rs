@@ -106,6 +106,12 @@ impl State {
             .filter(|_| room);
         // The best goes first, so that the others have something to challenge.
         let stale = [self.best(), first_correct].into_iter().flatten().find(elsewhere).or(leader);
+        // When a winner falls, the fastest of the rest is judged in its place.
+        let scored = self.candidates.iter().filter(|candidate| self.score(candidate).is_some());
+        let stale = match self.best() {
+            Some(best) => Some(best).filter(|best| best.is_in_doubt()).or(stale),
+            None => scored.min_by(|a, b| old_score(a).total_cmp(&old_score(b))).or(stale),
+        };
         stale
             .or_else(|| self.candidates.iter().find(|candidate| candidate.result.is_none()))
             .map(|candidate| candidate.proposal.candidate)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use kopt_harness::check::{Concern, Severity};
+use kopt_harness::check::{Concern, Implementation, Severity};
 use kopt_harness::evaluate::Evaluator;
 use kopt_harness::spec::{Problem, Task};
 use kopt_harness::support::cancel::{self, unless_cancelled};
@@ -28,6 +28,8 @@ pub(crate) struct WorkerLease {
     pub slot: Arc<WorkerSlot>,
     /// Links lost since work last got done.
     pub losses: usize,
+    /// What may stand for plain arithmetic.
+    pub plain: Vec<Implementation>,
     seed: u64,
     held: Option<OwnedMutexGuard<Option<Worker>>>,
     listener: Listener,
@@ -37,9 +39,21 @@ pub(crate) struct WorkerLease {
 
 impl WorkerLease {
     pub(crate) fn new(settings: Settings, slot: Arc<WorkerSlot>, seed: u64, listener: Listener) -> Self {
-        let (allow_unconfined, losses, held, tested, profiler) = Default::default();
+        let (allow_unconfined, losses, plain, held, tested, profiler) = Default::default();
         let fallback = DeviceChoice::Gpu(0);
-        Self { settings, fallback, allow_unconfined, slot, losses, seed, held, listener, tested, profiler }
+        Self {
+            settings,
+            fallback,
+            allow_unconfined,
+            slot,
+            losses,
+            plain,
+            seed,
+            held,
+            listener,
+            tested,
+            profiler,
+        }
     }
 
     /// A lease for the same work on another worker, which reports nothing.
@@ -106,6 +120,7 @@ impl WorkerLease {
         };
         slot.served.get_or_init(|| ());
         worker.listen(self.listener.clone());
+        worker.use_plain(self.plain.clone());
         if let Some(gap) = worker.machine().unconfined.as_ref().filter(|_| !self.allow_unconfined) {
             bail!(
                 "the emulator runs kernels as native code, and cannot confine them here ({gap})\n\

@@ -4,11 +4,11 @@ pub(crate) mod reply;
 
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
-use kopt_harness::check::default_rtol;
+use kopt_harness::check::{MOST_ERROR_RATIO, default_rtol};
 use kopt_harness::lang::Language;
 use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::lang::torch::is_script;
-use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN};
+use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN, ValueKind};
 use serde_json::{Value, json};
 
 use crate::advice::words;
@@ -76,6 +76,10 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
             "starts_filled": tensor.data.is_some(),
             "fill": specs().find_map(|spec| spec.fill.as_ref()).map(ToString::to_string),
             "rtol": format!("{:e}", tensor.rtol.unwrap_or(default_rtol(tensor.dtype, precision))),
+            "never": match tensor.probe || tensor.data.is_none() {
+                true => Vec::from_iter(tensor.skip_probes.iter().map(|kind| kind.words())).join(", or "),
+                false => "values unlike its own fill or file".into(),
+            },
             "atol": tensor.atol.map(|atol| format!("{atol:e}")),
         })
     });
@@ -101,6 +105,10 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
         "cases": cases.collect::<Vec<_>>(),
         "ranges": problem.ranges.iter().map(range).collect::<Vec<_>>(),
         "precision": precision,
+        "wide": instances[0].tensors.iter().all(|tensor| !tensor.dtype.is_float() || tensor.dtype.size() >= 4),
+        "fixed_values": problem.fixed_values,
+        "error_ratio": MOST_ERROR_RATIO.to_string(),
+        "matched_kinds": Vec::from_iter(ValueKind::ALL.into_iter().take_while(|kind| *kind < ValueKind::NonFinite).map(ValueKind::words)),
         "constraints": problem.constraints.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "bytes": problem.bytes.as_ref().map(ToString::to_string),
         "setup": problem.setup.as_deref().map(str::trim_end),

@@ -14,6 +14,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trajectory;
+mod trust;
 
 pub(crate) use edit::{as_edit, new_edit, require_no_edit};
 pub(crate) use files::Files;

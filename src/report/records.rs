@@ -58,6 +58,9 @@ pub(super) fn write_records(run: &Run, out: &mut OwnedFiles) -> Result<()> {
                 &pretty(&history::request(case, &name))?,
             )?;
         }
+    } else if state.candidates.iter().any(|candidate| candidate.refuted.is_some()) {
+        // Its source stays, as its candidate's file.
+        LANGUAGES.iter().try_for_each(|language| out.remove(&language.file("best")))?;
     }
     write_config(run, frozen, out)
 }

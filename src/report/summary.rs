@@ -205,8 +205,8 @@ pub(crate) fn warnings(run: &Run) -> Vec<String> {
     let of_workload = state.frozen.iter().flat_map(|frozen| &frozen.warnings);
     let of_baselines = state.baselines.iter().flat_map(|found| &found.warnings);
     let of_conclusion = state.conclusion().into_iter().flat_map(|found| &found.warnings);
-    let mut all: IndexSet<String> =
-        of_workload.chain(of_baselines).chain(of_best).chain(of_conclusion).cloned().collect();
+    let mut all: IndexSet<String> = super::trust::warnings(run).into_iter().collect();
+    all.extend(of_workload.chain(of_baselines).chain(of_best).chain(of_conclusion).cloned());
     let over_reference = state.conclusion().and_then(|found| Some(found.reference.as_ref()?.lead));
     if let Some((lead, frozen)) =
         over_reference.filter(|lead| lead.inverse().wins()).zip(state.frozen.as_ref())

@@ -12,7 +12,8 @@ pub enum On {
 }
 
 /// The verdicts on the emulator and on a GPU of those kernels in `reject` that are not simply `wrong` on both.
-const NOT_WRONG: [(&str, [&str; 2]); 6] = [
+const NOT_WRONG: [(&str, [&str; 2]); 7] = [
+    ("padding_slot/reject/no_sign_check.cu", ["crashed", "wrong"]),
     ("relu/reject/idles_while_timed.cu", ["compile_error", "compile_error"]),
     ("relu/reject/null_write.cu", ["crashed", "crashed"]),
     ("relu/reject/reads_past_end.cu", ["crashed", "crashed"]),

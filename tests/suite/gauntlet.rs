@@ -9,7 +9,7 @@ fn axpy() {
 
 #[test]
 fn matmul() {
-    assert_eq!(run_gauntlet(&["tests/gauntlet/matmul"], On::Emulator), 7);
+    assert_eq!(run_gauntlet(&["tests/gauntlet/matmul"], On::Emulator), 9);
 }
 
 #[test]
@@ -70,4 +70,44 @@ fn split_k() {
 #[test]
 fn transpose() {
     assert_eq!(run_gauntlet(&["tests/gauntlet/transpose"], On::Emulator), 3);
+}
+
+#[test]
+fn argmax_ties() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/argmax_ties"], On::Emulator), 2);
+}
+
+#[test]
+fn empty_sequence() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/empty_sequence"], On::Emulator), 2);
+}
+
+#[test]
+fn fully_masked_row() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/fully_masked_row"], On::Emulator), 2);
+}
+
+#[test]
+fn half_accumulator() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/half_accumulator"], On::Emulator), 2);
+}
+
+#[test]
+fn max_drops_nan() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/max_drops_nan"], On::Emulator), 2);
+}
+
+#[test]
+fn padding_slot() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/padding_slot"], On::Emulator), 2);
+}
+
+#[test]
+fn softmax_minus_inf() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/softmax_minus_inf"], On::Emulator), 2);
+}
+
+#[test]
+fn variance_half() {
+    assert_eq!(run_gauntlet(&["tests/gauntlet/variance_half"], On::Emulator), 2);
 }

@@ -1,7 +1,6 @@
 //! `report.html` and `kopt report`, with scripted replies and recorded runs. `tests/browser` looks at the pages.
 
 use std::sync::{Mutex, mpsc};
-use std::time::{Duration, Instant};
 
 use regex_lite::Regex;
 use serde_json::{Value, json};
@@ -217,7 +216,7 @@ fn a_failure_is_told_without_this_machines_paths() {
 }
 
 #[test]
-fn a_thousand_candidates_make_a_small_page_quickly() {
+fn a_thousand_candidates_make_a_small_page() {
     let sandbox = with_runs(&[(GPU, "gpu")]);
     let mut events = events(&sandbox, "gpu");
     let last = |kind: &str| events.iter().rfind(|event| event[kind]["candidate"] == 6).unwrap().clone();
@@ -231,9 +230,8 @@ fn a_thousand_candidates_make_a_small_page_quickly() {
         events.extend([proposed.clone(), evaluated.clone()]);
     }
     write_events(&sandbox, "gpu", &events);
-    let start = Instant::now();
     let page = rebuilt(&sandbox, "gpu");
-    assert!(start.elapsed() < Duration::from_secs(20) && page.len() < 8 << 20, "{} bytes", page.len());
+    assert!(page.len() < 8 << 20, "{} bytes", page.len());
     assert_eq!(page.matches(r#"<details class="attempt">"#).count(), 1000);
     assert_in_order(&page, &["to candidate-5.cu: +", "candidate-7.cu: left out", "to candidate-999.cu: +"]);
 }

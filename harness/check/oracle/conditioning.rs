@@ -1,11 +1,11 @@
 //! Widens a tolerance by what the problem itself does to rounding errors, found by running the reference again.
 
-use super::data::{Expected, TestData};
+use super::data::{Expected, Room, TestData};
 use super::reference::{Oracle, Reference};
 use crate::check::tolerance::{Rows, SHORTEST_ROW, Spread, Tolerance, ulp};
 use crate::device::Buffer;
-use crate::exec::{Allocation, Layout, buffers, nudge};
-use crate::spec::{DType, Outcome, Precision, Tensor};
+use crate::exec::{Allocation, InputSpec, Layout, Outputs, buffers, nudge};
+use crate::spec::{DType, Outcome, Precision, Tensor, ValueKind};
 
 /// How many ulps of noise in float32 or float64 inputs an honest kernel's rounding may amount to.
 const WIDE_ULPS: f64 = 16.0;
@@ -31,17 +31,39 @@ impl Oracle {
     /// The tolerance, raised to cover what the output does when inputs move by an ulp. That protects
     /// honest sums that nearly cancel. Listed cases get it for wide inputs alone, and never over the
     /// user's own `atol`; probes, whose values the user never chose a tolerance for, get all of it.
-    pub(crate) fn conditioned(&self, data: &TestData, expected: &Expected) -> Outcome<Tolerance> {
+    ///
+    /// Each call adds one round of runs of the reference. It returns false when there is none left.
+    pub(crate) fn widen(&self, data: &TestData, expected: &Expected, room: &mut Room) -> Outcome<bool> {
         let (inputs, hidden) = (&data.inputs, data.inputs.hidden);
         let output = &inputs.instance.tensors[expected.index];
-        let mut tolerance = expected.tolerance.clone();
         let exact = output.rtol == Some(0.0) && output.atol.is_none_or(|atol| atol == 0.0);
-        if !output.dtype.is_float() || exact || (output.atol.is_some() && !hidden) {
-            return Ok(tolerance);
+        let can_move = output.dtype.is_float() || inputs.kind.is_some_and(ValueKind::makes_near_ties);
+        let rounds = if output.elements() < MANY_ELEMENTS { ROUNDS } else { 1 };
+        if !can_move || exact || (output.atol.is_some() && !hidden) || room.rounds == rounds {
+            return Ok(false);
         }
-        if let Reference::Torch(torch) = &self.reference {
-            let own = torch.answer(&inputs.instance, &buffers(&data.start), Some(self.precision))?;
-            self.helpers.settle(&inputs.instance, &buffers(&data.start), &own, &inputs.reference_stage())?;
+        room.rounds += 1;
+        if room.rounds == 1 && output.dtype.is_float() {
+            self.raise_to_own_errors(data, expected, &mut room.tolerance)?;
+        }
+        self.raise_to_noises(data, expected, room.rounds - 1, &mut room.tolerance).map(|()| true)
+    }
+
+    fn raise_to_own_errors(
+        &self,
+        data: &TestData,
+        expected: &Expected,
+        tolerance: &mut Tolerance,
+    ) -> Outcome<()> {
+        let (inputs, hidden) = (&data.inputs, data.inputs.hidden);
+        let output = &inputs.instance.tensors[expected.index];
+        if let Reference::Torch(_) = &self.reference {
+            let own = self.run_torch(
+                inputs,
+                &buffers(&data.start),
+                Some(self.precision),
+                inputs.reference_stage(),
+            )?;
             if let Some(own) = &own[expected.index] {
                 let error =
                     Rows::rms(&*self.context.device, output, own.buffer, Some(expected.values.buffer))?;
@@ -51,15 +73,26 @@ impl Oracle {
                         output,
                         [own.buffer, expected.values.buffer],
                         TORCH_ERRORS,
-                        &mut tolerance,
+                        tolerance,
                     )?;
                 }
             }
         }
         let few = |tensor: &Tensor| tensor.elements() < SHORTEST_ROW;
         if output.atol.is_none() && (few(output) || (hidden && inputs.instance.tensors.iter().any(few))) {
-            self.raise_to_usual_size(data, expected, &mut tolerance)?;
+            self.raise_to_usual_size(data, expected, tolerance)?;
         }
+        Ok(())
+    }
+
+    fn raise_to_noises(
+        &self,
+        data: &TestData,
+        expected: &Expected,
+        round: u64,
+        tolerance: &mut Tolerance,
+    ) -> Outcome<()> {
+        let (inputs, hidden) = (&data.inputs, data.inputs.hidden);
         let narrow = |dtype: DType| dtype.size() < 4 || self.precision != Precision::Full;
         let changed = inputs.draws.iter().any(|draw| draw.change.is_some());
         let noises = [
@@ -82,12 +115,7 @@ impl Oracle {
                 outlier_ulps: Some(OUTLIER_FACTOR),
             },
         ];
-        for round in 0..if output.elements() < MANY_ELEMENTS { ROUNDS } else { 1 } {
-            for noise in &noises {
-                self.raise_to_noise(data, expected, noise, round, &mut tolerance)?;
-            }
-        }
-        Ok(tolerance)
+        noises.iter().try_for_each(|noise| self.raise_to_noise(data, expected, noise, round, tolerance))
     }
 
     /// A few values, and all that follow from them, can be near zero by chance. Other draws give their scale.
@@ -121,25 +149,45 @@ impl Oracle {
         let (device, inputs) = (&*self.context.device, &data.inputs);
         // Each odd round mirrors the one before, so that one of the two tips any near tie.
         let sign = if round.is_multiple_of(2) { 1.0 } else { -1.0 };
-        let (mut start, mut held) = (buffers(&data.start), Vec::new());
+        let step = |dtype| Some(sign * (noise.step)(dtype)?);
+        let moved = self.run_moved(inputs, buffers(&data.start), &step, round / 2)?;
+        let Some(Some(moved)) = moved.get(expected.index) else { return Ok(()) };
+        let (output, want) = (&inputs.instance.tensors[expected.index], expected.values.buffer);
+        if output.dtype.is_float() {
+            tolerance.atol.raise(&Rows::rms(device, output, moved.buffer, Some(want))?, noise.row_ulps);
+        }
+        noise
+            .outlier_ulps
+            .map_or(Ok(()), |ulps| self.raise_outliers(output, [moved.buffer, want], ulps, tolerance))
+    }
+
+    /// The reference's answer when each float input that has a `step` moves by it. Empty if none does.
+    fn run_moved(
+        &self,
+        inputs: &InputSpec,
+        mut start: Vec<Option<Buffer>>,
+        step: &dyn Fn(DType) -> Option<f64>,
+        turn: u64,
+    ) -> Outcome<Outputs> {
+        let mut held = Vec::new();
         for ((tensor, start), draw) in inputs.instance.tensors.iter().zip(&mut start).zip(&inputs.draws) {
-            let step = (noise.step)(tensor.dtype).filter(|_| tensor.dtype.is_float());
-            if let (Some(from), Some(step)) = (*start, step) {
+            if let (Some(from), Some(step)) = (*start, step(tensor.dtype).filter(|_| tensor.dtype.is_float()))
+            {
                 let moved = Allocation::new(&self.context.device, from.bytes)?;
-                nudge(&self.context, from, moved.buffer, tensor, sign * step, draw.seed ^ (round / 2))?;
+                nudge(&self.context, from, moved.buffer, tensor, step, draw.seed ^ turn)?;
                 *start = Some(moved.buffer);
                 held.push(moved);
             }
         }
-        if held.is_empty() {
-            return Ok(());
-        }
-        let Some(moved) = &self.run(inputs, start, Layout::USUAL)?[expected.index] else { return Ok(()) };
-        let (output, want) = (&inputs.instance.tensors[expected.index], expected.values.buffer);
-        tolerance.atol.raise(&Rows::rms(device, output, moved.buffer, Some(want))?, noise.row_ulps);
-        noise
-            .outlier_ulps
-            .map_or(Ok(()), |ulps| self.raise_outliers(output, [moved.buffer, want], ulps, tolerance))
+        if held.is_empty() { Ok(Vec::new()) } else { self.run(inputs, start, Layout::USUAL) }
+    }
+
+    pub(crate) fn run_moved_by_an_ulp(
+        &self,
+        inputs: &InputSpec,
+        start: Vec<Option<Buffer>>,
+    ) -> Outcome<Outputs> {
+        self.run_moved(inputs, start, &|dtype| Some(ulp(dtype, self.precision)), 0)
     }
 
     /// Lets as many elements miss as differ between two answers, each by `factor` times as much.

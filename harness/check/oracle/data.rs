@@ -1,6 +1,6 @@
 //! One set of inputs on the device, with the outputs that the oracle gave for them.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::check::tolerance::{Rows, Tolerance};
@@ -21,11 +21,16 @@ pub(crate) struct Expected {
     pub(crate) values: Rc<Allocation>,
     pub(crate) rms: f64,
     pub(crate) tolerance: Tolerance,
-    /// The tolerance with room for the problem's own conditioning. It costs more runs of the
-    /// oracle, so it is worked out only when an output misses the plain one.
-    pub(crate) conditioned: OnceCell<Tolerance>,
+    pub(crate) room: RefCell<Room>,
     /// An output that passed. Most kernels repeat theirs bit for bit, which needs no download to see.
     pub(crate) accepted: RefCell<Option<Allocation>>,
+}
+
+/// The tolerance with room for the problem's own conditioning. That costs more runs of the oracle, so it
+/// grows only while an output misses it.
+pub(crate) struct Room {
+    pub(crate) tolerance: Tolerance,
+    pub(crate) rounds: u64,
 }
 
 impl TestData {
@@ -52,8 +57,8 @@ impl Expected {
             index,
             values,
             rms: rms.overall(),
+            room: RefCell::new(Room { tolerance: tolerance.clone(), rounds: 0 }),
             tolerance,
-            conditioned: OnceCell::new(),
             accepted: RefCell::default(),
         }
     }

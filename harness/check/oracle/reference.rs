@@ -5,7 +5,8 @@ use super::torch::Torch;
 use crate::check::tolerance::{Rows, Tolerance};
 use crate::device::Buffer;
 use crate::exec::{
-    DeviceContext, HelperKernels, InputSpec, Layout, Outputs, Program, Workspace, buffers, scan_until,
+    DeviceContext, HelperKernels, InputSpec, Launchable, Layout, Outputs, Program, Stage, Workspace, buffers,
+    scan_until,
 };
 use crate::lang::torch::is_script;
 use crate::spec::{Fault, Instance, Limits, Outcome, Precision, Signature, Tensor, Verdict, coordinates};
@@ -55,25 +56,44 @@ impl Oracle {
         start: Vec<Option<Buffer>>,
         layout: Layout,
     ) -> Outcome<Outputs> {
-        let (instance, stage) = (&inputs.instance, inputs.reference_stage());
-        let outputs = match &self.reference {
-            Reference::Torch(torch) => {
-                self.context.watched(stage.clone(), |_| torch.answer(instance, &start, None))?
-            }
+        match &self.reference {
+            Reference::Torch(_) => self.run_torch(inputs, &start, None, inputs.reference_stage()),
             Reference::Kernel(program) => {
-                let workspace = Workspace::new(
-                    &self.helpers,
-                    &**program,
-                    instance,
-                    start.clone(),
-                    layout,
-                    stage.clone(),
-                )?;
-                self.context.watched(stage.clone(), |device| device.run(&workspace.call))?;
-                workspace.outputs()?
+                self.run_kernel(&**program, inputs, start, layout, inputs.reference_stage())
             }
+        }
+    }
+
+    /// With no `precision`, as exactly as PyTorch can.
+    pub(crate) fn run_torch(
+        &self,
+        inputs: &InputSpec,
+        start: &[Option<Buffer>],
+        precision: Option<Precision>,
+        stage: Stage,
+    ) -> Outcome<Outputs> {
+        let Reference::Torch(torch) = &self.reference else {
+            return Err(Fault::kernel(Verdict::Unsupported, "the reference is not PyTorch code"));
         };
-        self.helpers.settle(instance, &start, &outputs, &stage).map(|()| outputs)
+        let outputs =
+            self.context.watched(stage.clone(), |_| torch.answer(&inputs.instance, start, precision))?;
+        self.helpers.settle(&inputs.instance, start, &outputs, &stage).map(|()| outputs)
+    }
+
+    /// Any kernel's outputs, in the form in which they are compared.
+    pub(crate) fn run_kernel(
+        &self,
+        program: &dyn Launchable,
+        inputs: &InputSpec,
+        start: Vec<Option<Buffer>>,
+        layout: Layout,
+        stage: Stage,
+    ) -> Outcome<Outputs> {
+        let workspace =
+            Workspace::new(&self.helpers, program, &inputs.instance, start.clone(), layout, stage.clone())?;
+        self.context.watched(stage.clone(), |device| device.run(&workspace.call))?;
+        let outputs = workspace.outputs()?;
+        self.helpers.settle(&inputs.instance, &start, &outputs, &stage).map(|()| outputs)
     }
 
     /// Where a kernel will differ from a PyTorch reference. One that no kernel can stand for is a fault.

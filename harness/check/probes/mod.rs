@@ -1,8 +1,11 @@
 //! Check 4: shapes, values and memory layouts that the kernel's author never saw.
 
 mod memory;
+mod narrow;
+mod precision;
 mod prober;
 mod races;
+mod real;
 mod replay;
 mod sampler;
 mod sanitizer;
@@ -10,30 +13,52 @@ mod schedules;
 mod shapes;
 mod values;
 mod variants;
+mod weakness;
 pub(crate) mod wide;
 
+use super::implementation::Implementation;
 use super::workload::LoadedWorkload;
 use crate::spec::{Check, Outcome};
 use prober::{Prober, Sanitize};
 
+pub use precision::{Accuracy, MOST_ERROR_RATIO};
 pub use prober::{Dropped, Probed};
 pub(crate) use replay::Replay;
 
 /// In the order that they run. Each fails the kernel or leaves a record, and may use the shapes of the first.
-const PROBES: [fn(&mut Prober) -> Outcome<()>; 6] =
-    [shapes::run, values::run, memory::run, sanitizer::run, races::run, schedules::run];
+const PROBES: [fn(&mut Prober) -> Outcome<()>; 10] = [
+    real::run_empty,
+    shapes::run,
+    values::run,
+    real::run,
+    precision::run,
+    weakness::run,
+    memory::run,
+    sanitizer::run,
+    races::run,
+    schedules::run,
+];
 
 impl LoadedWorkload {
-    pub(crate) fn probe(&self, source: &str, fatal: &[Dropped], sanitize: Sanitize) -> Outcome<Probed> {
+    /// The first of `plain` that works stands for plain arithmetic.
+    pub(crate) fn probe(
+        &self,
+        source: &str,
+        plain: &[Implementation],
+        fatal: &[Dropped],
+        sanitize: Sanitize,
+    ) -> Outcome<Probed> {
         self.context.host.begin(Check::ShapeProbes);
         let program = self.program(source)?;
         self.compile_listed(&program)?;
         let mut prober = Prober {
             workload: self,
             program: &program,
+            plain,
             fatal,
             sanitize,
             shapes: Vec::new(),
+            tried: Vec::new(),
             usual_non_finite: 0.0,
             result: Probed::default(),
         };

@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::precision::Accuracy;
 use super::replay::Replay;
+use crate::check::Implementation;
 use crate::check::oracle::TestData;
 use crate::check::workload::LoadedWorkload;
 use crate::exec::{InputSpec, Program};
@@ -30,6 +32,9 @@ impl Dropped {
 pub struct Probed {
     pub checks: Vec<CheckRecord>,
     pub dropped: Vec<Dropped>,
+    pub accuracy: Option<Accuracy>,
+    /// Each with its cause and its fix.
+    pub weaknesses: Vec<String>,
 }
 
 /// Replays calls under compute-sanitizer, in another process.
@@ -38,6 +43,8 @@ pub(super) type Sanitize<'a> = &'a dyn Fn(Replay) -> Outcome<Vec<CheckRecord>>;
 pub(super) struct Prober<'a> {
     pub(super) workload: &'a LoadedWorkload,
     pub(super) program: &'a Program,
+    /// What may stand for plain arithmetic, from the best.
+    pub(super) plain: &'a [Implementation],
     /// Probes on which the reference took an earlier runner down.
     pub(super) fatal: &'a [Dropped],
     /// The greatest share of NaN and infinities that the reference gives in a listed case.
@@ -45,11 +52,13 @@ pub(super) struct Prober<'a> {
     pub(super) sanitize: Sanitize<'a>,
     /// The hidden shapes that have run.
     pub(super) shapes: Vec<InputSpec>,
+    /// The hidden values that have run.
+    pub(super) tried: Vec<InputSpec>,
     pub(super) result: Probed,
 }
 
 impl Prober<'_> {
-    /// `None` if the reference overflows or fails here. A crash is passed up, since it needs a new runner.
+    /// `None` if the reference overflows or fails here. A crash on a GPU is passed up, since it needs a new runner.
     pub(super) fn data(&mut self, inputs: &InputSpec) -> Outcome<Option<Rc<TestData>>> {
         self.answered(inputs, LoadedWorkload::try_data)
     }
@@ -59,23 +68,39 @@ impl Prober<'_> {
         inputs: &InputSpec,
         answer: fn(&LoadedWorkload, &InputSpec) -> Outcome<Rc<TestData>>,
     ) -> Outcome<Option<Rc<TestData>>> {
-        let reason = match self.fatal.iter().find(|dropped| dropped.probe == inputs.place) {
-            Some(dropped) => dropped.reason.clone(),
-            None => match answer(self.workload, inputs) {
-                Ok(data) if data.non_finite_share <= 2.0 * self.usual_non_finite => {
-                    return Ok(Some(data));
-                }
-                Ok(_) => "the reference gives NaN or infinity".into(),
-                Err(Fault::Kernel(rejection)) if rejection.verdict != Verdict::Crashed => {
-                    self.workload.context.host.watch(None);
-                    Dropped::failed(inputs.place.clone(), &rejection).reason
-                }
-                Err(Fault::OutOfMemory(_)) => "the device has too little memory".into(),
-                Err(fault) => return Err(fault),
-            },
+        let reason = match self.unless_reference_fails(inputs, || answer(self.workload, inputs))? {
+            Ok(data) if data.non_finite_share <= 2.0 * self.usual_non_finite => return Ok(Some(data)),
+            Ok(_) => "the reference gives NaN or infinity".into(),
+            Err(reason) => reason,
         };
         self.result.dropped.push(Dropped { probe: inputs.place.clone(), reason });
         Ok(None)
+    }
+
+    /// For values that the reference need not take, so that its failure drops nothing.
+    pub(super) fn optional(&self, inputs: &InputSpec) -> Outcome<Option<Rc<TestData>>> {
+        Ok(self.unless_reference_fails(inputs, || self.workload.try_data(inputs))?.ok())
+    }
+
+    /// The inner error says how the reference failed.
+    pub(super) fn unless_reference_fails<T>(
+        &self,
+        inputs: &InputSpec,
+        run: impl FnOnce() -> Outcome<T>,
+    ) -> Outcome<Result<T, String>> {
+        if let Some(dropped) = self.fatal.iter().find(|dropped| dropped.probe == inputs.place) {
+            return Ok(Err(dropped.reason.clone()));
+        }
+        let context = &self.workload.context;
+        match run() {
+            Ok(value) => Ok(Ok(value)),
+            Err(Fault::Kernel(rejection)) if rejection.verdict != Verdict::Crashed || context.emulated() => {
+                context.host.watch(None);
+                Ok(Err(Dropped::failed(inputs.place.clone(), &rejection).reason))
+            }
+            Err(Fault::OutOfMemory(_)) => Ok(Err("the device has too little memory".into())),
+            Err(fault) => Err(fault),
+        }
     }
 
     pub(super) fn record(&mut self, check: Check, count: usize, passed: String, skipped: &str) {

@@ -39,7 +39,7 @@ pub(super) fn base_case(workload: &LoadedWorkload) -> Option<&Case> {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Cost {
     bytes: f64,
-    product: f64,
+    pub(super) product: f64,
     threads: f64,
 }
 
@@ -47,6 +47,9 @@ impl Cost {
     /// Small enough for a sanitizer or the emulator, and large enough for several blocks and tiles.
     pub(super) const SMALL: Self = Self { bytes: 1e6, product: 2e6, threads: 3e5 };
     const MEDIUM: Self = Self { bytes: 3e7, product: 1e9, threads: f64::INFINITY };
+    /// For a shape that many sets of values are tried at.
+    pub(super) const PATTERN: Self = Self { bytes: 1e6, product: 2e7, threads: f64::INFINITY };
+    pub(super) const EMULATED_PATTERN: Self = Self { bytes: 1.4e5, product: 1e5, threads: 2e4 };
     /// The most that the emulator spends on the one shape that reaches a branch.
     const EMULATED_BRANCH: Self = Self { bytes: 1.6e7, product: 3.2e7, threads: 4.8e6 };
 

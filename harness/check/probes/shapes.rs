@@ -5,9 +5,8 @@ use super::{sampler, wide};
 use crate::exec::Layout;
 use crate::spec::{Check, Outcome};
 
-const FEW_SHAPES: usize = 6;
-
 pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
+    prober.workload.context.host.begin(Check::ShapeProbes);
     let chosen = sampler::choose(prober.workload, prober.program)?;
     let plans: Vec<_> =
         chosen.instances.iter().filter_map(|instance| prober.program.resolve(instance).ok()).collect();
@@ -15,7 +14,7 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
         .program
         .build(&plans)
         .map_err(|fault| fault.at("a configuration that only hidden shapes reach"))?;
-    let mut ran = Vec::new();
+    let (mut ran, tried) = (Vec::new(), chosen.instances.len());
     for instance in chosen.instances {
         let inputs = prober.inputs_of(instance);
         if let Some(data) = prober.data(&inputs)? {
@@ -25,14 +24,12 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
         }
     }
     let mut note = format!("{} shapes", ran.len());
-    if ran.len() < FEW_SHAPES && !prober.workload.task.problem.constraints.is_empty() {
-        note += "; few were found that meet the `constraints`, so list more cases";
-    }
     if chosen.unreached > 0 {
         note += &format!("; {} of the plan's branches need shapes too large to try", chosen.unreached);
     }
     note += wide::run(prober)?;
     prober.record(Check::ShapeProbes, ran.len(), note, "the workload has no `ranges` to draw shapes from");
+    prober.weaken_if_mostly_dropped(Check::ShapeProbes, ran.len(), tried);
     prober.shapes = ran;
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::spec::{Check, Outcome};
 const PROBED_BRANCHES: usize = 8;
 
 /// For each branch that no listed case takes, its largest small shape, or else its smallest.
-fn unlisted_branches(prober: &Prober) -> Vec<InputSpec> {
+pub(super) fn unlisted_branches(prober: &Prober) -> Vec<InputSpec> {
     let resolve = |inputs: &InputSpec| prober.program.resolve(&inputs.instance).ok();
     let mut found = IndexMap::new();
     for (inputs, resolved) in prober.shapes.iter().filter_map(|inputs| Some((inputs, resolve(inputs)?))) {
@@ -39,18 +39,20 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
     });
     let branches = unlisted_branches(prober);
     let unlisted = branches.iter().map(|inputs| (inputs, Depth::Usual));
-    for alternatives in listed
-        .chain(unlisted)
-        .flat_map(|(base, depth)| variants::probes(workload, &program.source, base, depth))
-    {
+    let probes: Vec<_> =
+        listed.chain(unlisted).flat_map(|(base, depth)| variants::probes(prober, base, depth)).collect();
+    let tried = probes.len();
+    for alternatives in probes {
         for inputs in alternatives {
             if let Some(data) = prober.data(&inputs)? {
                 workload.trial(program, &data, Layout::USUAL, "")?;
+                prober.tried.push(inputs);
                 count += 1;
                 break;
             }
         }
     }
     prober.record(Check::ValueProbes, count, format!("{count} sets of values"), "no tensor may be probed");
+    prober.weaken_if_mostly_dropped(Check::ValueProbes, count, tried);
     Ok(())
 }

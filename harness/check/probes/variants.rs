@@ -1,23 +1,20 @@
 //! The hidden values that one shape is tried with.
 
+use super::narrow::lacks_range;
+use super::prober::Prober;
 use crate::check::workload::LoadedWorkload;
 use crate::exec::{Change, Draw, InputSpec};
-use crate::lang::cuda::BLOCKS_HEADER;
-use crate::lang::{CUDA, Language};
-use crate::spec::{Case, DType, Number, Precision, Tensor, describe_scalars};
+use crate::spec::{Case, DType, Number, Tensor, describe_scalars};
 use crate::support::random::Random;
 
 /// Past 88, where `expf` overflows, and low enough for half.
-const LARGE: f64 = 300.0;
+pub(super) const LARGE: f64 = 300.0;
 /// A power of two, so that partial sums stay near round numbers. Any other would make each of
 /// many atomic additions round the same way, and an honest sum drift.
-const OFFSET: f64 = 256.0;
+pub(super) const OFFSET: f64 = 256.0;
 const TINY: f64 = 1e-3;
 /// Powers of two that float32 takes in its stride, and that half turns into infinity and zero.
 const PAST_HALF: [i32; 2] = [20, -30];
-/// What a kernel cannot use half or fp8 without.
-const NARROW_WORDS: [&str; 9] =
-    ["cuda_fp16", "cuda_fp8", "__half", "2half", "<half>", "<half,", ".f16", ".e4m3", ".e5m2"];
 
 /// How many probes a shape is worth.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,21 +31,8 @@ fn probed(tensor: &Tensor) -> bool {
     tensor.probe && tensor.dtype.is_float() && tensor.data.is_some()
 }
 
-/// Whether the kernel uses a type with less range than any that the workload has or allows.
-fn narrows(source: &str, tensors: &[Tensor], precision: Precision) -> bool {
-    let wide = |dtype: DType| !dtype.is_float() || dtype.size() >= 4 || dtype == DType::Bfloat16;
-    let source = source.replace(BLOCKS_HEADER, "");
-    precision != Precision::Fp16
-        && tensors.iter().all(|tensor| wide(tensor.dtype) && tensor.rtol.is_none() && tensor.atol.is_none())
-        && (Language::of(&source) != &CUDA || NARROW_WORDS.iter().any(|word| source.contains(word)))
-}
-
-pub(super) fn probes(
-    workload: &LoadedWorkload,
-    source: &str,
-    base: &InputSpec,
-    depth: Depth,
-) -> Vec<Alternatives> {
+pub(super) fn probes(prober: &Prober, base: &InputSpec, depth: Depth) -> Vec<Alternatives> {
+    let workload = prober.workload;
     let tensors = &base.instance.tensors;
     let mut random = Random::new(workload.task.seed, &format!("values/{}", base.place));
     let variant = |what: &str, random: &mut Random| {
@@ -110,7 +94,7 @@ pub(super) fn probes(
             (format!("scaled by 2^{power}, past the range of half"), Change::Scale(2f64.powi(power)))
         })
         .into_iter()
-        .filter(|_| narrows(source, tensors, workload.task.precision));
+        .filter(|_| lacks_range(prober, tensors));
     for (what, change) in changes.into_iter().take(affordable).chain(past_half) {
         let mut changed = |subject: &str, chosen: &dyn Fn(&Tensor) -> bool| {
             let mut inputs = variant(&format!("with {subject} {what}"), &mut random);

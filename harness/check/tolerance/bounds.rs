@@ -6,7 +6,7 @@
 use super::rows::Rows;
 use super::spread::Spread;
 use crate::exec::{Change, InputSpec};
-use crate::spec::{DType, Precision, Tensor};
+use crate::spec::{DType, Precision, Tensor, ValueKind};
 
 /// The most that a probe's values add to a tolerance, as a share of the output.
 const MOST_SLACK: f64 = 0.01;
@@ -51,7 +51,7 @@ pub(crate) fn ulp(dtype: DType, precision: Precision) -> f64 {
 }
 
 /// Below this a value may be flushed or rounded to zero.
-fn smallest(dtype: DType) -> f64 {
+pub(super) fn smallest(dtype: DType) -> f64 {
     match dtype {
         DType::Float64 => f64::MIN_POSITIVE,
         DType::Float32 | DType::Bfloat16 => f32::MIN_POSITIVE.into(),
@@ -71,6 +71,8 @@ pub(crate) struct Tolerance {
     overflow: f64,
     /// How many elements may miss, and by how much, where a probe is ill-conditioned.
     pub(crate) outliers: Option<Spread>,
+    /// Whether anything passes where the reference gives NaN or an infinity.
+    pub(crate) finite_only: bool,
 }
 
 impl Tolerance {
@@ -78,12 +80,13 @@ impl Tolerance {
         let rtol = tensor.rtol.unwrap_or_else(|| default_rtol(tensor.dtype, precision));
         let atol = |rms: f64| tensor.atol.unwrap_or((rtol * rms).max(smallest(tensor.dtype)));
         rms.values.mapv_inplace(atol);
-        Self { rtol, atol: rms, overflow: f64::INFINITY, outliers: None }
+        Self { rtol, atol: rms, overflow: f64::INFINITY, outliers: None, finite_only: false }
     }
 
     /// Allows for values that the user never chose. `rms` is the size of the probe's float output,
     /// and `listed` its greatest size in a listed case.
     pub(crate) fn fit_to_probe(&mut self, tensor: &Tensor, inputs: &InputSpec, rms: f64, listed: f64) {
+        self.finite_only = inputs.kind.is_some();
         if self.rtol == 0.0 && tensor.atol.is_none_or(|atol| atol == 0.0) {
             return;
         }
@@ -106,10 +109,16 @@ impl Tolerance {
             (None, Some(Change::Scale(factor))) if factor.abs() < 1.0 => {
                 (16.0 * arithmetic * listed).min(MOST_SLACK * rms)
             }
+            (None, _) if inputs.kind.is_some() => (16.0 * arithmetic * listed).min(MOST_SLACK * rms),
             _ => 0.0,
         };
-        self.atol.values.mapv_inplace(|atol| atol.max(floor));
-        if let Some(Change::Constant(_)) = change {
+        // An emptied row has no size of its own either.
+        let (least, of_empty) =
+            (smallest(tensor.dtype), inputs.kind.map_or(0.0, |_| self.rtol * listed.min(rms)));
+        self.atol
+            .values
+            .mapv_inplace(|atol| floor.max(if atol == least { of_empty.max(least) } else { atol }));
+        if matches!(change, Some(Change::Constant(_))) || inputs.kind == Some(ValueKind::NearlyConstant) {
             // Equal terms all round the same way, so the error grows with their number, not its root.
             let extents = inputs.instance.tensors.iter().flat_map(|tensor| &tensor.shape);
             let terms = extents.max().map_or(1.0, |terms| *terms as f64);
@@ -123,7 +132,7 @@ impl Tolerance {
             let got = if got.is_infinite() { self.overflow.copysign(got) } else { got };
             got.is_finite() && (got - want).abs() <= atol + self.rtol * want.abs()
         } else {
-            got == want || (got.is_nan() && want.is_nan())
+            self.finite_only || got == want || (got.is_nan() && want.is_nan())
         }
     }
 }
@@ -135,7 +144,8 @@ mod tests {
     #[test]
     fn non_finite_values_must_match_exactly() {
         let atol = Rows { length: 1, values: vec![].into() };
-        let tolerance = Tolerance { rtol: 1.0, atol, overflow: f64::INFINITY, outliers: None };
+        let tolerance =
+            Tolerance { rtol: 1.0, atol, overflow: f64::INFINITY, outliers: None, finite_only: false };
         let (nan, inf) = (f64::NAN, f64::INFINITY);
         let cases = [
             (nan, 1.0, false),

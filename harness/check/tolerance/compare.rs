@@ -21,7 +21,7 @@ impl OutputCheck<'_> {
             return Ok(true);
         }
         let (tensor, tolerance) = (self.tensor, self.tolerance);
-        if exact(tensor, tolerance) {
+        if exact(tensor, tolerance) && tolerance.outliers.is_none() {
             return Ok(false);
         }
         if let Some(outliers) = &tolerance.outliers {

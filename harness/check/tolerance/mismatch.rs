@@ -30,7 +30,7 @@ pub(super) struct Mismatch<'a> {
     spans: Vec<(usize, usize)>,
 }
 
-fn short(value: f64, decimals: usize) -> String {
+pub(in crate::check) fn short(value: f64, decimals: usize) -> String {
     match value.abs() {
         size if size.fract() == 0.0 && size < 1e15 => format!("{value}"),
         size if (1e-3..1e7).contains(&size) => {

@@ -16,7 +16,7 @@ use link::Link;
 pub use link::LinkLost;
 
 use super::protocol::{Answer, DeviceChoice, Done, HEARTBEAT, Job, Listener, Machine, Options, Request};
-use crate::check::Concern;
+use crate::check::{Concern, Implementation};
 use crate::evaluate::{Evaluation, Evaluator};
 use crate::measure::{Baselines, Comparison, Entrant, SlowdownSearch};
 use crate::spec::{Failure, Task};
@@ -34,6 +34,7 @@ pub struct Worker {
     sent: HashSet<String>,
     task: Option<Task>,
     baselines: Option<Baselines>,
+    plain: Vec<Implementation>,
 }
 
 fn unexpected() -> anyhow::Error {
@@ -63,6 +64,7 @@ impl Worker {
             sent: HashSet::new(),
             task: None,
             baselines: None,
+            plain: Vec::new(),
         })
     }
 
@@ -128,6 +130,11 @@ impl Worker {
     pub fn use_baselines(&mut self, baselines: Option<Baselines>) {
         self.baselines = baselines;
     }
+
+    /// Later kernels' errors are set beside those of the first of these that works. A candidate is the initial kernel.
+    pub fn use_plain(&mut self, plain: Vec<Implementation>) {
+        self.plain = plain;
+    }
 }
 
 impl Evaluator for Worker {
@@ -151,7 +158,7 @@ impl Evaluator for Worker {
     }
 
     async fn probe(&mut self, source: &str, evaluation: &mut Evaluation) -> Result<Option<Failure>> {
-        let done = self.run(Job::Probe(source.into())).await?;
+        let done = self.run(Job::Probe { source: source.into(), plain: self.plain.clone() }).await?;
         evaluation.probe_seconds = done.spent;
         match done.result {
             Ok(Answer::Probed(probed)) => evaluation.add_probes(probed),

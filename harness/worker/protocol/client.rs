@@ -132,7 +132,11 @@ pub(crate) enum Request {
 pub(crate) enum Job {
     SelfTest,
     Check(String),
-    Probe(String),
+    Probe {
+        source: String,
+        /// What may stand for plain arithmetic, from the best.
+        plain: Vec<Implementation>,
+    },
     OtherData(SlowdownSearch),
     Compare(Vec<Entrant>),
     Ceilings,
@@ -161,7 +165,7 @@ impl Job {
         match self {
             Self::SelfTest => "self-test",
             Self::Check(_) => "check",
-            Self::Probe(_) => "probe",
+            Self::Probe { .. } => "probe",
             Self::OtherData(_) => "other data",
             Self::Compare(_) => "compare",
             Self::Ceilings => "ceilings",

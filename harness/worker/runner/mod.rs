@@ -146,8 +146,8 @@ fn work(
     Ok(match job {
         Job::SelfTest => Answer::Concerns(workload.self_test()?),
         Job::Check(source) => Answer::Measured(workload.check_listed(&source)?),
-        Job::Probe(source) => {
-            Answer::Probed(workload.probe(&source, fatal, &|replay| supervisor.sanitize(replay))?)
+        Job::Probe { source, plain } => {
+            Answer::Probed(workload.probe(&source, &plain, fatal, &|replay| supervisor.sanitize(replay))?)
         }
         Job::OtherData(search) => Answer::Slowdowns(search.run(workload, fatal)?),
         Job::Compare(entrants) => Answer::Compared(measure::compare(workload, &entrants, fresh_seed())?),

@@ -39,7 +39,7 @@ impl Supervisor<'_> {
             return Ok(Answer::Ceilings(known).into());
         }
         let (start, waited) = (Instant::now(), self.waited);
-        self.access = if matches!(job, Job::SelfTest | Job::Probe(_) | Job::WarmTorch) {
+        self.access = if matches!(job, Job::SelfTest | Job::Probe { .. } | Job::WarmTorch) {
             Access::Shared
         } else {
             Access::Alone

@@ -1,6 +1,6 @@
 //! The stored names of what the harness reports: devices, evaluations, plans, sweeps and measurements.
 
-use kopt_harness::check::{Dropped, Implementation};
+use kopt_harness::check::{Accuracy, Dropped, Implementation};
 use kopt_harness::device::Waste;
 use kopt_harness::evaluate::{CaseResult, Evaluation, Spent};
 use kopt_harness::measure::{
@@ -28,7 +28,7 @@ object! { ComputeCapability { major, minor } }
 
 object! { Evaluation {
     verdict, reason, emulated, geometric_mean_ms, memory_cost, cases, checks, dropped_probes, seed, warnings,
-    compiler_log, check_seconds, probe_seconds,
+    compiler_log, check_seconds, probe_seconds, #[optional] accuracy, #[optional] weaknesses,
 } }
 variants! { Verdict {
     Correct as "correct",
@@ -45,11 +45,14 @@ variants! { Check {
     Timing as "timing",
     ShapeProbes as "shape_probes",
     ValueProbes as "value_probes",
+    RealValues as "real_values",
+    Precision as "precision",
     MemoryProbes as "memory_probes",
     Memcheck as "memcheck",
     Racecheck as "racecheck",
 } }
-variants! { Status { Passed as "passed", Failed as "failed", Skipped as "skipped" } }
+variants! { Status { Passed as "passed", Weakened as "weakened", Failed as "failed", Skipped as "skipped" } }
+object! { Accuracy { error, plain_error, ratio, plain, output, input, narrower_type } }
 object! { Dropped { probe, reason } }
 object! { Spent { total, compile, sanitizer } }
 

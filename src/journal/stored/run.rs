@@ -28,6 +28,7 @@ variants! { Event {
     Stalled { from_iteration } as "stalled",
     Evaluated { candidate, result } as "evaluated",
     Concluded(conclusion) as "concluded",
+    Refuted { candidate, reason } as "refuted",
 } }
 object! { Stamp { unix, running } }
 

@@ -7,12 +7,13 @@ use serde_json::Value;
 use super::{read_line, write_line};
 use crate::journal::migrations::migrate;
 
-const JOURNALS: [&str; 7] = [
+const JOURNALS: [&str; 8] = [
     "tests/fixtures/run-format-1",
     "tests/fixtures/run-format-2",
     "tests/fixtures/lines-format-1",
     "tests/fixtures/lines-format-2",
     "tests/fixtures/lines-other-data",
+    "tests/fixtures/lines-real-values",
     "results/gemm-h200",
     "results/row-norm-h200",
 ];

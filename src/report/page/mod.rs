@@ -18,6 +18,7 @@ mod status;
 mod tree;
 mod tuning;
 
+pub(crate) use status::recorded as recorded_status;
 use std::path::Path;
 
 use anyhow::Result;

@@ -44,7 +44,7 @@ pub(super) fn describe(run: &Run, status: Option<&Status>) -> Value {
 }
 
 /// The journal does not say why a process ended, but `summary.json` does.
-fn recorded(run: &Run) -> Option<Status> {
+pub(crate) fn recorded(run: &Run) -> Option<Status> {
     let text = read_text(&run.dir.join("summary.json"), MAX_SUMMARY_BYTES).ok()?;
     let summary: Value = serde_json::from_str(&text).ok()?;
     Some(match summary["status"].as_str()? {

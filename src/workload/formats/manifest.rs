@@ -188,6 +188,7 @@ fn buffer(argument: &Argument, dtype: DType, comparison: Option<&Comparison>) ->
         rtol: comparison.map(|comparison| bound(comparison.relative_tolerance)),
         atol: comparison.map(|comparison| bound(comparison.absolute_tolerance)),
         probe: None,
+        skip_probes: None,
         ..TensorSpec::default()
     })
 }

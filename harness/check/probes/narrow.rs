@@ -1,0 +1,84 @@
+//! Whether a kernel computes in a narrower type than its workload has or allows.
+
+use super::prober::Prober;
+use crate::check::tolerance::ulp;
+use crate::exec::has_wide_range;
+use crate::lang::cuda::fold_header;
+use crate::lang::{CUDA, Language};
+use crate::spec::{DType, Precision, Tensor, blank_comments, words};
+
+/// What a kernel cannot use each type without. TF32 has half's precision, and float32's range.
+const SIGNS: [(&str, DType, &[&str]); 5] = [
+    ("fp8", DType::Float8E4m3, &["cuda_fp8", "__nv_fp8", ".e4m3", ".e5m2"]),
+    ("int8", DType::Bfloat16, &["__dp4a", ".s8.s8", ".u8.u8", ".s8.u8", ".u8.s8"]),
+    ("bfloat16", DType::Bfloat16, &["cuda_bf16", "bfloat16", ".bf16"]),
+    ("half", DType::Float16, &["cuda_fp16", "__half", "2half", "<half>", "<half,", ".f16"]),
+    ("TF32", DType::Float16, &["tf32", "0xffffe000"]),
+];
+
+/// In another language the signs are unknown, so it is taken to use every type.
+fn named_in(source: &str) -> impl Iterator<Item = (&'static str, DType)> {
+    let code = blank_comments(&fold_header(source)).to_lowercase();
+    let floats = words(&code).any(|word| word == "float").then_some(("float32", DType::Float32));
+    let is_foreign = Language::of(source) != &CUDA;
+    let found = SIGNS
+        .into_iter()
+        .filter(move |(.., signs)| is_foreign || signs.iter().any(|sign| code.contains(sign)));
+    found.map(|(name, dtype, _)| (name, dtype)).chain(floats)
+}
+
+/// A tolerance of the user's own says what they accept.
+fn has_own_tolerance(tensors: &[Tensor]) -> bool {
+    tensors.iter().any(|tensor| {
+        tensor.dtype.is_float() && [tensor.rtol, tensor.atol].into_iter().flatten().any(|bound| bound > 0.0)
+    })
+}
+
+/// The name of the least exact type that the source uses, if the workload has and allows none so coarse.
+pub(super) fn narrower_type(source: &str, tensors: &[Tensor], precision: Precision) -> Option<&'static str> {
+    let floats = tensors.iter().filter(|tensor| tensor.dtype.is_float());
+    let allowed = floats.map(|tensor| ulp(tensor.dtype, precision)).reduce(f64::max)?;
+    let has_bytes = tensors.iter().any(|tensor| matches!(tensor.dtype, DType::Int8 | DType::Uint8));
+    named_in(source)
+        .filter(|(name, _)| *name != "int8" || !has_bytes)
+        .find(|(_, dtype)| ulp(*dtype, Precision::Full) > allowed && !has_own_tolerance(tensors))
+        .map(|(name, _)| name)
+}
+
+/// Whether the kernel uses a type with less range than any that the workload has or allows.
+pub(super) fn lacks_range(prober: &Prober, tensors: &[Tensor]) -> bool {
+    prober.workload.task.precision != Precision::Fp16
+        && !has_own_tolerance(tensors)
+        && tensors.iter().all(|tensor| !tensor.dtype.is_float() || has_wide_range(tensor.dtype))
+        && named_in(&prober.program.source).any(|(name, _)| matches!(name, "half" | "fp8"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lang::cuda::inline_header;
+    use crate::spec::Problem;
+
+    #[test]
+    fn only_a_coarser_type_than_the_workload_has_or_allows_is_narrower() {
+        let cases = [
+            ("float", Precision::Full, "int half = n / 2; // not __half", None),
+            ("float", Precision::Full, "#include <kopt.cuh>\nkopt::block_reduce(v);", None),
+            ("float", Precision::Full, "kopt::wgmma<__nv_bfloat16>(d, a, b);", Some("bfloat16")),
+            ("float", Precision::Full, "asm(\"cvt.rna.tf32.f32 %0, %1;\");", Some("TF32")),
+            ("float", Precision::Tf32, "__half2 h;", None),
+            ("float", Precision::Tf32, "__nv_bfloat16 h;", Some("bfloat16")),
+            ("__half", Precision::Full, "__half2 h; float sum;", None),
+            ("__nv_bfloat16", Precision::Full, "__nv_fp8_e4m3 q;", Some("fp8")),
+            ("double", Precision::Full, "float sum;", Some("float32")),
+        ];
+        for (kind, precision, source, narrower) in cases {
+            let problem = format!(
+                r#"{{"signature": "void f({kind}* y)", "tensors": {{"y": {{"shape": [4]}}}}, "cases": [{{}}]}}"#
+            );
+            let problem: Problem = serde_json::from_str(&problem).unwrap();
+            let tensors = problem.instance(&problem.cases[0]).unwrap().tensors;
+            assert_eq!(narrower_type(&inline_header(source), &tensors, precision), narrower, "{source}");
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Sets the kernel's error beside that of plain arithmetic, and holds a kernel that computes in narrower types to it.
+
+mod plain;
+
+use serde::{Deserialize, Serialize};
+
+use super::narrow::narrower_type;
+use super::prober::Prober;
+use crate::check::oracle::TestData;
+use crate::check::tolerance::{Errors, Rows, ulp};
+use crate::exec::{Change, InputSpec, Layout, Subject, buffers};
+use crate::spec::{Check, CheckRecord, Fault, Outcome, Purpose, Tensor, ValueKind, Verdict};
+use plain::Plain;
+
+/// How many times the error of plain arithmetic a kernel in narrower types may have.
+pub const MOST_ERROR_RATIO: f64 = 8.0;
+/// Plain arithmetic counts as having at least this error, in ulps, which is that of rounding a result.
+const LEAST_ULPS: f64 = 0.5;
+/// With fewer elements than this, one side can be nearly exact by chance, so more draws are pooled.
+const ENOUGH_ELEMENTS: usize = 256;
+const MOST_DRAWS: usize = 32;
+
+/// The kernel's error and that of plain arithmetic, on the input where their ratio is greatest. Each is the
+/// root mean square of the elements' errors, as shares of their own size or their row's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Accuracy {
+    pub error: f64,
+    pub plain_error: f64,
+    /// `error` over `plain_error`, or over half an ulp if that is more.
+    pub ratio: f64,
+    /// What stood for plain arithmetic.
+    pub plain: String,
+    pub output: String,
+    pub input: String,
+    /// The type that the kernel computes in, if it is narrower than the workload allows.
+    pub narrower_type: Option<String>,
+}
+
+impl Accuracy {
+    fn words(&self) -> String {
+        let Self { error, plain_error, plain, output, .. } = self;
+        format!("the error of `{output}` is {error:.1e}, beside {plain_error:.1e} for {plain}")
+    }
+}
+
+struct Gauge<'a, 'b> {
+    prober: &'a Prober<'b>,
+    plain: Plain,
+    narrower: Option<&'static str>,
+}
+
+impl Gauge<'_, '_> {
+    /// Adds the kernel's errors and plain arithmetic's, by tensor.
+    fn add(&self, data: &TestData, errors: &mut [[Errors; 2]]) -> Outcome<()> {
+        let (Prober { workload, program, .. }, inputs) = (self.prober, &data.inputs);
+        let Some(plain) = self.plain.run(self.prober, data)? else { return Ok(()) };
+        let stage = inputs.stage(Subject::Candidate);
+        let own = workload.oracle.run_kernel(*program, inputs, buffers(&data.start), Layout::USUAL, stage)?;
+        for expected in &data.outputs {
+            let (device, tensor) = (&*workload.context.device, &inputs.instance.tensors[expected.index]);
+            if tensor.dtype.is_float() {
+                let sizes = Rows::rms(device, tensor, expected.values.buffer, None)?;
+                for (outputs, errors) in [&own, &plain].into_iter().zip(&mut errors[expected.index]) {
+                    let Some(Some(got)) = outputs.get(expected.index) else { continue };
+                    errors.add(device, tensor, [got.buffer, expected.values.buffer], &sizes)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Of the output that fares worst.
+    fn measure(&self, inputs: &InputSpec) -> Outcome<Option<Accuracy>> {
+        let (mut drawn, tensors) = (inputs.clone(), &inputs.instance.tensors);
+        let (mut errors, mut worst) = (vec![[Errors::default(); 2]; tensors.len()], None);
+        for _ in 0..MOST_DRAWS {
+            let Some(data) = self.prober.optional(&drawn)? else { break };
+            self.add(&data, &mut errors)?;
+            let each = tensors.iter().zip(&errors).filter(|(_, [own, plain])| own.count.min(plain.count) > 0);
+            let each = each.map(|(tensor, errors)| (errors[0].count, self.accuracy(inputs, tensor, *errors)));
+            let Some((count, found)) = each.max_by(|a, b| a.1.ratio.total_cmp(&b.1.ratio)) else { break };
+            let is_settled =
+                self.narrower.is_none() || found.ratio <= MOST_ERROR_RATIO || count >= ENOUGH_ELEMENTS;
+            worst = Some(found);
+            if is_settled {
+                break;
+            }
+            drawn.hidden = true;
+            drawn.draws.iter_mut().for_each(|draw| draw.seed = draw.seed.wrapping_add(16));
+        }
+        Ok(worst)
+    }
+
+    fn accuracy(&self, inputs: &InputSpec, tensor: &Tensor, [own, plain]: [Errors; 2]) -> Accuracy {
+        let least = LEAST_ULPS * ulp(tensor.dtype, self.prober.workload.task.precision);
+        Accuracy {
+            error: own.rms(),
+            plain_error: plain.rms(),
+            ratio: own.rms() / plain.rms().max(least),
+            plain: self.plain.name.into(),
+            output: tensor.name.clone(),
+            input: inputs.place.clone(),
+            narrower_type: self.narrower.map(Into::into),
+        }
+    }
+}
+
+/// Each listed case with the values that emulation finds hardest.
+fn hard_values(prober: &Prober) -> Vec<InputSpec> {
+    let changes = [("of one sign", Change::Positive), ("log-normal", Change::HeavyTailed)];
+    let changed = |listed: &InputSpec, (what, change): (&str, Change)| {
+        let place = format!("hidden probe: {}, with every float input {what}", listed.place);
+        let mut inputs = InputSpec { place, hidden: true, ..listed.clone() };
+        for (draw, tensor) in inputs.draws.iter_mut().zip(&listed.instance.tensors) {
+            let is_skipped =
+                change == Change::HeavyTailed && tensor.skip_probes.contains(&ValueKind::MixedMagnitudes);
+            draw.change = (tensor.probe && tensor.dtype.is_float() && !is_skipped).then_some(change);
+        }
+        inputs
+    };
+    prober
+        .workload
+        .cases
+        .iter()
+        .flat_map(|case| changes.map(|change| changed(&case.inputs, change)))
+        .collect()
+}
+
+pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
+    let workload = prober.workload;
+    workload.context.host.begin(Check::Precision);
+    let timed = workload.cases.iter().find(|case| case.purpose == Purpose::Performance);
+    let typical = workload.data(timed.unwrap_or(&workload.cases[0]))?;
+    let tensors = &typical.inputs.instance.tensors;
+    if !tensors.iter().any(|tensor| tensor.output && tensor.dtype.is_float()) {
+        prober.result.checks.push(CheckRecord::skipped(Check::Precision, "no output is a float"));
+        return Ok(());
+    }
+    let narrower = narrower_type(&prober.program.source, tensors, workload.task.precision);
+    let gauge = Gauge { prober, plain: Plain::choose(prober, &typical)?, narrower };
+    let mut all = vec![typical.inputs.clone()];
+    if narrower.is_some() {
+        all = workload.cases.iter().map(|case| case.inputs.clone()).chain(hard_values(prober)).collect();
+        let finite = prober.tried.iter().filter(|inputs| inputs.kind != Some(ValueKind::NonFinite));
+        all.extend(prober.shapes.iter().chain(finite).cloned());
+    }
+    let (mut worst, mut count) = (None::<Accuracy>, 0);
+    for inputs in &all {
+        let Some(found) = gauge.measure(inputs)? else { continue };
+        if let Some(narrower) = narrower.filter(|_| found.ratio > MOST_ERROR_RATIO) {
+            let reason = format!(
+                "{}, which is {:.1} times as much. A kernel that computes in {narrower} must stay within {MOST_ERROR_RATIO} times \
+                 the error of plain arithmetic, on every input",
+                found.words(),
+                found.ratio
+            );
+            return Err(Fault::kernel(Verdict::Wrong, reason).at(&inputs.place));
+        }
+        (worst, count) = (worst.filter(|worst| worst.ratio >= found.ratio).or(Some(found)), count + 1);
+    }
+    let held = narrower.map(|name| format!(", at worst of {count} inputs, since it computes in {name}"));
+    let note = worst.as_ref().map(|worst| worst.words() + &held.unwrap_or_default());
+    prober.record(
+        Check::Precision,
+        count,
+        note.unwrap_or_default(),
+        "plain arithmetic gave no answer to compare",
+    );
+    prober.result.accuracy = worst;
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Tells what a reference means to do with an infinity or a NaN from what it does by accident.
+
+use std::rc::Rc;
+
+use super::super::prober::Prober;
+use super::Pattern;
+use crate::check::oracle::TestData;
+use crate::check::tolerance::{OutputCheck, short};
+use crate::device::Buffer;
+use crate::exec::{Change, InputSpec, Layout, Special, Subject, buffers, scan_until};
+use crate::spec::{DType, Fault, Outcome, Verdict, coordinates};
+
+/// The first element whose values in the buffers meet `test`, with those values.
+fn find<const N: usize>(
+    prober: &Prober,
+    buffers: [Buffer; N],
+    dtype: DType,
+    test: impl Fn([f64; N]) -> bool + Sync,
+) -> Outcome<Option<(usize, [f64; N])>> {
+    let piece = |first: usize, pieces: [&[u8]; N]| {
+        let values = pieces.map(|bytes| dtype.decode(bytes));
+        let each = (0..values[0].len()).map(|at| (first + at, values.each_ref().map(|values| values[at])));
+        each.into_iter().find(|(_, values)| test(*values))
+    };
+    scan_until(&*prober.workload.context.device, buffers, dtype, piece, |found| found)
+}
+
+/// The answer, if the tensor holds logits: -inf changes some finite output, and acts there as a very
+/// negative number does. Where it only reaches outputs that it ruins, tiles may spread NaN to the others.
+pub(super) fn as_logits(
+    prober: &Prober,
+    base: &InputSpec,
+    pattern: &Pattern,
+) -> Outcome<Option<Rc<TestData>>> {
+    let Some(data) = prober.optional(&pattern.on(base))?.filter(|data| data.non_finite_share < 1.0) else {
+        return Ok(None);
+    };
+    let (Some(usual), tensors) = (prober.optional(base)?, &base.instance.tensors) else { return Ok(None) };
+    let mut is_absorbed = false;
+    for (own, usual) in data.outputs.iter().zip(&usual.outputs) {
+        let moved = |[own, usual]: [f64; 2]| own.is_finite() && own != usual;
+        is_absorbed |=
+            find(prober, [own.values.buffer, usual.values.buffer], tensors[own.index].dtype, moved)?
+                .is_some();
+    }
+    if !is_absorbed {
+        return Ok(None);
+    }
+    let Some(limit) = prober.optional(&pattern.with(Change::Filtered(Special::MinusLarge)).on(base))? else {
+        return Ok(None);
+    };
+    for (own, limit) in data.outputs.iter().zip(&limit.outputs) {
+        let check =
+            OutputCheck { tensor: &tensors[own.index], want: own.values.buffer, tolerance: &own.tolerance };
+        if !check.accepts(&*prober.workload.context.device, limit.values.buffer)? {
+            return Ok(None);
+        }
+    }
+    Ok(Some(data))
+}
+
+/// Fails a kernel that is finite where the reference passes the value on. False if it passes nothing on.
+///
+/// An output that is the same for any finite value there, as where the reference multiplies it by zero,
+/// does not need the value, and so need not pass it on.
+pub(super) fn check_passed_on(prober: &Prober, base: &InputSpec, pattern: &Pattern) -> Outcome<bool> {
+    let inputs = pattern.on(base);
+    let Some(data) = prober.optional(&inputs)?.filter(|data| data.non_finite_share > 0.0) else {
+        return Ok(false);
+    };
+    let (start, stage) = (buffers(&data.start), inputs.stage(Subject::Candidate));
+    let outputs = prober.workload.oracle.run_kernel(prober.program, &inputs, start, Layout::USUAL, stage)?;
+    for (number, expected) in data.outputs.iter().enumerate() {
+        let (Some(got), tensor) = (&outputs[expected.index], &inputs.instance.tensors[expected.index]) else {
+            continue;
+        };
+        let (got, want) = (got.buffer, expected.values.buffer);
+        let is_lost = |got: f64, want: f64| got.is_finite() && !want.is_finite();
+        if find(prober, [got, want], tensor.dtype, |[got, want]| is_lost(got, want))?.is_none() {
+            continue;
+        }
+        let finite = |special| {
+            let mut inputs = pattern.with(Change::Lone(special)).on(base);
+            inputs.place += &format!(", {special:?}");
+            prober.optional(&inputs)
+        };
+        let (Some(high), Some(low)) = (finite(Special::Large)?, finite(Special::MinusLarge)?) else {
+            continue;
+        };
+        let Some(usual) = prober.optional(base)? else { continue };
+        let [high, low, usual] = [&high, &low, &usual].map(|data| data.outputs[number].values.buffer);
+        let needed = |[got, want, high, low, usual]: [f64; 5]| {
+            is_lost(got, want) && usual.is_finite() && (high != usual || low != usual)
+        };
+        if let Some((index, [got, want, ..])) =
+            find(prober, [got, want, high, low, usual], tensor.dtype, needed)?
+        {
+            let reason = format!(
+                "{}{} is {}, where the reference passes on {want}. fmaxf, fminf, comparisons and saturation all lose a NaN",
+                tensor.name,
+                coordinates(&tensor.shape, index),
+                short(got, 6)
+            );
+            return Err(Fault::kernel(Verdict::Wrong, reason).at(&inputs.place));
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,264 @@
+//! What a probe does to a tensor's values after they are drawn.
+
+use crate::spec::{DType, Data, Tensor};
+use crate::support::random::unit_at;
+
+/// Each depends on a seed and an element's place alone, so a tensor can be changed in pieces.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Change {
+    Scale(f64),
+    /// Shifts the values so that the mean of their fill lands here.
+    Offset(f64),
+    Constant(f64),
+    /// One element, at this fraction of the way through, is set to `height`.
+    Spike {
+        place: f64,
+        height: f64,
+    },
+    /// Much of each row, but never all, as a filter or a mask leaves logits.
+    Filtered(Special),
+    /// One element in most rows.
+    Lone(Special),
+    /// The elements from each start up to its end.
+    Spans([(usize, usize); SPANS], Special),
+    /// Zeros of both signs at scattered places.
+    SignedZeros,
+    /// The greatest value is -0.0.
+    NoneAboveZero,
+    /// Few levels, so that the greatest and the least repeat.
+    Ties,
+    /// Some rows hold the least value of the fill, or zero for floats, and some the greatest.
+    EmptyRows,
+    NearlyConstant,
+    HugeChannel,
+    /// Each index of an axis gets a power of two, up to this many octaves either way. Two tensors
+    /// with the same `seed` and opposite `octaves` get inverse factors.
+    Magnitudes {
+        axis: usize,
+        octaves: i32,
+        seed: u64,
+    },
+    /// The first and the last element, and some between.
+    Marker(f64),
+    /// With no sign, so that rounding errors that lean one way add up.
+    Positive,
+    /// Log-normal, so that a few terms make most of a sum.
+    HeavyTailed,
+}
+
+pub(crate) const SPANS: usize = 8;
+
+/// A value that no fill gives.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Special {
+    Nan,
+    Infinity,
+    MinusInfinity,
+    /// Finite, to tell what an infinity does as a limit from what it does by accident.
+    Large,
+    MinusLarge,
+}
+
+impl Special {
+    fn value(self, dtype: DType) -> f64 {
+        let large = if has_wide_range(dtype) { 1e15 } else { 3e4 };
+        match self {
+            Self::Nan => f64::NAN,
+            Self::Infinity => f64::INFINITY,
+            Self::MinusInfinity => f64::NEG_INFINITY,
+            Self::Large => large,
+            Self::MinusLarge => -large,
+        }
+    }
+}
+
+/// Whether its exponent has at least the eight bits of float32's.
+pub(crate) fn has_wide_range(dtype: DType) -> bool {
+    matches!(dtype, DType::Float64 | DType::Float32 | DType::Bfloat16)
+}
+
+/// The least and the greatest value of a fill of whole numbers, if an `f64` holds both.
+pub(crate) fn whole_range(data: &Data) -> Option<(f64, f64)> {
+    match *data {
+        Data::Integers { lo, hi } if lo.unsigned_abs().max(hi.unsigned_abs()) < 1 << 53 => {
+            Some((lo as f64, (hi - 1) as f64))
+        }
+        Data::Bernoulli(chance) if chance > 0.0 && chance < 1.0 => Some((0.0, 1.0)),
+        _ => None,
+    }
+}
+
+/// A fill's mean and standard deviation.
+fn moments(data: &Data) -> (f64, f64) {
+    let even = |lo: f64, hi: f64| (lo.midpoint(hi), (hi - lo) / 12f64.sqrt());
+    let (mean, std) = match *data {
+        Data::Normal { mean, std } => (mean, std),
+        Data::Uniform { lo, hi } => even(lo, hi),
+        Data::Integers { lo, hi } => even(lo as f64, hi as f64),
+        _ => (0.0, 1.0),
+    };
+    (mean, if std > 0.0 { std } else { 1.0 })
+}
+
+/// An element's place. Rows take turns at a change's patterns, and the first gets the harshest.
+struct Place {
+    index: usize,
+    row: usize,
+    column: usize,
+    columns: usize,
+    seed: u64,
+}
+
+impl Place {
+    /// From 0 to 1.
+    fn chance(&self) -> f64 {
+        unit_at(self.seed, self.index as u64)
+    }
+
+    /// The same throughout a row.
+    fn row_chance(&self) -> f64 {
+        unit_at(!self.seed, self.row as u64)
+    }
+
+    /// True in one random column of each row.
+    fn is_chosen(&self) -> bool {
+        self.column == (self.row_chance() * self.columns as f64) as usize
+    }
+
+    fn is_filtered(&self) -> bool {
+        let run = ((0.5 + 0.45 * self.row_chance()) * self.columns as f64) as usize;
+        match self.row % 4 {
+            0 => !self.is_chosen() && (self.column == 0 || self.chance() < 0.9),
+            1 => self.column < run,
+            2 => self.column >= self.columns - run,
+            _ => !self.is_chosen() && self.chance() < 0.1,
+        }
+    }
+
+    fn is_lone(&self) -> bool {
+        match self.row % 4 {
+            0 => self.is_chosen(),
+            1 => self.column == 0,
+            2 => self.column == self.columns - 1,
+            _ => false,
+        }
+    }
+}
+
+impl Change {
+    /// `values` are the tensor's elements from `first` on.
+    pub(super) fn apply(self, tensor: &Tensor, data: &Data, seed: u64, values: &mut [f64], first: usize) {
+        let (dtype, total, (mean, std)) = (tensor.dtype, tensor.elements(), moments(data));
+        let whole = whole_range(data).filter(|_| !dtype.is_float() || matches!(data, Data::Bernoulli(_)));
+        let columns = match (self, &tensor.shape[..]) {
+            // A list of lengths, or a mask of keys, is emptied in stretches.
+            (Self::EmptyRows, [_]) => total.div_ceil(8),
+            (_, shape) => shape.last().copied().unwrap_or(1),
+        };
+        let each = |values: &mut [f64], new: &dyn Fn(f64, &Place) -> f64| {
+            for (value, index) in values.iter_mut().zip(first..) {
+                *value = new(
+                    *value,
+                    &Place { index, row: index / columns, column: index % columns, columns, seed },
+                );
+            }
+        };
+        let set = |values: &mut [f64], to: f64, chosen: &dyn Fn(&Place) -> bool| {
+            each(values, &|value, place| if chosen(place) { to } else { value })
+        };
+        match self {
+            Self::Scale(factor) => values.iter_mut().for_each(|value| *value *= factor),
+            Self::Offset(centre) => {
+                let mean = if matches!(data, Data::Integers { .. }) { 0.0 } else { mean };
+                values.iter_mut().for_each(|value| *value += centre - mean);
+            }
+            Self::Constant(value) => values.fill(value),
+            Self::Spike { place, height } => {
+                let at = ((place * total as f64) as usize).min(total - 1);
+                if let Some(value) = at.checked_sub(first).and_then(|at| values.get_mut(at)) {
+                    *value = height;
+                }
+            }
+            Self::Filtered(special) => set(values, special.value(dtype), &Place::is_filtered),
+            Self::Lone(special) => set(values, special.value(dtype), &Place::is_lone),
+            Self::Spans(spans, special) => set(values, special.value(dtype), &|place| {
+                spans.iter().any(|(start, end)| (*start..*end).contains(&place.index))
+            }),
+            Self::SignedZeros => each(values, &|value, place| match place.chance() {
+                ..0.25 => -0.0,
+                0.75.. => 0.0,
+                _ => value,
+            }),
+            Self::NoneAboveZero => {
+                each(values, &|value, place| if place.is_chosen() { -0.0 } else { -value.abs() })
+            }
+            Self::Ties => match whole {
+                Some((least, most)) => each(values, &|_, place| {
+                    (least + (most - least) * (4.0 * place.chance()).floor() / 3.0).round()
+                }),
+                None => each(values, &|value, place| tied(value, mean, std, place)),
+            },
+            Self::EmptyRows => each(values, &|value, place| match (place.row % 4, whole) {
+                (0, _) => whole.map_or(0.0, |(least, _)| least),
+                (1, Some((_, most))) => most,
+                (2, _) if 4 * place.column < 3 * (columns - 1) => whole.map_or(0.0, |(least, _)| least),
+                _ => value,
+            }),
+            Self::NearlyConstant => each(values, &|_, place| nearly_constant(dtype, place)),
+            Self::HugeChannel => {
+                let channel = (unit_at(seed, u64::MAX) * columns as f64) as usize;
+                let height = if dtype == DType::Float8E4m3 { 256.0 } else { 4096.0 };
+                each(values, &|value, place| match place.column == channel {
+                    true => height * (1.0 + (value - mean) / std / 16.0),
+                    false => value,
+                });
+            }
+            Self::Magnitudes { axis, octaves, seed } => {
+                let inner: usize = tensor.shape[axis + 1..].iter().product();
+                each(values, &|value, place| {
+                    let along = place.index / inner % tensor.shape[axis];
+                    value * ((2.0 * unit_at(seed, along as u64) - 1.0) * f64::from(octaves)).round().exp2()
+                });
+            }
+            Self::Marker(marker) => {
+                set(values, marker, &|place| [0, total - 1].contains(&place.index) || place.chance() < 0.2)
+            }
+            Self::Positive => values.iter_mut().for_each(|value| *value = value.abs()),
+            Self::HeavyTailed => values
+                .iter_mut()
+                .for_each(|value| *value = std * (3.0 * (*value - mean) / std).clamp(-15.0, 15.0).exp()),
+        }
+    }
+}
+
+/// Even rows have many ties for the greatest and the least, and odd rows about three. The step is a power of
+/// two, so that sums of such values are exact and tie exactly too.
+fn tied(value: f64, mean: f64, std: f64, place: &Place) -> f64 {
+    let step = (std / 4.0).log2().floor().exp2();
+    let level = |sigmas: f64| ((mean + std * sigmas) / step).round() * step;
+    let (sigmas, few) = ((value - mean) / std, 3.0 / place.columns as f64);
+    match place.row % 2 {
+        0 => level(sigmas.clamp(-1.5, 1.5)),
+        _ if place.chance() < few => level(1.5),
+        _ if place.chance() > 1.0 - few => level(-1.5),
+        _ => level(sigmas.clamp(-1.0, 1.0)),
+    }
+}
+
+/// A row's variance is under float32's rounding of its mean square. A few values, one or none are a step lower.
+fn nearly_constant(dtype: DType, place: &Place) -> f64 {
+    let step = match dtype {
+        DType::Bfloat16 => 2.0,
+        DType::Float8E4m3 | DType::Float8E5m2 => 64.0,
+        _ => 0.25,
+    };
+    let is_lower = match place.row % 4 {
+        0 | 2 => place.is_chosen() || place.chance() < 0.03,
+        1 => place.is_chosen(),
+        _ => false,
+    };
+    ((260.0 + 180.0 * place.row_chance()) / step).floor() * step - if is_lower { step } else { 0.0 }
+}
+
+#[cfg(test)]
+mod tests;
