@@ -1,6 +1,7 @@
 //! `report.html` and `kopt report`, with scripted replies and recorded runs. `tests/browser` looks at the pages.
 
 use std::sync::{Mutex, mpsc};
+use std::time::Duration;
 
 use regex_lite::Regex;
 use serde_json::{Value, json};

@@ -14,6 +14,7 @@ const RANDOM_SHAPES: usize = 16;
 /// Shapes that are only resolved, to find the plan's branches and the gaps between them.
 const SURVEYED_SHAPES: usize = 2000;
 const MAX_BRANCHES: usize = 64;
+const LARGEST_TILE: i64 = 4096;
 
 /// The case with these values for its [`Problem::sizes`], as near as ranges and constraints allow. `None` if the workload has no such shape.
 pub(super) fn instance_at(
@@ -210,6 +211,12 @@ pub(super) fn choose(workload: &LoadedWorkload, program: &Program) -> Outcome<Sh
     chosen.extend(
         (0..RANDOM_SHAPES).map(|count| sampler.draw(if count % 2 == 0 { Cost::SMALL } else { usual }, None)),
     );
+    for axis in 0..axes {
+        // One past a multiple of any tile, where the last tile holds a single element.
+        let range = sampler.ranges[axis].1;
+        let below = range.snap(i64::MAX).saturating_sub(range.step()).clamp(1, LARGEST_TILE);
+        chosen.push(sampler.draw(Cost::SMALL, Some((axis, (1 << below.ilog2()) + range.step()))));
+    }
     let mut instances: Vec<Instance> =
         chosen.into_iter().flatten().filter(|instance| sampler.load(large, instance) <= 1.0).collect();
 

@@ -31,6 +31,8 @@ pub(crate) enum Change {
     EmptyRows,
     NearlyConstant,
     HugeChannel,
+    /// Under the -10,000 that often stands for minus infinity, and still well apart.
+    FarBelow,
     /// Each index of an axis gets a power of two, up to this many octaves either way. Two tensors
     /// with the same `seed` and opposite `octaves` get inverse factors.
     Magnitudes {
@@ -212,6 +214,10 @@ impl Change {
                     true => height * (1.0 + (value - mean) / std / 16.0),
                     false => value,
                 });
+            }
+            Self::FarBelow => {
+                let depth = if has_wide_range(dtype) { 131_072.0 } else { 16_384.0 };
+                values.iter_mut().for_each(|value| *value = depth * ((*value - mean) / std / 32.0 - 1.0));
             }
             Self::Magnitudes { axis, octaves, seed } => {
                 let inner: usize = tensor.shape[axis + 1..].iter().product();

@@ -128,6 +128,14 @@ impl<'a> Patterns<'a> {
 
     fn moved_alone(&mut self) {
         let kind = ValueKind::MovedAlone;
+        self.each(kind, Reach::LargestTensor, "values far below zero", Change::FarBelow);
+        let mut floats = self.floats(kind, self.reach);
+        floats.sort_by_key(|(index, _)| *index);
+        if let [(a, first), (b, second), ..] = floats[..] {
+            // All of their products are then far below zero, as scores can be.
+            let what = format!("`{}` offset to {OFFSET} and `{}` to -{OFFSET}", first.name, second.name);
+            self.add(kind, what, vec![(a, Change::Offset(OFFSET)), (b, Change::Offset(-OFFSET))]);
+        }
         if self
             .instance
             .tensors
