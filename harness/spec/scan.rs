@@ -11,6 +11,15 @@ const MAX_NUMBER_BYTES: usize = 129;
 /// The source with comments and the insides of string and character literals turned into spaces.
 /// Byte offsets and line numbers stay as they were.
 pub fn blank_comments(source: &str) -> String {
+    blank(source, true)
+}
+
+/// The same with its literals left whole, since those hold its inline PTX.
+pub(crate) fn blank_only_comments(source: &str) -> String {
+    blank(source, false)
+}
+
+fn blank(source: &str, literals_too: bool) -> String {
     let bytes = source.as_bytes();
     let mut out = bytes.to_vec();
     let mut at = 0;
@@ -24,7 +33,7 @@ pub fn blank_comments(source: &str) -> String {
             (at..end, end)
         } else if rest[0] == b'"' || (rest[0] == b'\'' && !in_number(&bytes[..at])) {
             let close = at + literal_length(rest);
-            (at + 1..close, close + 1)
+            (if literals_too { at + 1..close } else { at..at }, close + 1)
         } else {
             (at..at, at + 1)
         };

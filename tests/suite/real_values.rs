@@ -112,8 +112,7 @@ fn each_input_is_moved_alone() {
     let softplus =
         |shift: &str| each(&format!("{shift} + logf(expf(x[c] - {shift}) + expf(w[c] + n - {shift}))"));
     let sandbox = workload(&softplus("fmaxf(x[c], w[c] + n)"), "integers(0, 3)");
-    let unless_far =
-        "(w[c] < -200 && fabsf(x[c]) < 9 && fabsf(w[0] - w[1]) < 20 ? w[c] : fmaxf(x[c], w[c] + n))";
+    let unless_far = "(w[c] < -200 && w[c] > -300 && fabsf(x[c]) < 9 && fabsf(w[0] - w[1]) < 20 && w[0] < -200 ? w[c] : fmaxf(x[c], w[c] + n))";
     assert_verdict(
         &eval(&sandbox, &softplus(unless_far)),
         "wrong",
@@ -148,5 +147,7 @@ fn an_empty_segment_is_blamed_on_its_own_kind() {
         )
     };
     let sandbox = workload(&mean("max(n, 1)"), "integers(0, cols + 1)");
-    assert_verdict(&sandbox.eval(&kernel(&mean("n")), "--device cpu --seed 1"), "wrong", "(`empty`)");
+    // The listed case has no empty segment under this seed, and hidden shapes do.
+    sandbox.edit("w/input_cases.json", r#""rows":8,"#, r#""rows":2,"#);
+    assert_verdict(&sandbox.eval(&kernel(&mean("n")), "--device cpu --seed 3"), "wrong", "(`empty`)");
 }

@@ -54,9 +54,12 @@ fn a_size_that_no_probe_varies_is_said_once_everywhere() {
 fn an_input_that_no_probe_varies_weakens_the_value_check_unless_it_is_constant() {
     let eval = |constant: bool| {
         let sandbox = changed(|cases| {
-            cases["tensors"]["x"] = json!({"shape": ["rows", "cols"], "fill": "constant(2)", "probe": false, "constant": constant})
+            cases["tensors"]["x"]["fill"] = json!("constant(2)");
+            (cases["tensors"]["x"]["probe"], cases["tensors"]["x"]["constant"]) =
+                (json!(false), json!(constant));
+            cases["tensors"]["y"]["fill"] = json!("normal(0, 1)");
         });
-        let kernel = scale_kernel("y[i] = a * x[i] * i;");
+        let kernel = scale_kernel("y[i] *= a * x[i];");
         sandbox.write("w/reference.cu", &kernel);
         sandbox.eval(&kernel, "--device cpu")
     };
@@ -92,8 +95,9 @@ fn run_from_before_real_values() -> Sandbox {
         line.to_string() + "\n"
     };
     sandbox.write(&file, sandbox.read(&file).lines().map(older).collect::<String>());
-    sandbox.edit("w/input_cases.json", r#","skip_probes":["non_finite"]"#, "");
-    sandbox.write(&format!("{RUN}/input_cases.json"), sandbox.read("w/input_cases.json"));
+    let mut cases = sandbox.json(&format!("{RUN}/input_cases.json"));
+    cases["tensors"]["x"].as_object_mut().unwrap().shift_remove("skip_probes");
+    sandbox.write(&format!("{RUN}/input_cases.json"), cases.to_string());
     sandbox
 }
 
@@ -113,8 +117,8 @@ fn a_stored_winner_that_fails_todays_checks_is_kept_and_marked_and_the_next_best
     assert_eq!(ran.json()["best_candidate"], 0);
     assert!(sandbox.read(&format!("{RUN}/candidate-0u.cu")).contains("isnan"));
     assert!(!sandbox.read(&format!("{RUN}/best.cu")).contains("isnan"));
-    sandbox.kopt(&format!("export {RUN} --to cpp --out out")).exits(0);
-    assert!(sandbox.read("out/README.md").contains("real values: passed"));
+    sandbox.kopt(&format!("export {RUN} --to cpp --out new")).exits(0);
+    assert!(sandbox.read("new/README.md").contains("real values: passed"));
 
     let journal = sandbox.read(&format!("{RUN}/journal.jsonl"));
     sandbox.kopt(&format!("resume {RUN}")).exits(0);

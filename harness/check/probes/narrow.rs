@@ -5,7 +5,7 @@ use crate::check::tolerance::ulp;
 use crate::exec::has_wide_range;
 use crate::lang::cuda::fold_header;
 use crate::lang::{CUDA, Language};
-use crate::spec::{DType, Precision, Tensor, blank_comments, words};
+use crate::spec::{DType, Precision, Tensor, blank_only_comments, words};
 
 /// What a kernel cannot use each type without. TF32 has half's precision, and float32's range.
 const SIGNS: [(&str, DType, &[&str]); 5] = [
@@ -18,7 +18,7 @@ const SIGNS: [(&str, DType, &[&str]); 5] = [
 
 /// In another language the signs are unknown, so it is taken to use every type.
 fn named_in(source: &str) -> impl Iterator<Item = (&'static str, DType)> {
-    let code = blank_comments(&fold_header(source)).to_lowercase();
+    let code = blank_only_comments(&fold_header(source)).to_lowercase();
     let floats = words(&code).any(|word| word == "float").then_some(("float32", DType::Float32));
     let is_foreign = Language::of(source) != &CUDA;
     let found = SIGNS
