@@ -41,7 +41,11 @@ fn rebuilt(run: &Path, ended: Termination) -> Value {
         std::fs::copy(run.join(&file), copy.path().join(file)).unwrap();
     }
     Files::finish(&Run::read(copy.path(), Default::default()).unwrap(), &Status::Complete(ended)).1.unwrap();
-    records(copy.path())
+    let mut records = records(copy.path());
+    // Every stored winner is from before the newest checks, and that is said first.
+    let first = records["summary.json"]["warnings"].as_array_mut().unwrap().remove(0);
+    assert!(first.as_str().unwrap().contains("judged before kopt had these checks"), "{first}");
+    records
 }
 
 #[test]

@@ -100,6 +100,14 @@ fn minus_infinity_is_tried_only_where_the_reference_takes_it_for_a_logit() {
 }
 
 #[test]
+fn a_kernel_may_give_the_limit_where_the_reference_makes_a_nan_of_an_infinity() {
+    let sandbox = workload(&each("x[c] / (1 + fabsf(x[c])) + w[c] * n"), LENGTHS);
+    let with = |limit: &str| each(&format!("(isinf(x[c]) ? {limit} : x[c] / (1 + fabsf(x[c]))) + w[c] * n"));
+    assert_verdict(&eval(&sandbox, &with("copysignf(1, x[c])")), "correct", "");
+    assert_verdict(&eval(&sandbox, &with("0")), "wrong", "a few infinities in `x`");
+}
+
+#[test]
 fn a_negative_zero_is_a_zero() {
     let sandbox = workload(&each("(x[c] >= 0 ? w[c] : -w[c]) * n"), LENGTHS);
     assert_verdict(&eval(&sandbox, &each("(signbit(x[c]) ? -w[c] : w[c]) * n")), "wrong", "hidden probe");

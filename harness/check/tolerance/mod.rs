@@ -10,7 +10,7 @@ mod spread;
 pub use bounds::default_rtol;
 pub(super) use bounds::{Tolerance, ulp};
 pub(super) use compare::OutputCheck;
-pub(super) use error::Errors;
+pub(super) use error::relative_error;
 pub(super) use mismatch::short;
 pub(super) use rows::{Rows, SHORTEST_ROW};
 pub(super) use spread::Spread;

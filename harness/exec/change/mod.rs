@@ -29,6 +29,9 @@ pub(crate) enum Change {
     Ties,
     /// Some rows hold the least value of the fill, or zero for floats, and some the greatest.
     EmptyRows,
+    /// Every element holds the least value of a fill of whole numbers.
+    AllLeast,
+    AllGreatest,
     NearlyConstant,
     HugeChannel,
     /// Under the -10,000 that often stands for minus infinity, and still well apart.
@@ -206,6 +209,8 @@ impl Change {
                 (2, _) if 4 * place.column < 3 * (columns - 1) => whole.map_or(0.0, |(least, _)| least),
                 _ => value,
             }),
+            Self::AllLeast => whole.into_iter().for_each(|(least, _)| values.fill(least)),
+            Self::AllGreatest => whole.into_iter().for_each(|(_, most)| values.fill(most)),
             Self::NearlyConstant => each(values, &|_, place| nearly_constant(dtype, place)),
             Self::HugeChannel => {
                 let channel = (unit_at(seed, u64::MAX) * columns as f64) as usize;

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::narrow::narrower_type;
 use super::prober::Prober;
-use crate::check::oracle::TestData;
-use crate::check::tolerance::{Errors, Rows, ulp};
-use crate::exec::{Change, InputSpec, Layout, Subject, buffers};
+use crate::check::tolerance::{Rows, relative_error, ulp};
+use crate::exec::{Allocation, Change, InputSpec, Layout, Subject, buffers};
 use crate::spec::{Check, CheckRecord, Fault, Outcome, Purpose, Tensor, ValueKind, Verdict};
 use plain::Plain;
 
@@ -16,9 +15,9 @@ use plain::Plain;
 pub const MOST_ERROR_RATIO: f64 = 8.0;
 /// Plain arithmetic counts as having at least this error, in ulps, which is that of rounding a result.
 const LEAST_ULPS: f64 = 0.5;
-/// With fewer elements than this, one side can be nearly exact by chance, so more draws are pooled.
-const ENOUGH_ELEMENTS: usize = 256;
-const MOST_DRAWS: usize = 32;
+/// Where a few elements make most of the error, one side can be nearly exact by chance. So a kernel fails
+/// only if it misses on this many draws in a row.
+const DRAWS: usize = 6;
 
 /// The kernel's error and that of plain arithmetic, on the input where their ratio is greatest. Each is the
 /// root mean square of the elements' errors, as shares of their own size or their row's.
@@ -50,53 +49,51 @@ struct Gauge<'a, 'b> {
 }
 
 impl Gauge<'_, '_> {
-    /// Adds the kernel's errors and plain arithmetic's, by tensor.
-    fn add(&self, data: &TestData, errors: &mut [[Errors; 2]]) -> Outcome<()> {
-        let (Prober { workload, program, .. }, inputs) = (self.prober, &data.inputs);
-        let Some(plain) = self.plain.run(self.prober, data)? else { return Ok(()) };
+    /// Of the output that fares worst.
+    fn measure_once(&self, inputs: &InputSpec) -> Outcome<Option<Accuracy>> {
+        let Prober { workload, program, .. } = self.prober;
+        let Some(data) = self.prober.optional(inputs)? else { return Ok(None) };
+        let Some(plain) = self.plain.run(self.prober, &data)? else { return Ok(None) };
         let stage = inputs.stage(Subject::Candidate);
         let own = workload.oracle.run_kernel(*program, inputs, buffers(&data.start), Layout::USUAL, stage)?;
+        let mut all = Vec::new();
         for expected in &data.outputs {
             let (device, tensor) = (&*workload.context.device, &inputs.instance.tensors[expected.index]);
-            if tensor.dtype.is_float() {
+            if let [Some(Some(own)), Some(Some(plain))] =
+                [&own, &plain].map(|outputs| outputs.get(expected.index))
+                && tensor.dtype.is_float()
+            {
                 let sizes = Rows::rms(device, tensor, expected.values.buffer, None)?;
-                for (outputs, errors) in [&own, &plain].into_iter().zip(&mut errors[expected.index]) {
-                    let Some(Some(got)) = outputs.get(expected.index) else { continue };
-                    errors.add(device, tensor, [got.buffer, expected.values.buffer], &sizes)?;
-                }
+                let error = |got: &Allocation| {
+                    relative_error(device, tensor, [got.buffer, expected.values.buffer], &sizes)
+                };
+                all.extend(
+                    error(own)?.zip(error(plain)?).map(|errors| self.accuracy(inputs, tensor, errors)),
+                );
             }
         }
-        Ok(())
+        Ok(all.into_iter().max_by(|a, b| a.ratio.total_cmp(&b.ratio)))
     }
 
-    /// Of the output that fares worst.
     fn measure(&self, inputs: &InputSpec) -> Outcome<Option<Accuracy>> {
-        let (mut drawn, tensors) = (inputs.clone(), &inputs.instance.tensors);
-        let (mut errors, mut worst) = (vec![[Errors::default(); 2]; tensors.len()], None);
-        for _ in 0..MOST_DRAWS {
-            let Some(data) = self.prober.optional(&drawn)? else { break };
-            self.add(&data, &mut errors)?;
-            let each = tensors.iter().zip(&errors).filter(|(_, [own, plain])| own.count.min(plain.count) > 0);
-            let each = each.map(|(tensor, errors)| (errors[0].count, self.accuracy(inputs, tensor, *errors)));
-            let Some((count, found)) = each.max_by(|a, b| a.1.ratio.total_cmp(&b.1.ratio)) else { break };
-            let is_settled =
-                self.narrower.is_none() || found.ratio <= MOST_ERROR_RATIO || count >= ENOUGH_ELEMENTS;
-            worst = Some(found);
-            if is_settled {
+        let (mut inputs, mut found) = (inputs.clone(), self.measure_once(inputs)?);
+        for _ in 1..DRAWS {
+            if self.narrower.is_none() || found.as_ref().is_none_or(|found| found.ratio <= MOST_ERROR_RATIO) {
                 break;
             }
-            drawn.hidden = true;
-            drawn.draws.iter_mut().for_each(|draw| draw.seed = draw.seed.wrapping_add(16));
+            inputs.hidden = true;
+            inputs.draws.iter_mut().for_each(|draw| draw.seed = draw.seed.wrapping_add(16));
+            found = self.measure_once(&inputs)?.or(found);
         }
-        Ok(worst)
+        Ok(found)
     }
 
-    fn accuracy(&self, inputs: &InputSpec, tensor: &Tensor, [own, plain]: [Errors; 2]) -> Accuracy {
+    fn accuracy(&self, inputs: &InputSpec, tensor: &Tensor, (error, plain_error): (f64, f64)) -> Accuracy {
         let least = LEAST_ULPS * ulp(tensor.dtype, self.prober.workload.task.precision);
         Accuracy {
-            error: own.rms(),
-            plain_error: plain.rms(),
-            ratio: own.rms() / plain.rms().max(least),
+            error,
+            plain_error,
+            ratio: error / plain_error.max(least),
             plain: self.plain.name.into(),
             output: tensor.name.clone(),
             input: inputs.place.clone(),

@@ -62,7 +62,8 @@ pub(super) fn as_logits(
 /// Fails a kernel that is finite where the reference passes the value on. False if it passes nothing on.
 ///
 /// An output that is the same for any finite value there, as where the reference multiplies it by zero,
-/// does not need the value, and so need not pass it on.
+/// does not need the value, and so need not pass it on. Nor need a kernel that gives the limit, where the
+/// reference makes a NaN of an infinity.
 pub(super) fn check_passed_on(prober: &Prober, base: &InputSpec, pattern: &Pattern) -> Outcome<bool> {
     let inputs = pattern.on(base);
     let Some(data) = prober.optional(&inputs)?.filter(|data| data.non_finite_share > 0.0) else {
@@ -70,6 +71,7 @@ pub(super) fn check_passed_on(prober: &Prober, base: &InputSpec, pattern: &Patte
     };
     let (start, stage) = (buffers(&data.start), inputs.stage(Subject::Candidate));
     let outputs = prober.workload.oracle.run_kernel(prober.program, &inputs, start, Layout::USUAL, stage)?;
+    let is_infinity = pattern.changes[0].1 == Change::Lone(Special::Infinity);
     for (number, expected) in data.outputs.iter().enumerate() {
         let (Some(got), tensor) = (&outputs[expected.index], &inputs.instance.tensors[expected.index]) else {
             continue;
@@ -88,9 +90,12 @@ pub(super) fn check_passed_on(prober: &Prober, base: &InputSpec, pattern: &Patte
             continue;
         };
         let Some(usual) = prober.optional(base)? else { continue };
+        let size = usual.outputs[number].rms;
         let [high, low, usual] = [&high, &low, &usual].map(|data| data.outputs[number].values.buffer);
+        let tolerance = &expected.tolerance;
         let needed = |[got, want, high, low, usual]: [f64; 5]| {
-            is_lost(got, want) && usual.is_finite() && (high != usual || low != usual)
+            let is_limit = is_infinity && want.is_nan() && tolerance.passes(got, high, tolerance.rtol * size);
+            is_lost(got, want) && !is_limit && usual.is_finite() && (high != usual || low != usual)
         };
         if let Some((index, [got, want, ..])) =
             find(prober, [got, want, high, low, usual], tensor.dtype, needed)?

@@ -89,12 +89,15 @@ impl<'a> Patterns<'a> {
     }
 
     fn whole_numbers(&mut self) {
-        for (index, tensor, (least, most)) in self.integers(ValueKind::Empty) {
+        for (index, tensor, _) in self.integers(ValueKind::Empty) {
             let name = &tensor.name;
             for (what, change) in [
-                (format!("stretches of `{name}` all {least} or all {most}"), Change::EmptyRows),
-                (format!("`{name}` all {least}"), Change::Constant(least)),
-                (format!("`{name}` all {most}"), Change::Constant(most)),
+                (
+                    format!("stretches of `{name}` at the least or the greatest value of its fill"),
+                    Change::EmptyRows,
+                ),
+                (format!("`{name}` all at the least value of its fill"), Change::AllLeast),
+                (format!("`{name}` all at the greatest value of its fill"), Change::AllGreatest),
             ] {
                 self.add(ValueKind::Empty, what, vec![(index, change)]);
             }
