@@ -39,8 +39,12 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
     });
     let branches = unlisted_branches(prober);
     let unlisted = branches.iter().map(|inputs| (inputs, Depth::Usual));
-    let probes: Vec<_> =
+    let mut probes: Vec<_> =
         listed.chain(unlisted).flat_map(|(base, depth)| variants::probes(prober, base, depth)).collect();
+    let is_small = |inputs: &&InputSpec| {
+        Cost::PATTERN.load(Cost::of(&workload.task.problem, &inputs.instance, None)) <= 0.25
+    };
+    probes.extend(prober.shapes.iter().filter(is_small).filter_map(variants::spiked_tail));
     let tried = probes.len();
     for alternatives in probes {
         for inputs in alternatives {

@@ -118,6 +118,23 @@ pub(super) fn probes(prober: &Prober, base: &InputSpec, depth: Depth) -> Vec<Alt
     probes
 }
 
+/// A maximum over a ragged row loses nothing by skipping its last element, unless that is the greatest.
+pub(super) fn spiked_tail(shape: &InputSpec) -> Option<Alternatives> {
+    let tensors = &shape.instance.tensors;
+    let (index, main) = tensors
+        .iter()
+        .enumerate()
+        .filter(|(_, tensor)| probed(tensor))
+        .rev()
+        .max_by_key(|(_, tensor)| tensor.elements())?;
+    let is_reduced = tensors.iter().any(|tensor| tensor.output && 4 * tensor.elements() <= main.elements());
+    let place =
+        format!("{}, with `{}` given one spike of {LARGE} at the last element", shape.place, main.name);
+    let mut inputs = InputSpec { place, ..shape.clone() };
+    inputs.draws[index].change = Some(Change::Spike { place: 1.0, height: LARGE });
+    (is_reduced && main.shape.last()? % 2 == 1).then(|| vec![inputs])
+}
+
 /// Which end of its range a scalar moves to, as seen from its listed value.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Toward {

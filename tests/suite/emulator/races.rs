@@ -11,6 +11,10 @@ const NEEDS_FENCE: &str = "only what a __threadfence() came after";
 const RACY: &[(&str, &[&str])] = &[
     ("threads_add", &["block 0, thread 1:", "a read of y[3], which thread 0 wrote", "need atomics"]),
     ("blocks_add", &["block 1, thread 0:", "y[3], which thread 0 of block 0 wrote", "use atomics"]),
+    (
+        "exchanges_a_sum",
+        &["block 1, thread 0:", "a read of y[3], which thread 0 of block 0 used an atomic on"],
+    ),
     ("blocks_store", &["a write to y[3], which thread 5 of block 0 wrote"]),
     ("first_block_clears", &["an atomic on y[0], which thread 0 of block 0 wrote", "an earlier launch"]),
     ("stencil_in_place", &["a write to y[64], which thread 63 of block 0 read"]),

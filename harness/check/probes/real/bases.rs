@@ -73,7 +73,17 @@ fn reduced(prober: &Prober, mut instance: Instance) -> Instance {
     instance
 }
 
-/// Smallest first.
+/// With rows so short that most lanes of a warp hold only their starting values.
+fn tiny(prober: &Prober, mut instance: Instance) -> Instance {
+    while let Some((.., smaller)) =
+        halved(prober, &instance).into_iter().find(|(_, size, _)| *size > FEW_ROWS)
+    {
+        instance = smaller;
+    }
+    instance
+}
+
+/// From the smallest listed case on, and then a tiny shape.
 pub(super) fn choose(prober: &Prober) -> Vec<(Instance, Reach)> {
     let listed = prober.workload.cases.iter().map(|case| case.inputs.instance.clone());
     let unlisted = unlisted_branches(prober).into_iter().map(|inputs| inputs.instance);
@@ -92,5 +102,7 @@ pub(super) fn choose(prober: &Prober) -> Vec<(Instance, Reach)> {
         };
         chosen.push((instance, reach));
     }
-    chosen
+    let tiny = chosen.first().map(|(smallest, _)| tiny(prober, smallest.clone()));
+    let tiny = tiny.filter(|tiny| chosen.iter().all(|(other, _)| other != tiny));
+    chosen.into_iter().chain(tiny.map(|tiny| (tiny, Reach::LargestTensor))).collect()
 }

@@ -4,7 +4,7 @@
 enum kopt_operation { kopt_shuffle, kopt_match, kopt_add, kopt_min, kopt_max, kopt_and, kopt_or, kopt_xor };
 enum kopt_rounding { kopt_rn, kopt_rz, kopt_rd, kopt_ru };
 enum kopt_memory { kopt_global, kopt_shared, kopt_constant, kopt_local };
-enum kopt_update { kopt_swap, kopt_count, kopt_sum };
+enum kopt_update { kopt_swap, kopt_exchange, kopt_count, kopt_sum };
 constexpr unsigned kopt_max_arguments = 256;
 
 #pragma GCC visibility push(hidden)

@@ -75,6 +75,7 @@ KOPT_REDUCE(and, unsigned) KOPT_REDUCE(or, unsigned) KOPT_REDUCE(xor, unsigned)
     KOPT_ATOMIC_SCOPE(name##_block, T, update, updated, __VA_ARGS__) \
     KOPT_ATOMIC_SCOPE(name##_system, T, update, updated, __VA_ARGS__)
 #define KOPT_ATOMIC(name, T, updated) KOPT_ATOMIC_WITH(name, T, kopt_swap, updated, T value)
+#define KOPT_ATOMIC_EXCHANGE(T) KOPT_ATOMIC_WITH(atomicExch, T, kopt_exchange, value, T value)
 #define KOPT_ATOMIC_COUNT(name, T, updated) KOPT_ATOMIC_WITH(name, T, kopt_count, updated, T value)
 #define KOPT_ATOMIC_SUM(T) KOPT_ATOMIC_WITH(atomicAdd, T, kopt_sum, old + value, T value)
 #define KOPT_ATOMIC_ORDER(T)                              \
@@ -84,12 +85,12 @@ KOPT_REDUCE(and, unsigned) KOPT_REDUCE(or, unsigned) KOPT_REDUCE(xor, unsigned)
     KOPT_ATOMIC(atomicOr, T, old | value)                 \
     KOPT_ATOMIC(atomicXor, T, old ^ value)
 #define KOPT_ATOMIC_SWAP(T) KOPT_ATOMIC_WITH(atomicCAS, T, kopt_swap, old == expected ? value : old, T expected, T value)
-#define KOPT_ATOMIC_ADD(T) KOPT_ATOMIC_COUNT(atomicAdd, T, old + value) KOPT_ATOMIC(atomicExch, T, value)
+#define KOPT_ATOMIC_ADD(T) KOPT_ATOMIC_COUNT(atomicAdd, T, old + value) KOPT_ATOMIC_EXCHANGE(T)
 
 KOPT_ATOMIC_ORDER(int) KOPT_ATOMIC_ORDER(unsigned) KOPT_ATOMIC_ORDER(long long) KOPT_ATOMIC_ORDER(kopt_detail::u64)
 KOPT_ATOMIC_SWAP(int) KOPT_ATOMIC_SWAP(unsigned) KOPT_ATOMIC_SWAP(unsigned short) KOPT_ATOMIC_SWAP(kopt_detail::u64)
 KOPT_ATOMIC_ADD(int) KOPT_ATOMIC_ADD(unsigned) KOPT_ATOMIC_ADD(kopt_detail::u64)
-KOPT_ATOMIC_SUM(float) KOPT_ATOMIC_SUM(double) KOPT_ATOMIC(atomicExch, float, value)
+KOPT_ATOMIC_SUM(float) KOPT_ATOMIC_SUM(double) KOPT_ATOMIC_EXCHANGE(float)
 KOPT_ATOMIC_COUNT(atomicSub, int, old - value)
 KOPT_ATOMIC_COUNT(atomicSub, unsigned, old - value)
 KOPT_ATOMIC_COUNT(atomicInc, unsigned, old >= value ? 0 : old + 1)

@@ -33,6 +33,13 @@ struct Hidden {
 // What `__ldcg` or `__ldcv` last named. They read past L1, so kernels poll with them.
 u64 uncached_address, uncached_size;
 
+// The last plain read of what another thread's atomic may still have been about to write.
+struct Glimpse {
+    Now read;
+    u64 stamp;
+    Access other;
+} glimpse;
+
 [[noreturn]] __attribute__((noinline)) void found(const Now& now, Access other, bool other_wrote) {
     report.other_block = block_at(order::block_of(other.stamp));
     report.other_thread = races::thread_of(other.stamp);
@@ -62,6 +69,7 @@ void read_signal(Cell& cell, const Now& now) {
         if (signal.kind == Kind::Sum) require_after(now, {cell.other_term, false, Kind::Sum}, true);
         return;
     }
+    if (now.kind == Kind::Plain && !order::is_before(signal.stamp)) glimpse = {now, now.access().stamp, signal};
     order::hear(signal.stamp);
     signal.unseen = false;
     if (signal.kind == Kind::Count) signal.kind = Kind::Swap;
@@ -176,7 +184,13 @@ void update(u64 address, u64 size, Kind kind) {
     else order::hear(races::now);
 }
 
+// Unlike a compare-and-swap, an exchange does not notice that the value it was computed from is old.
+void refuse_lost_update(u64 address) {
+    if (glimpse.read.address == address && glimpse.stamp == races::now + current) found(glimpse.read, glimpse.other, true);
+}
+
 void begin_launch() {
+    glimpse = {};
     order::begin_launch();
     shadow::begin_launch();
     uncached_size = 0;

@@ -132,6 +132,8 @@ u64 kopt_atomic_load(void* p, u32 size) {
 void kopt_atomic_store(void* p, u32 size, u64 value, kopt_update update) {
     if (job.backwards && memcmp(p, &value, size) == 0) count_poll();
     const Kind kind = update == kopt_sum ? Kind::Sum : update == kopt_count ? Kind::Count : Kind::Swap;
+    if (job.watches_global && update == kopt_exchange && memcmp(p, &value, size) != 0)
+        global::refuse_lost_update(reinterpret_cast<u64>(p));
     if (job.watches_global) global::update(reinterpret_cast<u64>(p), size, kind);
     memcpy(p, &value, size);
 }

@@ -9,6 +9,7 @@
 
 KERNEL(threads_add) { y[3] += 1; }
 KERNEL(blocks_add) { if (ME == 0) y[3] += 1; }
+KERNEL(exchanges_a_sum) { if (ME == 0) atomicExch(y + 3, y[3] + 1); }
 KERNEL(blocks_store) { if (ME == 5) y[3] = AT; }
 KERNEL(first_block_clears) {
     if (blockIdx.x == 0) y[ME] = 0;
