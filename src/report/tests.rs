@@ -50,11 +50,12 @@ fn rebuilt(run: &Path, ended: Termination) -> Value {
 
 #[test]
 fn gpu_runs_keep_their_figures() {
-    for (name, ended) in
-        [("gemm-h200", Termination::AgentStop), ("row-norm-h200", Termination::IterationLimit)]
-    {
-        let run = Path::new("results").join(name);
-        assert_holds(&rebuilt(&run, ended), &records(&run), name);
+    for (name, ended) in [
+        ("tests/fixtures/gemm-format-1", Termination::AgentStop),
+        ("results/row-norm-h200", Termination::IterationLimit),
+    ] {
+        let run = Path::new(name);
+        assert_holds(&rebuilt(run, ended), &records(run), name);
     }
 }
 

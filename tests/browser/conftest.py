@@ -31,7 +31,7 @@ def pages(tmp_path_factory):
     results = home / "results"
     (results / "run-001").rename(results / "three")
     for name in ("gpu", "scripted-300"):
-        shutil.copytree(ROOT / "results" / "gemm-h200", results / name)
+        shutil.copytree(ROOT / "tests" / "fixtures" / "gemm-format-1", results / name)
     scripted.lengthen(results / "scripted-300", 300)
     kopt("report", "results")
     return {path.parent.name: path for path in results.glob("*/report.html")} | {

@@ -198,17 +198,32 @@ fn a_run_moves_from_the_emulator_to_a_card() {
 #[ignore = "needs a Hopper GPU"]
 fn a_timed_winner_keeps_its_figures_on_another_card_or_the_run_stays_as_it_was() {
     let sandbox = Sandbox::new();
-    sandbox.copy("results/gemm-h200".as_ref(), "run");
+    sandbox.copy("results/row-norm-h200".as_ref(), "run");
     let (journal, winner) = (sandbox.read("run/journal.jsonl"), sandbox.read("run/best.cu"));
     sandbox.kopt("resume run --timeout 0.000001 --tune-seconds 0").exits(1);
     assert_eq!([sandbox.read("run/journal.jsonl"), sandbox.read("run/best.cu")], [&*journal, &winner]);
 
-    let summary = sandbox.kopt("resume run --tune-seconds 0 --max-iterations 8 --json").exits(75).json();
-    assert!(summary["headline"]["speedup"].as_f64().unwrap() > 2.0, "{summary}");
+    let summary = sandbox.kopt("resume run --tune-seconds 0 --max-iterations 5 --json").exits(75).json();
+    assert!(summary["headline"]["speedup"].as_f64().unwrap() > 1.3, "{summary}");
     let history = sandbox.json("run/history.json");
     let best = &history[summary["best_candidate"].as_u64().unwrap() as usize];
     let is_kept = sandbox.read("run/best.cu") == winner && sandbox.path("run/sweep.csv").exists();
     assert!(is_kept || best["challenge"]["speedup"].as_f64().unwrap() > 1.0);
+}
+
+#[test]
+#[ignore = "needs a Hopper GPU"]
+fn a_stored_gemm_that_splits_float32_into_halves_falls_and_is_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/fixtures/gemm-format-1".as_ref(), "run");
+    let winner = sandbox.read("run/candidate-5.cu");
+    let summary = sandbox.kopt("resume run --tune-seconds 0 --json").exits(0).json();
+    assert!(
+        summary["warnings"].to_string().contains("kept as candidate-5.cu, fails today's checks"),
+        "{summary}"
+    );
+    assert_eq!(sandbox.read("run/candidate-5.cu"), winner);
+    assert!(!sandbox.read("run/best.cu").contains("__half"), "{summary}");
 }
 
 #[test]

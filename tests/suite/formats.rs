@@ -58,7 +58,7 @@ fn a_newer_format_is_refused_and_left_alone() {
 #[test]
 fn the_recorded_gpu_run_opens_whole() {
     let sandbox = Sandbox::new();
-    sandbox.copy("results/gemm-h200".as_ref(), "old");
+    sandbox.copy("tests/fixtures/gemm-format-1".as_ref(), "old");
     let lines = sandbox.kopt("report --trajectories old").exits(0).stdout;
     let steps: Vec<serde_json::Value> =
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

@@ -23,7 +23,7 @@ fn in_run(name: &str) -> String {
 #[test]
 fn a_winner_that_a_gpu_timed_outlasts_the_emulator_and_a_card_that_cannot_measure_it() {
     let sandbox = Sandbox::new();
-    sandbox.copy("results/gemm-h200".as_ref(), "run");
+    sandbox.copy("tests/fixtures/gemm-format-1".as_ref(), "run");
     let before = contents(&sandbox, "run");
     sandbox.kopt("resume run --device cpu").exits(2).says("timed on NVIDIA H200").says("kopt --from run");
     let mut command = sandbox.command("resume run");

@@ -11,7 +11,7 @@ use crate::common::{RIGHT, Ran, Sandbox, files_under, scale_kernel};
 
 const RUN: &str = "results/run-001";
 const PAGE: &str = "results/run-001/report.html";
-const GPU: &str = "results/gemm-h200";
+const GPU: &str = "tests/fixtures/gemm-format-1";
 const OLD: &str = "tests/fixtures/run-format-1";
 
 fn with_runs(runs: &[(&str, &str)]) -> Sandbox {

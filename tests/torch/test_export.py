@@ -30,7 +30,7 @@ int main() {
 
 @pytest.fixture
 def export(kopt, root, tmp_path):
-    shutil.copytree(root / "results" / "gemm-h200", tmp_path / "run")
+    shutil.copytree(root / "tests" / "fixtures" / "gemm-format-1", tmp_path / "run")
     return lambda target: tmp_path / kopt(f"export run --to {target} --name gemm --json")["folder"]
 
 

@@ -140,7 +140,8 @@ mod tests {
     #[test]
     fn every_recorded_reply_reads_as_it_did() {
         for recorded in
-            ["results/gemm-h200", "results/row-norm-h200", "tests/fixtures/run-format-1"].map(Path::new)
+            ["tests/fixtures/gemm-format-1", "results/row-norm-h200", "tests/fixtures/run-format-1"]
+                .map(Path::new)
         {
             let copy = tempfile::tempdir().unwrap();
             fs::create_dir(copy.path().join("blobs")).unwrap();

@@ -14,7 +14,7 @@ const JOURNALS: [&str; 8] = [
     "tests/fixtures/lines-format-2",
     "tests/fixtures/lines-other-data",
     "tests/fixtures/lines-real-values",
-    "results/gemm-h200",
+    "tests/fixtures/gemm-format-1",
     "results/row-norm-h200",
 ];
 
