@@ -92,6 +92,9 @@ fn speedups(console: &Console, run: &Run, summary: &Summary) {
     if let Some(reference) = &found.reference {
         console.result(&format!("Over the reference: {}", words::ratio(reference.lead)));
     }
+    if let Some(accuracy) = state.best_evaluation().and_then(|evaluation| evaluation.accuracy.as_ref()) {
+        console.result(&format!("Precision: {}", accuracy.words()));
+    }
     summary.torch.iter().for_each(|torch| console.result(&words::torch(torch)));
     if let Some(projection) = summary.ledger.as_ref().and_then(|ledger| ledger.projection.as_ref()) {
         let limit = projection

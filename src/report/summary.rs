@@ -121,6 +121,8 @@ fn figures(run: &Run) -> Value {
     };
     json!({
         "best_candidate": best.map(|best| best.proposal.candidate),
+        "accuracy": state.best_evaluation().and_then(|evaluation| evaluation.accuracy.as_ref()),
+        "checks": state.best_evaluation().map(|evaluation| &evaluation.checks),
         "best_origin": best.map(|best| best.proposal.origin),
         "baseline_iteration": state.baseline().map(|baseline| baseline.proposal.iteration),
         "best_geometric_mean_ms": timed.map(|found| found.best.score),

@@ -48,6 +48,13 @@ fn a_kernel_in_the_workloads_own_type_is_measured_and_not_held() {
 }
 
 #[test]
+fn a_run_says_its_winners_error() {
+    let sandbox = Sandbox::with_workload();
+    sandbox.kopt("--workload w --device cpu --provider none").exits(0).says("Precision: the error of `y` is");
+    assert_eq!(sandbox.json("results/run-001/summary.json")["accuracy"]["plain"], "the reference in float32");
+}
+
+#[test]
 fn a_wrong_initial_kernel_does_not_stand_for_plain_arithmetic() {
     let sandbox = Sandbox::with_workload();
     for body in ["y[i] = a * x[i] * 1.01f;", "y[i - 9999] = 0;"] {

@@ -81,6 +81,17 @@ def test_a_function_is_the_oracle_for_hidden_shapes_and_values(judge):
     assert "the shape" in judge(SOFTMAX, fitted, "wrong")["reason"]
 
 
+def test_a_function_is_the_oracle_for_real_values_and_stands_for_plain_arithmetic(judge):
+    assert judge(SOFTMAX, SOFTMAX_KERNEL, "correct")["accuracy"]["plain"] == "PyTorch"
+    online = SOFTMAX_KERNEL.replace("top = x[0]", "top = -INFINITY").replace(
+        "top = fmaxf(top, x[i]);\n    for (int i = 0; i < n; ++i) sum += expf(x[i] - top);",
+        "sum = sum * expf(top - fmaxf(top, x[i])), top = fmaxf(top, x[i]), sum += expf(x[i] - top);",
+    )
+    assert "(`minus_inf`)" in judge(SOFTMAX, online, "wrong")["reason"]
+    clamped = SOFTMAX_KERNEL.replace("expf(x[i] - top)", "expf(fmaxf(x[i] - top, -200))")
+    assert "(`non_finite`)" in judge(SOFTMAX, clamped, "wrong")["reason"]
+
+
 def test_a_modules_parameters_are_inputs_that_vary(judge):
     warnings = " ".join(judge(MODULE, MODULE_KERNEL, "correct")["warnings"])
     assert "training mode" in warnings and "dropout is turned off" in warnings

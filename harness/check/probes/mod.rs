@@ -21,7 +21,7 @@ use super::workload::LoadedWorkload;
 use crate::spec::{Check, Outcome};
 use prober::{Prober, Sanitize};
 
-pub use precision::{Accuracy, MOST_ERROR_RATIO};
+pub use precision::MOST_ERROR_RATIO;
 pub use prober::{Dropped, Probed};
 pub(crate) use replay::Replay;
 

@@ -4,11 +4,10 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::precision::Accuracy;
 use super::replay::Replay;
-use crate::check::Implementation;
 use crate::check::oracle::TestData;
 use crate::check::workload::LoadedWorkload;
+use crate::check::{Accuracy, Implementation};
 use crate::exec::{InputSpec, Program};
 use crate::spec::{Check, CheckRecord, Fault, Instance, Outcome, Rejection, Verdict, describe_scalars};
 

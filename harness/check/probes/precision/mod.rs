@@ -2,10 +2,9 @@
 
 mod plain;
 
-use serde::{Deserialize, Serialize};
-
 use super::narrow::narrower_type;
 use super::prober::Prober;
+use crate::check::Accuracy;
 use crate::check::tolerance::{Rows, relative_error, ulp};
 use crate::exec::{Allocation, Change, InputSpec, Layout, Subject, buffers};
 use crate::spec::{Check, CheckRecord, Fault, Outcome, Purpose, Tensor, ValueKind, Verdict};
@@ -19,36 +18,13 @@ const LEAST_ULPS: f64 = 0.5;
 /// only if it misses on this many draws in a row.
 const DRAWS: usize = 6;
 
-/// The kernel's error and that of plain arithmetic, on the input where their ratio is greatest. Each is the
-/// root mean square of the elements' errors, as shares of their own size or their row's.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Accuracy {
-    pub error: f64,
-    pub plain_error: f64,
-    /// `error` over `plain_error`, or over half an ulp if that is more.
-    pub ratio: f64,
-    /// What stood for plain arithmetic.
-    pub plain: String,
-    pub output: String,
-    pub input: String,
-    /// The type that the kernel computes in, if it is narrower than the workload allows.
-    pub narrower_type: Option<String>,
-}
-
-impl Accuracy {
-    fn words(&self) -> String {
-        let Self { error, plain_error, plain, output, .. } = self;
-        format!("the error of `{output}` is {error:.1e}, beside {plain_error:.1e} for {plain}")
-    }
-}
-
-struct Gauge<'a, 'b> {
+struct Comparer<'a, 'b> {
     prober: &'a Prober<'b>,
     plain: Plain,
     narrower: Option<&'static str>,
 }
 
-impl Gauge<'_, '_> {
+impl Comparer<'_, '_> {
     /// Of the output that fares worst.
     fn measure_once(&self, inputs: &InputSpec) -> Outcome<Option<Accuracy>> {
         let Prober { workload, program, .. } = self.prober;
@@ -134,7 +110,7 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
         return Ok(());
     }
     let narrower = narrower_type(&prober.program.source, tensors, workload.task.precision);
-    let gauge = Gauge { prober, plain: Plain::choose(prober, &typical)?, narrower };
+    let comparer = Comparer { prober, plain: Plain::choose(prober, &typical)?, narrower };
     let mut all = vec![typical.inputs.clone()];
     if narrower.is_some() {
         all = workload.cases.iter().map(|case| case.inputs.clone()).chain(hard_values(prober)).collect();
@@ -143,7 +119,7 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
     }
     let (mut worst, mut count) = (None::<Accuracy>, 0);
     for inputs in &all {
-        let Some(found) = gauge.measure(inputs)? else { continue };
+        let Some(found) = comparer.measure(inputs)? else { continue };
         if let Some(narrower) = narrower.filter(|_| found.ratio > MOST_ERROR_RATIO) {
             let reason = format!(
                 "{}, which is {:.1} times as much. A kernel that computes in {narrower} must stay within {MOST_ERROR_RATIO} times \

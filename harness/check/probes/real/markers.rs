@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::super::prober::Prober;
-use super::patterns::open_to;
+use super::open::open_to;
 use super::{Pattern, Reach};
 use crate::check::oracle::{Reference, TestData};
 use crate::exec::{Change, InputSpec, Layout, buffers};

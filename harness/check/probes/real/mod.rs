@@ -2,7 +2,9 @@
 
 mod absorbed;
 mod bases;
+mod magnitudes;
 mod markers;
+mod open;
 mod patterns;
 mod smallest;
 mod unused;

@@ -1,7 +1,7 @@
 //! Finds elements that the reference never uses, by trying whether its answer survives anything there.
 
 use super::super::prober::Prober;
-use super::patterns::open_to;
+use super::open::open_to;
 use super::{Pattern, Reach};
 use crate::check::oracle::TestData;
 use crate::exec::{Change, InputSpec, SPANS, Special};

@@ -34,11 +34,11 @@ struct Hidden {
 u64 uncached_address, uncached_size;
 
 // The last plain read of what another thread's atomic may still have been about to write.
-struct Glimpse {
+struct EarlyRead {
     Now read;
     u64 stamp;
     Access other;
-} glimpse;
+} early_read;
 
 [[noreturn]] __attribute__((noinline)) void found(const Now& now, Access other, bool other_wrote) {
     report.other_block = block_at(order::block_of(other.stamp));
@@ -69,7 +69,7 @@ void read_signal(Cell& cell, const Now& now) {
         if (signal.kind == Kind::Sum) require_after(now, {cell.other_term, false, Kind::Sum}, true);
         return;
     }
-    if (now.kind == Kind::Plain && !order::is_before(signal.stamp)) glimpse = {now, now.access().stamp, signal};
+    if (now.kind == Kind::Plain && !order::is_before(signal.stamp)) early_read = {now, now.access().stamp, signal};
     order::hear(signal.stamp);
     signal.unseen = false;
     if (signal.kind == Kind::Count) signal.kind = Kind::Swap;
@@ -186,11 +186,11 @@ void update(u64 address, u64 size, Kind kind) {
 
 // Unlike a compare-and-swap, an exchange does not notice that the value it was computed from is old.
 void refuse_lost_update(u64 address) {
-    if (glimpse.read.address == address && glimpse.stamp == races::now + current) found(glimpse.read, glimpse.other, true);
+    if (early_read.read.address == address && early_read.stamp == races::now + current) found(early_read.read, early_read.other, true);
 }
 
 void begin_launch() {
-    glimpse = {};
+    early_read = {};
     order::begin_launch();
     shadow::begin_launch();
     uncached_size = 0;
