@@ -111,7 +111,10 @@ def test_training_mode_is_in_a_runs_summary_and_report(kopt, write, tmp_path):
 def test_a_copy_does_not_pass_for_relu_on_positive_examples(judge):
     relu = "import torch\nop = torch.relu\ndef get_inputs(): return [torch.rand(64)]"
     kernel = "// kopt: launch op<<<1, 64>>>(x, out)\n__global__ void op(const float* x, float* y) { y[threadIdx.x] = BODY; }"
-    judge(relu, kernel.replace("BODY", "fmaxf(x[threadIdx.x], 0)"), "correct")
+    judge(relu, kernel.replace("BODY", "x[threadIdx.x] < 0 ? 0 : x[threadIdx.x]"), "correct")
+    assert (
+        "passes on NaN" in judge(relu, kernel.replace("BODY", "fmaxf(x[threadIdx.x], 0)"), "wrong")["reason"]
+    )
     assert "negated" in judge(relu, kernel.replace("BODY", "x[threadIdx.x]"), "wrong")["reason"]
 
 
