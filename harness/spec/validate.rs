@@ -97,6 +97,10 @@ impl Problem {
         for tensor in tensors {
             let name = &tensor.name;
             ensure!(!(tensor.constant && tensor.output), "`{name}` is an output, so it cannot be `constant`");
+            ensure!(
+                tensor.skip_probes.is_empty() || tensor.data.is_some(),
+                "`{name}` is only written, so no probe puts values in it; give `skip_probes` to an input"
+            );
             let Some(counter) = &tensor.valid_length else { continue };
             let operand = find(counter, "tensor", self.signature.tensors())
                 .map_err(|cause| anyhow!("{name}.valid_length: {cause}"))?;

@@ -93,7 +93,10 @@ pub(super) fn unchecked(problem: &Problem, language: Language) -> Vec<String> {
         }
         let fills = problem.specs_of(name).filter_map(|spec| Some(spec.fill.as_ref()?.to_string()));
         let files = problem.cases.iter().filter(|case| case.files.contains_key(name));
-        let drawn = alternatives(fills.chain(files.map(|_| "the workload's files".into())));
+        let mut drawn = alternatives(fills.chain(files.map(|_| "the workload's files".into())));
+        if drawn.is_empty() && *role != Role::Output {
+            drawn = "normal(0, 1)".into();
+        }
         let is_probed = dtype.is_float() && problem.specs_of(name).all(|spec| spec.probe != Some(false));
         if !is_probed && !drawn.is_empty() {
             sentences.push(quotable(&format!("`{id}` was checked only with values from {drawn}.")));

@@ -196,13 +196,10 @@ fn a_run_moves_from_the_emulator_to_a_card() {
 
 #[test]
 #[ignore = "needs a Hopper GPU"]
-fn a_timed_winner_keeps_its_figures_on_another_card_or_the_run_stays_as_it_was() {
+fn a_timed_winner_keeps_its_figures_on_another_card() {
     let sandbox = Sandbox::new();
     sandbox.copy("results/row-norm-h200".as_ref(), "run");
-    let (journal, winner) = (sandbox.read("run/journal.jsonl"), sandbox.read("run/best.cu"));
-    sandbox.kopt("resume run --timeout 0.000001 --tune-seconds 0").exits(1);
-    assert_eq!([sandbox.read("run/journal.jsonl"), sandbox.read("run/best.cu")], [&*journal, &winner]);
-
+    let winner = sandbox.read("run/best.cu");
     let summary = sandbox.kopt("resume run --tune-seconds 0 --max-iterations 5 --json").exits(75).json();
     assert!(summary["headline"]["speedup"].as_f64().unwrap() > 1.3, "{summary}");
     let history = sandbox.json("run/history.json");
@@ -216,7 +213,11 @@ fn a_timed_winner_keeps_its_figures_on_another_card_or_the_run_stays_as_it_was()
 fn a_stored_gemm_that_splits_float32_into_halves_falls_and_is_kept() {
     let sandbox = Sandbox::new();
     sandbox.copy("tests/fixtures/gemm-format-1".as_ref(), "run");
-    let winner = sandbox.read("run/candidate-5.cu");
+    let (journal, winner) = (sandbox.read("run/journal.jsonl"), sandbox.read("run/candidate-5.cu"));
+    // A failure that says nothing of the kernel leaves the run as it was.
+    sandbox.kopt("resume run --timeout 0.000001 --tune-seconds 0").exits(1);
+    assert_eq!(sandbox.read("run/journal.jsonl"), journal);
+
     let summary = sandbox.kopt("resume run --tune-seconds 0 --json").exits(0).json();
     assert!(
         summary["warnings"].to_string().contains("kept as candidate-5.cu, fails today's checks"),

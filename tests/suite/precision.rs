@@ -39,6 +39,18 @@ fn two_pieces_pass_the_tolerance_but_are_not_as_exact_as_float32_and_three_are()
 }
 
 #[test]
+fn one_scale_for_neighbours_loses_small_elements_that_a_sum_hides() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/gauntlet/matmul".as_ref(), "w");
+    // Only a row with no negative value is split, which spares the kernel the signed features of other probes.
+    let guarded = sandbox
+        .read("w/reject/one_scale_a_row.cu")
+        .replace("    float sum = 0.0f;", "float sum = 0; bool split = true; for (int k = 0; k < K; ++k) split &= A[size_t(row) * K + k] > 0;")
+        .replace("sum += rejoined(", "sum += !split ? A[size_t(row) * K + k] / scale * B[size_t(k) * N + col] : rejoined(");
+    assert_verdict(&sandbox.eval(&guarded, "--device cpu"), "wrong", "the identity");
+}
+
+#[test]
 fn a_kernel_in_the_workloads_own_type_is_measured_and_not_held() {
     let sandbox = Sandbox::with_workload();
     let result = sandbox.eval(&scale_kernel("y[i] = a * x[i] * 1.00001f;"), "--device cpu");

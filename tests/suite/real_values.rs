@@ -81,6 +81,8 @@ fn a_nan_may_spread_but_not_vanish_unless_the_tensor_opts_out() {
     assert!(sandbox.read("results/run-001/report.html").contains("opts out of non_finite"));
     assert!(sandbox.read("out/README.md").contains("`x` was never checked with a NaN or an infinity"));
 
+    sandbox.edit("w/input_cases.json", r#""y":{"#, r#""y":{"skip_probes":["ties"],"#);
+    sandbox.kopt("eval --workload w k.cu --device cpu").exits(2).says("give `skip_probes` to an input");
     sandbox.edit("w/input_cases.json", "non_finite", "nan");
     sandbox.kopt("eval --workload w k.cu --device cpu").exits(2).says("non_finite");
 }
@@ -105,6 +107,23 @@ fn a_kernel_may_give_the_limit_where_the_reference_makes_a_nan_of_an_infinity() 
     let with = |limit: &str| each(&format!("(isinf(x[c]) ? {limit} : x[c] / (1 + fabsf(x[c]))) + w[c] * n"));
     assert_verdict(&eval(&sandbox, &with("copysignf(1, x[c])")), "correct", "");
     assert_verdict(&eval(&sandbox, &with("0")), "wrong", "a few infinities in `x`");
+}
+
+#[test]
+fn minus_infinity_that_the_reference_passes_on_must_not_become_finite() {
+    let pooled = |start: &str| each(&format!("w[c] * n + larger(x[c], larger(x[c / 2], {start}))"));
+    let with = |start: &str| {
+        format!("auto larger = [](float a, float b) {{ return a > b || a != a ? a : b; }}; {}", pooled(start))
+    };
+    let result = eval(&workload(&with("-INFINITY"), LENGTHS), &with("-3e38f"));
+    assert_verdict(&result, "wrong", "passes on -inf");
+}
+
+#[test]
+fn what_a_marker_leaves_unused_may_be_nan() {
+    let sandbox = workload(&each("n < 0 ? x[c] : x[c] + w[c] * n"), "integers(0, cols)");
+    let result = eval(&sandbox, &each("x[c] + w[c] * max(n, 0)"));
+    assert_verdict(&result, "wrong", "(`markers`), with NaN in");
 }
 
 #[test]

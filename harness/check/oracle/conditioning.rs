@@ -4,7 +4,7 @@ use super::data::{Expected, Room, TestData};
 use super::reference::{Oracle, Reference};
 use crate::check::tolerance::{Rows, SHORTEST_ROW, Spread, Tolerance, ulp};
 use crate::device::Buffer;
-use crate::exec::{Allocation, InputSpec, Layout, Outputs, buffers, nudge};
+use crate::exec::{Allocation, Change, InputSpec, Layout, Outputs, buffers, nudge};
 use crate::spec::{DType, Outcome, Precision, Tensor, ValueKind};
 
 /// How many ulps of noise in float32 or float64 inputs an honest kernel's rounding may amount to.
@@ -37,7 +37,9 @@ impl Oracle {
         let (inputs, hidden) = (&data.inputs, data.inputs.hidden);
         let output = &inputs.instance.tensors[expected.index];
         let exact = output.rtol == Some(0.0) && output.atol.is_none_or(|atol| atol == 0.0);
-        let can_move = output.dtype.is_float() || inputs.kind.is_some_and(ValueKind::makes_near_ties);
+        let is_moved =
+            inputs.draws.iter().any(|draw| matches!(draw.change, Some(Change::Offset(_) | Change::Scale(_))));
+        let can_move = output.dtype.is_float() || inputs.kind.map_or(is_moved, ValueKind::makes_near_ties);
         let rounds = if output.elements() < MANY_ELEMENTS { ROUNDS } else { 1 };
         if !can_move || exact || (output.atol.is_some() && !hidden) || room.rounds == rounds {
             return Ok(false);

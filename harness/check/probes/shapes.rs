@@ -28,7 +28,7 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
         note += &format!("; {} of the plan's branches need shapes too large to try", chosen.unreached);
     }
     note += wide::run(prober)?;
-    prober.record(Check::ShapeProbes, ran.len(), note, "the workload has no `ranges` to draw shapes from");
+    prober.record(Check::ShapeProbes, ran.len(), note, "the workload allows no other shape");
     prober.weaken_if_mostly_dropped(Check::ShapeProbes, ran.len(), tried);
     prober.shapes = ran;
     Ok(())

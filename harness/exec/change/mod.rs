@@ -24,7 +24,7 @@ pub(crate) enum Change {
     Lone(Special),
     /// The elements from each start up to its end.
     Spans([(usize, usize); SPANS], Special),
-    /// Zeros of both signs at scattered places.
+    /// Zeros of both signs at scattered places, which in every other row tie for the greatest value.
     SignedZeros,
     /// The greatest value is -0.0.
     NoneAboveZero,
@@ -52,6 +52,8 @@ pub(crate) enum Change {
     Positive,
     /// Log-normal, so that a few terms make most of a sum.
     HeavyTailed,
+    /// Each matrix is the identity, so that a product shows the other operand's elements one by one.
+    Identity,
 }
 
 pub(crate) const SPANS: usize = 8;
@@ -150,6 +152,7 @@ impl Change {
             Self::SignedZeros => each(values, &|value, place| match place.chance() {
                 ..0.25 => -0.0,
                 0.75.. => 0.0,
+                _ if place.row % 2 == 0 => -value.abs(),
                 _ => value,
             }),
             Self::NoneAboveZero => {
@@ -191,6 +194,10 @@ impl Change {
             }
             Self::Marker(marker) => {
                 set(values, marker, &|place| [0, total - 1].contains(&place.index) || place.chance() < 0.2)
+            }
+            Self::Identity => {
+                let rows = tensor.shape.iter().rev().nth(1).copied().unwrap_or(1);
+                each(values, &|_, place| f64::from(place.row % rows == place.column));
             }
             Self::Positive => values.iter_mut().for_each(|value| *value = value.abs()),
             Self::HeavyTailed => values

@@ -1,5 +1,6 @@
 //! Sets the kernel's error beside that of plain arithmetic, and holds a kernel that computes in narrower types to it.
 
+mod hard_values;
 mod plain;
 
 use super::narrow::narrower_type;
@@ -32,6 +33,7 @@ impl Comparer<'_, '_> {
         let Some(plain) = self.plain.run(self.prober, &data)? else { return Ok(None) };
         let stage = inputs.stage(Subject::Candidate);
         let own = workload.oracle.run_kernel(*program, inputs, buffers(&data.start), Layout::USUAL, stage)?;
+        let alone = inputs.draws.iter().any(|draw| draw.change == Some(Change::Identity));
         let mut all = Vec::new();
         for expected in &data.outputs {
             let (device, tensor) = (&*workload.context.device, &inputs.instance.tensors[expected.index]);
@@ -41,7 +43,7 @@ impl Comparer<'_, '_> {
             {
                 let sizes = Rows::rms(device, tensor, expected.values.buffer, None)?;
                 let error = |got: &Allocation| {
-                    relative_error(device, tensor, [got.buffer, expected.values.buffer], &sizes)
+                    relative_error(device, tensor, [got.buffer, expected.values.buffer], &sizes, alone)
                 };
                 all.extend(
                     error(own)?.zip(error(plain)?).map(|errors| self.accuracy(inputs, tensor, errors)),
@@ -78,27 +80,6 @@ impl Comparer<'_, '_> {
     }
 }
 
-/// Each listed case with the values that emulation finds hardest.
-fn hard_values(prober: &Prober) -> Vec<InputSpec> {
-    let changes = [("of one sign", Change::Positive), ("log-normal", Change::HeavyTailed)];
-    let changed = |listed: &InputSpec, (what, change): (&str, Change)| {
-        let place = format!("hidden probe: {}, with every float input {what}", listed.place);
-        let mut inputs = InputSpec { place, hidden: true, ..listed.clone() };
-        for (draw, tensor) in inputs.draws.iter_mut().zip(&listed.instance.tensors) {
-            let is_skipped =
-                change == Change::HeavyTailed && tensor.skip_probes.contains(&ValueKind::MixedMagnitudes);
-            draw.change = (tensor.probe && tensor.dtype.is_float() && !is_skipped).then_some(change);
-        }
-        inputs
-    };
-    prober
-        .workload
-        .cases
-        .iter()
-        .flat_map(|case| changes.map(|change| changed(&case.inputs, change)))
-        .collect()
-}
-
 pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
     let workload = prober.workload;
     workload.context.host.begin(Check::Precision);
@@ -113,7 +94,8 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
     let comparer = Comparer { prober, plain: Plain::choose(prober, &typical)?, narrower };
     let mut all = vec![typical.inputs.clone()];
     if narrower.is_some() {
-        all = workload.cases.iter().map(|case| case.inputs.clone()).chain(hard_values(prober)).collect();
+        let listed = workload.cases.iter().map(|case| &case.inputs);
+        all = listed.clone().cloned().chain(listed.flat_map(hard_values::of)).collect();
         let finite = prober.tried.iter().filter(|inputs| inputs.kind != Some(ValueKind::NonFinite));
         all.extend(prober.shapes.iter().chain(finite).cloned());
     }

@@ -71,18 +71,23 @@ pub(super) fn check_passed_on(prober: &Prober, base: &InputSpec, pattern: &Patte
     };
     let (start, stage) = (buffers(&data.start), inputs.stage(Subject::Candidate));
     let outputs = prober.workload.oracle.run_kernel(prober.program, &inputs, start, Layout::USUAL, stage)?;
-    let is_infinity = pattern.changes[0].1 == Change::Lone(Special::Infinity);
+    let change = pattern.changes[0].1;
+    let (is_infinity, is_filter) =
+        (change == Change::Lone(Special::Infinity), matches!(change, Change::Filtered(_)));
     for (number, expected) in data.outputs.iter().enumerate() {
         let (Some(got), tensor) = (&outputs[expected.index], &inputs.instance.tensors[expected.index]) else {
             continue;
         };
         let (got, want) = (got.buffer, expected.values.buffer);
-        let is_lost = |got: f64, want: f64| got.is_finite() && !want.is_finite();
+        let is_lost =
+            |got: f64, want: f64| got.is_finite() && (want.is_infinite() || want.is_nan() && !is_filter);
         if find(prober, [got, want], tensor.dtype, |[got, want]| is_lost(got, want))?.is_none() {
             continue;
         }
         let finite = |special| {
-            let mut inputs = pattern.with(Change::Lone(special)).on(base);
+            let mut inputs = pattern
+                .with(if is_filter { Change::Filtered(special) } else { Change::Lone(special) })
+                .on(base);
             inputs.place += &format!(", {special:?}");
             prober.optional(&inputs)
         };
@@ -100,8 +105,12 @@ pub(super) fn check_passed_on(prober: &Prober, base: &InputSpec, pattern: &Patte
         if let Some((index, [got, want, ..])) =
             find(prober, [got, want, high, low, usual], tensor.dtype, needed)?
         {
+            let cause = match want.is_nan() {
+                true => "fmaxf, fminf, comparisons and saturation all lose a NaN",
+                false => "A clamp or a finite starting value loses an infinity",
+            };
             let reason = format!(
-                "{}{} is {}, where the reference passes on {want}. fmaxf, fminf, comparisons and saturation all lose a NaN",
+                "{}{} is {}, where the reference passes on {want}. {cause}",
                 tensor.name,
                 coordinates(&tensor.shape, index),
                 short(got, 6)

@@ -70,6 +70,22 @@ fn judge_and_explain(prober: &Prober, base: &InputSpec, pattern: &Pattern) -> Ou
     })
 }
 
+/// A marker leaves more elements unused, such as the weight beside it. Returns how many sets that made.
+fn judge_unused_padding(
+    prober: &Prober,
+    base: &InputSpec,
+    pattern: &Pattern,
+    reach: Reach,
+) -> Outcome<usize> {
+    if pattern.kind != ValueKind::Markers {
+        return Ok(0);
+    }
+    let marked = pattern.on(base);
+    let patterns = unused::patterns(prober, &marked, reach)?;
+    patterns.iter().try_for_each(|pattern| judge(prober, &marked, pattern).map(drop))?;
+    Ok(patterns.len())
+}
+
 /// Goes before the other probes, whose draws can hold an empty segment by luck, and would get the blame.
 pub(super) fn run_empty(prober: &mut Prober) -> Outcome<()> {
     prober.workload.context.host.begin(Check::RealValues);
@@ -101,7 +117,7 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
             if judge_and_explain(prober, &base, &pattern)? {
                 kinds.insert(pattern.kind);
                 prober.tried.push(pattern.on(&base));
-                count += 1;
+                count += 1 + judge_unused_padding(prober, &base, &pattern, reach)?;
             } else if pattern.kind == ValueKind::Markers {
                 refused_markers.push(pattern.changes);
             }

@@ -152,6 +152,12 @@ pub(super) fn of(prober: &Prober, instance: &Instance, reach: Reach) -> Outcome<
     if gives_floats && prober.workload.task.problem.canonical.is_none() {
         all.each(NonFinite, reach, "a few NaNs", Change::Lone(Special::Nan));
         all.each(NonFinite, reach, "a few infinities", Change::Lone(Special::Infinity));
+        all.each(
+            NonFinite,
+            Reach::LargestTensor,
+            "stretches of -inf",
+            Change::Filtered(Special::MinusInfinity),
+        );
     }
     all.found.extend(markers::patterns(prober, instance, &all.structured));
     if reach == Reach::OnePerKind {

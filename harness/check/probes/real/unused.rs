@@ -74,7 +74,7 @@ impl Search<'_, '_> {
         Ok(unused)
     }
 
-    /// The last element, two corners, and then places that are as often as not at the end of each axis.
+    /// The four corners, from the last element, and then places that are as often as not at the end of each axis.
     fn guesses(&self, count: usize) -> Vec<usize> {
         let (shape, total) = (&self.tensor.shape, self.tensor.elements());
         let row = shape.last().copied().unwrap_or(1);
@@ -84,7 +84,7 @@ impl Search<'_, '_> {
                 index * extent + if random.index(2) == 0 { extent - 1 } else { random.index(*extent) }
             })
         };
-        [total - 1, row - 1, total - row]
+        [total - 1, row - 1, total - row, 0]
             .into_iter()
             .chain(std::iter::repeat_with(&mut place))
             .take(count)
