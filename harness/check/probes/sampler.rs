@@ -153,6 +153,18 @@ impl Sampler<'_> {
         .collect()
     }
 
+    /// Each size just short of a tile and just past one, with the others at their least, so that the number of
+    /// elements is too.
+    fn beside_tiles(&self) -> Vec<Option<Instance>> {
+        let least: Vec<i64> = self.ranges.iter().map(|(_, range)| range.snap(1)).collect();
+        let sizes = |(axis, (_, range)): (usize, &(&str, &Range))| {
+            [(256, -1), (256, 1), (LARGEST_TILE, -1)].map(|(tile, side)| (axis, tile + side * range.step()))
+        };
+        let fixed = self.ranges.iter().enumerate().flat_map(sizes);
+        let within = fixed.filter(|(axis, size)| self.ranges[*axis].1.snap(*size) == *size);
+        within.map(|fixed| self.fit(least.clone(), Cost::SMALL, Some(fixed))).collect()
+    }
+
     /// Halves the largest of `values`, but for a fixed one, until the shape is within the budget.
     fn fit(&self, mut values: Vec<i64>, budget: Cost, fixed: Option<(usize, i64)>) -> Option<Instance> {
         fixed.into_iter().for_each(|(axis, value)| values[axis] = value);
@@ -217,6 +229,7 @@ pub(super) fn choose(workload: &LoadedWorkload, program: &Program) -> Outcome<Sh
         let below = range.snap(i64::MAX).saturating_sub(range.step()).clamp(1, LARGEST_TILE);
         chosen.push(sampler.draw(Cost::SMALL, Some((axis, (1 << below.ilog2()) + range.step()))));
     }
+    chosen.extend(sampler.beside_tiles());
     let mut instances: Vec<Instance> =
         chosen.into_iter().flatten().filter(|instance| sampler.load(large, instance) <= 1.0).collect();
 

@@ -42,7 +42,7 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
     let mut probes: Vec<_> =
         listed.chain(unlisted).flat_map(|(base, depth)| variants::probes(prober, base, depth)).collect();
     let is_small = |inputs: &&InputSpec| {
-        Cost::PATTERN.load(Cost::of(&workload.task.problem, &inputs.instance, None)) <= 0.25
+        Cost::PATTERN.load(Cost::of(&workload.task.problem, &inputs.instance, None)) <= 0.1
     };
     probes.extend(prober.shapes.iter().filter(is_small).filter_map(variants::spiked_tail));
     let tried = probes.len();

@@ -127,12 +127,11 @@ pub(super) fn spiked_tail(shape: &InputSpec) -> Option<Alternatives> {
         .filter(|(_, tensor)| probed(tensor))
         .rev()
         .max_by_key(|(_, tensor)| tensor.elements())?;
-    let is_reduced = tensors.iter().any(|tensor| tensor.output && 4 * tensor.elements() <= main.elements());
     let place =
         format!("{}, with `{}` given one spike of {LARGE} at the last element", shape.place, main.name);
     let mut inputs = InputSpec { place, ..shape.clone() };
     inputs.draws[index].change = Some(Change::Spike { place: 1.0, height: LARGE });
-    (is_reduced && main.shape.last()? % 2 == 1).then(|| vec![inputs])
+    (main.shape.last()? % 2 == 1).then(|| vec![inputs])
 }
 
 /// Which end of its range a scalar moves to, as seen from its listed value.

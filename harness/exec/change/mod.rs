@@ -34,7 +34,8 @@ pub(crate) enum Change {
     EmptyRows,
     /// Every element holds the least value of a fill of whole numbers.
     AllLeast,
-    AllGreatest,
+    /// This much under the greatest.
+    AllGreatest(f64),
     NearlyConstant,
     HugeChannel,
     /// Under the -10,000 that often stands for minus infinity, and still well apart.
@@ -171,7 +172,9 @@ impl Change {
                 _ => value,
             }),
             Self::AllLeast => whole.into_iter().for_each(|(least, _)| values.fill(least)),
-            Self::AllGreatest => whole.into_iter().for_each(|(_, most)| values.fill(most)),
+            Self::AllGreatest(less) => {
+                whole.into_iter().for_each(|(least, most)| values.fill(least.max(most - less)))
+            }
             Self::NearlyConstant => each(values, &|_, place| nearly_constant(dtype, place)),
             Self::HugeChannel => {
                 let channel = (unit_at(seed, u64::MAX) * columns as f64) as usize;

@@ -70,7 +70,8 @@ impl<'a> Patterns<'a> {
                     Change::EmptyRows,
                 ),
                 (format!("`{name}` all at the least value of its fill"), Change::AllLeast),
-                (format!("`{name}` all at the greatest value of its fill"), Change::AllGreatest),
+                (format!("`{name}` all at the greatest value of its fill"), Change::AllGreatest(0.0)),
+                (format!("`{name}` all one under the greatest value of its fill"), Change::AllGreatest(1.0)),
             ] {
                 self.add(ValueKind::Empty, what, vec![(index, change)]);
             }
