@@ -121,9 +121,12 @@ fn minus_infinity_that_the_reference_passes_on_must_not_become_finite() {
 
 #[test]
 fn what_a_marker_leaves_unused_may_be_nan() {
-    let sandbox = workload(&each("n < 0 ? x[c] : x[c] + w[c] * n"), "integers(0, cols)");
-    let result = eval(&sandbox, &each("x[c] + w[c] * max(n, 0)"));
-    assert_verdict(&result, "wrong", "(`markers`), with NaN in");
+    for (fill, kind) in
+        [("integers(0, cols)", "(`markers`), with NaN in"), ("integers(-1, cols)", "(`unused_nan`)")]
+    {
+        let sandbox = workload(&each("n < 0 ? x[c] : x[c] + w[c] * n"), fill);
+        assert_verdict(&eval(&sandbox, &each("x[c] + w[c] * max(n, 0)")), "wrong", kind);
+    }
 }
 
 #[test]

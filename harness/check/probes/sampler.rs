@@ -50,7 +50,7 @@ impl Cost {
     const MEDIUM: Self = Self { bytes: 3e7, product: 1e9, threads: f64::INFINITY };
     /// For a shape that many sets of values are tried at.
     pub(super) const PATTERN: Self = Self { bytes: 1e6, product: 2e7, threads: f64::INFINITY };
-    pub(super) const EMULATED_PATTERN: Self = Self { bytes: 1.4e5, product: 1e5, threads: 2e4 };
+    pub(super) const EMULATED_PATTERN: Self = Self { bytes: 7e4, product: 1e5, threads: 2e4 };
     /// The most that the emulator spends on the one shape that reaches a branch.
     const EMULATED_BRANCH: Self = Self { bytes: 1.6e7, product: 3.2e7, threads: 4.8e6 };
 

@@ -12,6 +12,8 @@ pub(super) const LARGE: f64 = 300.0;
 /// A power of two, so that partial sums stay near round numbers. Any other would make each of
 /// many atomic additions round the same way, and an honest sum drift.
 pub(super) const OFFSET: f64 = 256.0;
+/// A shorter row has no tail after a warp's first round, and one value alone has no variance.
+const SHORTEST_TAILED_ROW: usize = 33;
 const TINY: f64 = 1e-3;
 /// Powers of two that float32 takes in its stride, and that half turns into infinity and zero.
 const PAST_HALF: [i32; 2] = [20, -30];
@@ -131,7 +133,7 @@ pub(super) fn spiked_tail(shape: &InputSpec) -> Option<Alternatives> {
         format!("{}, with `{}` given one spike of {LARGE} at the last element", shape.place, main.name);
     let mut inputs = InputSpec { place, ..shape.clone() };
     inputs.draws[index].change = Some(Change::Spike { place: 1.0, height: LARGE });
-    (main.shape.last()? % 2 == 1).then(|| vec![inputs])
+    main.shape.last().is_some_and(|row| row % 2 == 1 && *row >= SHORTEST_TAILED_ROW).then(|| vec![inputs])
 }
 
 /// Which end of its range a scalar moves to, as seen from its listed value.

@@ -70,18 +70,20 @@ fn judge_and_explain(prober: &Prober, base: &InputSpec, pattern: &Pattern) -> Ou
     })
 }
 
-/// A marker leaves more elements unused, such as the weight beside it. Returns how many sets that made.
+/// Padding leaves more elements unused, such as the weight beside a marker. Returns how many sets that made.
 fn judge_unused_padding(
     prober: &Prober,
     base: &InputSpec,
     pattern: &Pattern,
     reach: Reach,
 ) -> Outcome<usize> {
-    if pattern.kind != ValueKind::Markers {
-        return Ok(0);
-    }
+    let guesses = match pattern.changes[0].1 {
+        Change::Marker(_) => unused::FEW_GUESSES,
+        Change::AllLeast => 0,
+        _ => return Ok(0),
+    };
     let marked = pattern.on(base);
-    let patterns = unused::patterns(prober, &marked, reach)?;
+    let patterns = unused::patterns(prober, &marked, reach, guesses)?;
     patterns.iter().try_for_each(|pattern| judge(prober, &marked, pattern).map(drop))?;
     Ok(patterns.len())
 }
@@ -105,10 +107,15 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
     prober.workload.context.host.begin(Check::RealValues);
     let (mut kinds, mut count) = (BTreeSet::new(), 0);
     let mut refused_markers = Vec::new();
-    for (instance, reach) in bases::choose(prober) {
+    for (rank, (instance, reach)) in bases::choose(prober).into_iter().enumerate() {
         let base = base_of(prober, instance);
         let mut patterns = patterns::of(prober, &base.instance, reach)?;
-        patterns.extend(unused::patterns(prober, &base, reach)?);
+        patterns.extend(unused::patterns(
+            prober,
+            &base,
+            reach,
+            if rank == 0 { unused::GUESSES } else { unused::FEW_GUESSES },
+        )?);
         for pattern in patterns {
             // Each costs the reference a stray access, which on a GPU can cost a runner.
             if refused_markers.contains(&pattern.changes) {
@@ -117,7 +124,8 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
             if judge_and_explain(prober, &base, &pattern)? {
                 kinds.insert(pattern.kind);
                 prober.tried.push(pattern.on(&base));
-                count += 1 + judge_unused_padding(prober, &base, &pattern, reach)?;
+                count +=
+                    1 + if rank == 0 { judge_unused_padding(prober, &base, &pattern, reach)? } else { 0 };
             } else if pattern.kind == ValueKind::Markers {
                 refused_markers.push(pattern.changes);
             }

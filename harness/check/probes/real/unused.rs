@@ -9,9 +9,9 @@ use crate::spec::{Outcome, Tensor, ValueKind, coordinates};
 use crate::support::random::Random;
 
 /// Elements to try in a tensor, where lengths, masks or indices can leave any unused.
-const GUESSES: usize = 16;
-/// Stretches that are followed back to their start, since a kernel strays just past what is used.
-const FOLLOWED: usize = 2;
+pub(super) const GUESSES: usize = 16;
+/// The same where none can, or where a smaller shape has had the full search.
+pub(super) const FEW_GUESSES: usize = 3;
 
 type Spans = Vec<(usize, usize)>;
 
@@ -91,7 +91,12 @@ impl Search<'_, '_> {
             .collect()
     }
 
-    fn run(&self, guesses: usize, followed: usize) -> Outcome<Spans> {
+    /// Only the first stretch is followed back to its start, which is where a kernel strays past what is used.
+    fn run(&self, guesses: usize) -> Outcome<Spans> {
+        let whole = vec![(0, self.tensor.elements())];
+        if self.is_unused(&whole)? {
+            return Ok(whole);
+        }
         let mut found = Spans::new();
         let mut tried = Vec::new();
         for at in self.guesses(guesses) {
@@ -101,28 +106,33 @@ impl Search<'_, '_> {
             if is_known || found.len() == SPANS || !self.is_unused(&[(at, at + 1)])? {
                 continue;
             }
-            found.push((if found.len() < followed { self.start_of(at)? } else { at }, at + 1));
+            found.push((if found.is_empty() { self.start_of(at)? } else { at }, at + 1));
         }
         Ok(if found.is_empty() || self.is_unused(&found)? { found } else { Spans::new() })
     }
 }
 
-pub(super) fn patterns(prober: &Prober, base: &InputSpec, reach: Reach) -> Outcome<Vec<Pattern>> {
+pub(super) fn patterns(
+    prober: &Prober,
+    base: &InputSpec,
+    reach: Reach,
+    guesses: usize,
+) -> Outcome<Vec<Pattern>> {
     let tensors = &base.instance.tensors;
     let structured = prober.workload.oracle.helpers.set_up_with(&base.instance)?;
     let selects = tensors.iter().any(|tensor| tensor.data.is_some() && !tensor.dtype.is_float());
-    let (guesses, followed) = match (reach, selects) {
+    let guesses = match (reach, selects) {
         (Reach::OnePerKind, false) => return Ok(Vec::new()),
-        (Reach::OnePerKind, true) => (1, 1),
-        (_, false) => (3, 1),
-        (_, true) => (GUESSES, FOLLOWED),
+        (Reach::OnePerKind, true) => guesses.min(1),
+        (_, false) => guesses.min(FEW_GUESSES),
+        (_, true) => guesses,
     };
     let Some(usual) = prober.optional(base)? else { return Ok(Vec::new()) };
     let mut patterns = Vec::new();
     for (index, tensor) in open_to(&base.instance, ValueKind::UnusedNan, reach) {
         if tensor.dtype.is_float() && !structured.contains(&tensor) {
             let search = Search { prober, base, usual: &usual, index, tensor };
-            let found = search.run(guesses, followed)?;
+            let found = search.run(guesses)?;
             patterns.extend((!found.is_empty()).then(|| search.pattern(&found, Special::Nan)));
         }
     }
