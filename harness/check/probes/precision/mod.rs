@@ -98,6 +98,7 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
         all = listed.clone().cloned().chain(listed.flat_map(hard_values::of)).collect();
         let finite = prober.tried.iter().filter(|inputs| inputs.kind != Some(ValueKind::NonFinite));
         all.extend(prober.shapes.iter().chain(finite).cloned());
+        all.sort_by_key(|inputs| inputs.instance.bytes());
     }
     let (mut worst, mut count) = (None::<Accuracy>, 0);
     for inputs in &all {
