@@ -74,7 +74,7 @@ fn probes_that_are_mostly_dropped_weaken_their_check() {
     let sandbox = small_workload();
     let is_usual = "fabsf(x[0]) < 9 && fabsf(x[0]) > 0.004f && x[0] != 1 && fabsf(x[rows * cols - 1]) < 9";
     sandbox.write("w/reference.cu", scale_kernel(&format!("y[i] = {is_usual} ? a * x[i] : NAN;")));
-    let result = sandbox.eval(&scale_kernel(RIGHT), "--device cpu --seed 1");
+    let result = sandbox.eval(&sandbox.read("w/reference.cu"), "--device cpu --seed 1");
     assert_eq!(status(&result, "value_probes"), "weakened");
     assert!(result["weaknesses"].to_string().contains("probes were dropped"), "{}", result["weaknesses"]);
 }
