@@ -1,5 +1,6 @@
 """Workers behind ssh and srun, and batches as job arrays. The device is the emulator, and replies are scripted."""
 
+import shlex
 import shutil
 import time
 
@@ -57,7 +58,18 @@ def test_time_spent_suspended_is_no_hang(kopt, slurm):
 def test_a_batch_shares_workers_behind_ssh_and_srun(kopt, ssh, slurm):
     shutil.copytree(kopt.folder / "w", kopt.folder / "v")
     workers = ("--worker-command", SRUN, "--worker-command", f"{ssh} {BINARY} worker")
-    members = kopt.finish(kopt.start("batch", "w", "v", "--provider", "none", *workers))["workloads"]
+    # A worker with nothing left takes over from one that is still queued, so neither run ends before both began.
+    (kopt.folder / "waits.sh").write_text(
+        "cat > /dev/null\n"
+        f"cd {shlex.quote(str(kopt.folder))}\n"
+        "for turn in $(seq 250); do\n"
+        "    [ $(grep -l '^..evaluated' results/batch/[wv]/*/journal.jsonl | wc -l) = 2 ] && break\n"
+        "    sleep 0.1\n"
+        "done\n"
+        "echo 'Stop: a scripted stop.'\n"
+    )
+    model = ("--model-command", shlex.join(["sh", str(kopt.folder / "waits.sh")]))
+    members = kopt.finish(kopt.start("batch", "w", "v", *model, *workers))["workloads"]
     assert [each["status"] for each in members] == ["complete", "complete"]
     assert "srun" in kopt.read("results/batch/w/*/journal.jsonl")
     assert "ssh -F" in kopt.read("results/batch/v/*/journal.jsonl")
