@@ -16,6 +16,10 @@ HOST_DRIVER = ROOT / "tests" / "torch" / "host_driver"
 sys.path.append(str(ROOT / "harness" / "lang" / "torch" / "python"))
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "hooks: rests on PyTorch's private hooks, so CI runs it on 2.11 too")
+
+
 @pytest.fixture
 def root():
     return ROOT
