@@ -1,0 +1,10 @@
+"""Cuts the ATen graph that Inductor is about to lower into parts that are worth a kernel, and replaces them.
+
+A patched model ships a copy of this package, so it imports only torch and the standard library.
+"""
+
+from .examples import example
+from .part import Part, cut
+from .replacing import define, replace
+
+__all__ = ["Part", "cut", "define", "example", "replace"]

@@ -1,0 +1,78 @@
+"""Finds the call of `scaled_dot_product_attention` that led to one of PyTorch's attention kernels."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch.fx import Node
+
+from .kinds import name_of, named, tensors_in
+from .shapes import shape_of, tensor_of
+
+
+@dataclass
+class Attention:
+    query: Node
+    key: Node
+    value: Node
+    mask: Node | None
+    is_causal: bool
+    scale: float | None
+
+    @classmethod
+    def of(cls, node: Node) -> "Attention":
+        given = named(node)
+        mask = given.get("attn_mask") or given.get("attn_bias")
+        key, value = before_repeats(given["key"]), before_repeats(given["value"])
+        return cls(given["query"], key, value, mask and plain_mask(mask), given["is_causal"], given["scale"])
+
+    def operands(self) -> list[Node]:
+        return [self.query, self.key, self.value, *([self.mask] if self.mask else [])]
+
+    def preparation(self, node: Node) -> set[Node]:
+        """What lies between these operands and the kernel."""
+        stops = self.operands()
+        between = {each for each in tensors_in(node) if each not in stops}
+        return between.union(*map(self.preparation, between))
+
+
+def behind(node: Node, *names: str) -> Node | None:
+    """What these operations, the last first, were applied to."""
+    for name in names:
+        if name_of(node).replace("_unsafe_view", "view").replace("reshape", "view") != name:
+            return None
+        node = node.args[0]
+    return node
+
+
+def before_repeats(node: Node) -> Node:
+    """Grouped-query attention repeats each head of the keys and values."""
+    source = behind(node, "view", "clone", "expand", "unsqueeze")
+    if not source or len(shape_of(source)) != 4:
+        return node
+    (batch, heads, *rest), repeated = shape_of(source), shape_of(node.args[0])
+    is_repeat = (
+        repeated == (batch, heads, repeated[2], *rest) and shape_of(node.args[0].args[0].args[0])[2] == 1
+    )
+    return source if is_repeat and shape_of(node) == (batch, heads * repeated[2], *rest) else node
+
+
+def plain_mask(node: Node) -> Node:
+    """PyTorch turns a boolean mask into 0 and -inf, pads its rows for alignment, and expands it."""
+    if name_of(node) == "expand" and len(shape_of(node.args[0])) == 4:
+        if shape_of(node.args[0])[-1] == shape_of(node)[-1]:
+            return plain_mask(node.args[0])
+    if (source := behind(node, "slice", "constant_pad_nd")) and shape_of(source) == shape_of(node):
+        padding = node.args[0].args[1]
+        if len(padding) == 2 and padding[0] == 0 and not named(node)["start"] and named(node)["step"] == 1:
+            return plain_mask(source)
+    if name_of(node) == "where" and [constant(each) for each in node.args[1:]] == [0, -math.inf]:
+        if tensor_of(node.args[0]).dtype == torch.bool and shape_of(node.args[0]) == shape_of(node):
+            return plain_mask(node.args[0])
+    return node
+
+
+def constant(node: object) -> object:
+    if isinstance(node, Node) and name_of(node) in ("full", "scalar_tensor"):
+        return node.args[name_of(node) == "full"]
+    return node
