@@ -8,6 +8,7 @@ mod patch;
 mod profile;
 mod schedule;
 mod slurm;
+mod starts;
 
 use std::path::PathBuf;
 
@@ -79,6 +80,10 @@ impl Batch {
             |item| Some(Run::read(&dir_of(item), context.env.secrets()).ok()?.state().settings.clone());
         let is_growing = items.iter().any(|item| !Run::exists(&dir_of(item)));
         let peer = items.iter().filter(|_| is_growing).filter_map(settings_of).find(model::has_own_model);
+
+        if profile.is_some() && peer.is_none() {
+            starts::leave_out_bare(&mut items, &|item| Run::exists(&dir_of(item)), &settings, context)?;
+        }
 
         let profile = profile.filter(|_| request.task.is_none());
         if let Some(own) = &request.task {

@@ -14,6 +14,7 @@ mod search;
 mod start;
 mod trust;
 mod verified;
+mod winners;
 
 use anyhow::{Result, anyhow, ensure};
 use kopt_harness::support::temp_folder::TempFolder;
@@ -23,6 +24,7 @@ pub(crate) use one_kernel::OneKernel;
 pub(crate) use request::{Context, NewRun, Reporter, RunOptions, RunRequest, Subject};
 pub(crate) use search::{SharedLimit, briefing, exhausted, finished};
 pub(crate) use verified::Recorded;
+pub(crate) use winners::Winners;
 
 use crate::advice::words;
 use crate::journal::{Event, Run, State};
@@ -108,6 +110,7 @@ impl Engine {
         let state = self.run.state();
         let lacks_kernel = state.candidates.is_empty()
             && state.inherited.is_empty()
+            && state.brief.library.is_empty()
             && state.calls.iter().all(|call| call.reply.is_none())
             && state.brief.without_kernel().is_some();
         if lacks_kernel && !settings.has_model() && !self.options.draft_only && !self.options.for_agent {
@@ -127,6 +130,14 @@ impl Engine {
         }
         let status = Search::new(self, shared_limit)?.drive().await?;
         if let Status::Complete(_) = status {
+            let winners = Winners::of(
+                self.run.state().brief.reference.as_deref(),
+                &self.lease.settings,
+                &self.context.env,
+            );
+            if let Some(Err(error)) = winners.map(|winners| winners.keep(&self.run)) {
+                self.context.reporter.note(&format!("{error:#}"));
+            }
             check_result(self.run.state())?;
         }
         Ok(status)

@@ -6,7 +6,7 @@ use kopt_harness::spec::Plan;
 use kopt_harness::worker::DeviceChoice;
 
 use super::inherit::inherit;
-use super::{Context, Engine, NewRun, RunOptions, baseline, consent};
+use super::{Context, Engine, NewRun, RunOptions, Winners, baseline, consent};
 use crate::journal::{Run, Start};
 use crate::model;
 use crate::pool::WorkerLease;
@@ -28,7 +28,7 @@ impl Engine {
         if from.is_some() && is_own_workload && new.sources.initial_kernel.is_none() {
             loaded.brief.initial = None;
         }
-        let inherited = from.as_ref().map(|run| inherit(&loaded, run)).transpose().map_err(bad_input)?;
+        let mut inherited = from.as_ref().map(|run| inherit(&loaded, run)).transpose().map_err(bad_input)?;
         if options.for_agent {
             loaded.brief.library.clear();
         }
@@ -38,9 +38,16 @@ impl Engine {
         let earlier = earlier.as_ref().map(|run| &run.state().settings);
         let settings = settle(&new, &loaded, earlier, given, &options, context).map_err(bad_input)?;
 
+        let winners =
+            kept_for(&loaded, &settings, context).filter(|_| inherited.is_none() && !options.for_agent);
+
         let mut lease = context.lease(&settings, &options);
-        lease.allow_unconfined =
-            options.allow_unconfined || !(settings.has_model() || from_run || options.for_agent);
+        let has_foreign_kernels = settings.has_model() || from_run || winners.is_some() || options.for_agent;
+        lease.allow_unconfined = options.allow_unconfined || !has_foreign_kernels;
+        if let Some(winners) = winners {
+            let device = settings.limits().narrow(&lease.machine().await.map_err(bad_input)?.device);
+            inherited = winners.recall(&loaded, &device)?.map(|winner| vec![winner]);
+        }
         let start = Start { brief: loaded.brief.clone(), inherited: inherited.unwrap_or_default() };
         let run =
             create(start, &loaded, &mut lease, context, |run| consent::record_start(run, context)).await?;
@@ -53,6 +60,12 @@ impl Engine {
         engine.attach().await?;
         Ok(engine)
     }
+}
+
+/// The winners of earlier models, for a part that has no initial kernel.
+fn kept_for(loaded: &Loaded, settings: &Settings, context: &Context) -> Option<Winners> {
+    let reference = loaded.brief.reference.as_deref().filter(|_| loaded.brief.initial.is_none());
+    Winners::of(reference, settings, &context.env).filter(Winners::exist)
 }
 
 /// On a thread of its own, since it may copy large files or wait for Python.
@@ -124,7 +137,8 @@ fn settle(
     }
     let is_named = settings.provider.is_some();
     let only_derives = options.draft_only && loaded.brief.without_kernel().is_some();
-    let incomplete = runnable_alone(&loaded.brief, new.from.is_some()).err().filter(|_| !only_derives);
+    let inherits = new.from.is_some() || kept_for(loaded, &settings, context).is_some();
+    let incomplete = runnable_alone(&loaded.brief, inherits).err().filter(|_| !only_derives);
     settings.provider = model::infer(&settings, env, incomplete)?;
     if loaded.is_foreign {
         consent::check_workload(&mut settings, loaded.brief.python().is_some(), given)?;
@@ -172,7 +186,7 @@ fn settle(
 fn runnable_alone(brief: &Brief, inherits: bool) -> Result<()> {
     let (problem, reference) = brief.complete()?;
     ensure!(
-        brief.initial.is_some() || inherits || !is_script(reference),
+        brief.initial.is_some() || !brief.library.is_empty() || inherits || !is_script(reference),
         "the workload has no kernel to start from\nhelp: give one with --initial-kernel, or let a model write one"
     );
     brief

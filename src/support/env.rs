@@ -3,7 +3,7 @@
 //! The file never enters the process environment, so child processes do not inherit its keys.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
@@ -34,6 +34,11 @@ impl Env {
     /// The process environment comes first. An empty value counts as unset.
     pub(crate) fn get(&self, name: &str) -> Option<String> {
         self.find(name).map(|(value, _)| value.to_owned())
+    }
+
+    /// Where runs keep what they learnt.
+    pub(crate) fn data_folder(&self) -> Option<PathBuf> {
+        self.get("KOPT_DATA_DIR").map(PathBuf::from).or(dirs::data_dir().map(|data| data.join("kopt")))
     }
 
     /// Where `get` finds the variable: `"environment"` or `".env"`.

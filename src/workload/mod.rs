@@ -3,6 +3,7 @@
 mod fingerprint;
 mod formats;
 mod load;
+mod model_part;
 mod nearest;
 mod outline;
 mod parts;
@@ -24,6 +25,7 @@ pub(crate) use formats::builtin::{builtins, suits};
 pub(crate) use formats::cases::CasesFile;
 pub(crate) use formats::tensor_file::TensorFile;
 pub(crate) use load::{Loaded, load};
+pub(crate) use model_part::{bare_reference, part_in};
 pub(crate) use nearest::nearest;
 pub(crate) use outline::Outline;
 pub(crate) use paths::{definition_at, definitions_in};
@@ -40,7 +42,7 @@ pub(crate) struct Brief {
     pub vendor: Option<Implementation>,
     /// The name of the built-in workload that this is.
     pub builtin: Option<String>,
-    /// That workload's own kernels, for a run with no model.
+    /// Kernels that came with it, the fastest last. A run tries them if it has no model, or no initial kernel.
     pub library: Vec<String>,
     /// Whether the reference is the kernel to start from and the baseline too.
     pub one_file: bool,
@@ -72,6 +74,12 @@ impl Brief {
     pub(crate) fn author_of(&self, source: &str) -> Origin {
         let own = builtins().find(|builtin| self.builtin.as_deref() == Some(builtin.name()));
         if own.is_some_and(|builtin| builtin.holds(source)) { Origin::Library } else { Origin::User }
+    }
+
+    /// Of the kernels in `library`.
+    pub(crate) fn author_of_library(&self) -> Origin {
+        let is_own = self.builtin.is_some() || self.reference.as_deref().and_then(part_in).is_some();
+        if is_own { Origin::Library } else { Origin::User }
     }
 
     /// The workload of a PyTorch reference that is whole but for a kernel to start from, which is empty here.

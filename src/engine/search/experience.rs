@@ -84,9 +84,7 @@ impl Experience {
     }
 
     pub(crate) fn of(run: &Run, env: &Env, shared: bool) -> Option<Self> {
-        let folder =
-            env.get("KOPT_DATA_DIR").map(PathBuf::from).or(dirs::data_dir().map(|data| data.join("kopt")));
-        folder.map(|folder| Self { file: folder.join("experience.jsonl"), project: project_of(run), shared })
+        Some(Self { file: env.data_folder()?.join("experience.jsonl"), project: project_of(run), shared })
     }
 
     /// Oldest first, less this run's own. A line that is torn, or of a later format, is passed over.

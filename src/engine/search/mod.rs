@@ -153,8 +153,11 @@ impl<'a> Search<'a> {
             Action::Read(call) => read::read(run, call)?,
             Action::Freeze => draft::freeze(run, lease, context).await?,
             Action::Supply(Supplied { iteration, source, origin, untuned }) => {
-                let change = if iteration == 0 { "Initial implementation".into() } else { headline(&source) };
-                Event::Proposed(Proposal { iteration, origin, change, untuned, ..run.proposal(&source)? })
+                let (state, proposal) = (run.state(), run.proposal(&source)?);
+                let is_initial = iteration == 0 && !state.brief.library.contains(&source);
+                let change = if is_initial { "Initial implementation".into() } else { headline(&source) };
+                let attempt = if iteration == 0 { proposal.candidate as u32 } else { 0 };
+                Event::Proposed(Proposal { iteration, attempt, origin, change, untuned, ..proposal })
             }
             Action::Inherit(proposal) => Event::Proposed(proposal),
             Action::MeasureBaselines => {

@@ -69,7 +69,7 @@ pub(super) fn next(
     if let Some(proposal) = state.inherited.iter().find(|each| each.candidate == state.candidates.len()) {
         return Ok(vec![Action::Inherit(proposal.clone())]);
     }
-    if let Some(first) = supply::first(state, frozen) {
+    if let Some(first) = supply::start(state, frozen).or_else(|| supply::first(state, frozen)) {
         return Ok(vec![Action::Supply(first)]);
     }
     let evaluation = state.unevaluated().map(Action::Evaluate);

@@ -1,4 +1,4 @@
-//! The kernels that enter a run with no call: its initial kernel, and a built-in workload's own.
+//! The kernels that enter a run with no call: its initial kernel, and those that came with its workload.
 
 use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::Verdict;
@@ -13,6 +13,18 @@ pub(super) struct Supplied {
     pub source: String,
     pub origin: Origin,
     pub untuned: bool,
+}
+
+/// With no initial kernel, a run starts from the fastest of its workload's kernels that proves correct.
+pub(super) fn start(state: &State, frozen: &Frozen) -> Option<Supplied> {
+    let is_due = frozen.initial.is_empty()
+        && state.best().is_none()
+        && state.unevaluated().is_none()
+        && state.turns().next().is_none();
+    let device = state.settings.limits().narrow(&state.machine().filter(|_| is_due)?.device);
+    let is_untried =
+        |source: &&String| entered(state, source).is_none() && suits(source, &frozen.problem, &device);
+    Some(Supplied { iteration: 0, ..from_library(state, state.brief.library.iter().rfind(is_untried)?) })
 }
 
 /// The first candidate of a run that has none, unless a model is to write it.
@@ -41,6 +53,7 @@ pub(super) fn next(state: &State, frozen: &Frozen) -> Option<Supplied> {
     let was_passed_over =
         frozen.initial_origin == Origin::Library && entered(state, &frozen.initial).is_none();
     library(state, frozen)
+        .filter(|_| !frozen.initial.is_empty())
         .or_else(|| (was_passed_over && state.best().is_none()).then(|| from_library(state, &frozen.initial)))
 }
 
@@ -58,7 +71,7 @@ fn library(state: &State, frozen: &Frozen) -> Option<Supplied> {
 
 fn from_library(state: &State, source: &str) -> Supplied {
     let iteration = state.latest_iteration() + 1;
-    Supplied { iteration, source: source.into(), origin: Origin::Library, untuned: false }
+    Supplied { iteration, source: source.into(), origin: state.brief.author_of_library(), untuned: false }
 }
 
 fn entered<'a>(state: &'a State, source: &str) -> Option<&'a Candidate> {

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use kopt_harness::spec::suggestion;
+use kopt_harness::spec::{Plan, suggestion};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::builtin::builtins;
 use super::original_run;
-use super::project::Project;
+use super::project::{Project, bad_plan};
 use crate::settings::Settings;
 use crate::support::{SEE_FIELDS, from_json, read_json};
 use crate::workload::Sources;
@@ -28,6 +28,7 @@ struct WorkloadSection {
     signature: Option<String>,
     reference: Option<String>,
     initial_kernel: Option<String>,
+    kernels: Option<Vec<String>>,
     input_cases: Value,
     baseline: Option<String>,
     source: Option<String>,
@@ -51,6 +52,8 @@ pub(in crate::workload) struct Config {
     pub signature: Option<String>,
     pub reference: Option<PathBuf>,
     pub initial: Option<PathBuf>,
+    /// To start from in place of an initial one, the fastest last.
+    pub kernels: Vec<PathBuf>,
     /// A kernel file, or `cublas`.
     pub baseline: Option<PathBuf>,
     pub source: Option<PathBuf>,
@@ -160,6 +163,7 @@ impl Config {
             signature: workload.signature,
             reference: workload.reference.map(|path| locate(folder, &path)),
             initial: workload.initial_kernel.map(|path| locate(folder, &path)),
+            kernels: workload.kernels.iter().flatten().map(|path| locate(folder, path)).collect(),
             baseline: workload
                 .baseline
                 .map(|name| if name == CUBLAS { name.into() } else { locate(folder, &name) }),
@@ -246,7 +250,12 @@ pub(super) fn read_flags(parts: &mut Parts) -> Result<()> {
         config.source.as_ref().or(config.reference.as_ref()).map(|file| Code::read(file)).transpose()?;
     parts.initial = config.initial.as_deref().map(Code::read).transpose()?;
     parts.brief.one_file = config.source.is_some();
-    // Library kernels compute what the built-in reference does, and nothing else.
+    for file in &config.kernels {
+        let source = parts.project.read(file, &mut parts.notices)?;
+        Plan::check_syntax(&source).map_err(bad_plan).with_context(|| file.display().to_string())?;
+        parts.brief.library.push(source);
+    }
+    // Library kernels compute what the workload's own reference does, and nothing else.
     if sources.signature.is_some() || sources.reference.is_some() || parts.brief.one_file {
         parts.brief.library.clear();
     }

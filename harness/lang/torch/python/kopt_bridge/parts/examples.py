@@ -35,10 +35,11 @@ def describe(tensor: Tensor) -> tuple[list[int], str, float]:
     # PyTorch draws no fp8.
     wide = "" if dtype.itemsize == 1 else f", dtype={dtype}"
     if least == most:
-        least, most = sorted((least / 2, 1.5 * least)) if least else (-0.5, 0.5)
-        draw = f"torch.rand({shape}{wide}) * {most - least:.3g} + {least:.3g}"
+        low, high = sorted((least / 2, 1.5 * least)) if least else (-0.5, 0.5)
+        kind, scale, offset = "rand", high - low, low
     elif least < 0:
-        draw = f"torch.randn({shape}{wide}) * {values.std().item():.3g} + {mean:.3g}"
+        kind, scale, offset = "randn", values.std().item(), mean
     else:
-        draw = f"torch.rand({shape}{wide}) * {min(most - least, 2 * (mean - least)):.3g} + {least:.3g}"
+        kind, scale, offset = "rand", min(most - least, 2 * (mean - least)), least
+    draw = f"torch.{kind}({shape}{wide}) * {scale:.3g}" + f" + {offset:.3g}" * bool(offset)
     return shape, draw if wide else f"({draw}).to({dtype})", max(-least, most)

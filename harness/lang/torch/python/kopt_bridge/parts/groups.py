@@ -1,8 +1,8 @@
 """Decides which operations belong together.
 
 A node's depth is the most heavy or foreign operations on any path to it. Each group has a level, and
-reads only from groups of lower levels, except that a chain may read a heavy group of its own level. So however
-many groups become single calls, the graph has no cycle.
+reads only from groups of lower levels, except that a chain may read a heavy group of its own level. So
+however many groups become single calls, the graph has no cycle.
 """
 
 from collections.abc import Iterator

@@ -53,5 +53,5 @@ def modules_of(nodes: list[Node]) -> list[str]:
 
 def path_of(source: str) -> str:
     """Dynamo gives the expression that reaches a module, such as `L['self']._modules['layers'][0].mlp`."""
-    source = re.sub(r"^.*?\b[LG]\['[^']*'\]|\._modules|\[slice\([^)]*\)\]", "", source)
+    source = re.sub(r"^.*?\b(L\['args'\]\[\d+\]|[LG]\['[^']*'\])|\._modules|\[slice\([^)]*\)\]", "", source)
     return ".".join(re.findall(r"\w+", source))

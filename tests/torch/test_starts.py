@@ -1,0 +1,172 @@
+"""A part's workload, the kernels that it starts from, and the winners that are kept for it."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from cutting import Replacer, compiled, decode, llama
+from kopt_bridge.starts import workload
+from torch import nn
+from torch.nn import functional
+
+RUN = "--device cpu --provider none --python PY --seed 1"
+
+
+def files_of(replacer, name):
+    part = replacer.named(name)
+    return workload(part.source, part.key, part.name, list(replacer.examples[part.key].values()))
+
+
+def files_for(name, function, *examples, dtype=torch.bfloat16):
+    """Each example has the shapes of the function's arguments."""
+    replacer = Replacer()
+    torch.manual_seed(0)
+    for shapes in examples:
+        with torch.no_grad():
+            compiled(function, replacer, dynamic=False)(*(torch.randn(each).to(dtype) / 4 for each in shapes))
+    return files_of(replacer, name)
+
+
+def history(run):
+    return [(each["origin"], each["verdict"]) for each in json.loads((run / "history.json").read_text())]
+
+
+@pytest.fixture
+def save(write):
+    return lambda folder, files: [write(f"{folder}/{name}", text) for name, text in files.items()]
+
+
+@pytest.fixture(scope="module")
+def decoding():
+    replacer = Replacer()
+    decode(llama(layers=1), replacer)
+    return replacer
+
+
+def block(stride, channels):
+    torch.manual_seed(0)
+    layers = (
+        nn.Sequential(nn.Conv2d(channels, 16, 3, stride, 1, bias=False), nn.BatchNorm2d(16)).eval().half()
+    )
+    for each in layers[1].state_dict().values():
+        each.copy_(torch.rand(each.shape) + 0.5)
+    return lambda x, residual: (layers(x) + residual).relu()
+
+
+def gated(x, weight, bias):
+    gate, up = functional.linear(x, weight, bias).chunk(2, -1)
+    return functional.gelu(gate, approximate="tanh") * up
+
+
+def normed(x, scale, shift, weight, bias):
+    return functional.gelu(
+        functional.linear(functional.layer_norm(x, x.shape[-1:], scale, shift), weight, bias)
+    )
+
+
+MADE = {
+    "conv": lambda: files_for(
+        "conv3x3-norm-relu", block(1, 8), [(1, 8, 5, 6), (1, 16, 5, 6)], dtype=torch.half
+    ),
+    "stem": lambda: files_for(
+        "conv3x3-norm-relu", block(2, 3), [(2, 3, 7, 9), (2, 16, 4, 5)], dtype=torch.half
+    ),
+    "gated": lambda: files_for("linear-gelu", gated, [(2, 10, 24), (80, 24), (80,)]),
+    "transposed": lambda: files_for("linear-mul", lambda a, b, c: a.T @ b * c, [(20, 24), (20, 16), (24, 1)]),
+    "normed": lambda: files_for("norm-linear-gelu", normed, [(11, 72), (72,), (72,), (19, 72), (19,)]),
+}
+DECODING = ["norm-linear3", "attention", "linear-add", "norm-linear2-silu"]
+
+
+@pytest.mark.parametrize("name", [*MADE, *DECODING])
+def test_a_parts_first_kernel_passes_the_checks_with_no_model(name, decoding, kopt, save, tmp_path):
+    save("w", MADE[name]() if name in MADE else files_of(decoding, name))
+    assert "correct" in kopt(f"--workload w {RUN}")
+    assert history(tmp_path / "results/run-001") == [("library", "correct")]
+
+
+@pytest.mark.parametrize("name", ["stem", "gated"])
+def test_the_hopper_kernels_compile(name, root, write):
+    source = MADE[name]()["kernels/2_wgmma.cu"]
+    macros = "".join(
+        f"#define {each}\n" for each in ("COLS 256", "TURNS 0", "CLUSTER 1", "STAGES 4", "PARTS 4")
+    )
+    file = write(
+        "kernel.cu",
+        source.replace("#include <kopt.cuh>\n", f"#include <cuda.h>\n#include <kopt.cuh>\n{macros}"),
+    )
+    nvcc = Path(os.environ["KOPT_CUDA_HOME"], "nvidia/cu13/bin/nvcc")
+    flags = ["-std=c++17", "-arch=sm_90a", "--ptx", "-I", root / "harness/lang/cuda/include", "-o", "-"]
+    assert "wgmma.mma_async" in subprocess.check_output([nvcc, *flags, file], text=True)
+
+
+def test_sizes_are_one_workload_weighted_by_time_with_a_case_at_the_peaks():
+    replacer, outlying = Replacer(), torch.randn(1024, 1024)
+    outlying[5, 5] = 500
+    for x in (outlying, torch.randn(2048, 1024)):
+        compiled(torch.sigmoid, replacer, dynamic=False)(x)
+    (first, second), part = replacer.examples[replacer.parts[0].key].values(), replacer.parts[0]
+    files = workload(part.source, part.key, part.name, [first | {"ms": 1}, second | {"ms": 3}])
+    cases = json.loads(files["input_cases.json"])
+    assert (cases["ranges"]["n0"]["min"], cases["ranges"]["n0"]["max"]) == (1024, 2048)
+    assert [(each["scalars"]["n0"], each.get("weight")) for each in cases["cases"][:2]] == [
+        (2048, 1.5),
+        (1024, 0.5),
+    ]
+    assert cases["cases"][2]["tensors"]["x0"]["fill"].endswith(", 100)")
+
+
+def test_a_part_that_no_kernel_computes_gets_none():
+    for step in (torch.sin, lambda y: y.to(torch.int32)):
+        files = files_for("linear", lambda x, weight, step=step: step(x @ weight), [(20, 16), (16, 8)])
+        assert json.loads(files["config.json"])["workload"]["kernels"] == []
+
+
+TWICE = """// {0}
+// kopt: launch twice<<<1, 64>>>(x0, out)
+__global__ void twice(const float* x0, float* out) {{ if (threadIdx.x < {1}) out[threadIdx.x] = {2} * x0[threadIdx.x]; }}
+"""
+
+
+def doubling(size, *factors):
+    """A part's workload, with scripted kernels that multiply by these factors."""
+    files = files_for("mul", lambda x: 2 * x, [(size,)], dtype=torch.float32)
+    config, kernels = (
+        json.loads(files["config.json"]),
+        {f"{at}.cu": TWICE.format(f"Times {each}", size, each) for at, each in enumerate(factors)},
+    )
+    config["workload"]["kernels"] = list(kernels)
+    return files | kernels | {"config.json": json.dumps(config)}
+
+
+def test_the_next_model_starts_from_a_parts_winner_and_falls_back_if_that_is_wrong(
+    kopt, save, write, tmp_path
+):
+    save("bare", doubling(40))
+    assert "no kernel to start from" in kopt(f"--workload bare {RUN}", code=2)
+    write("mine.cu", TWICE.format("Mine", 40, 2))
+    kopt(f"--workload bare --initial-kernel mine.cu {RUN}")
+    assert "no kernel to start from" in kopt(f"--workload bare --no-memory {RUN}", code=2)
+
+    kopt(f"--workload bare {RUN}")
+    assert history(tmp_path / "results/run-002") == [("user", "correct")]
+    assert "// Mine" in (tmp_path / "results/run-002/best.cu").read_text()
+
+    save("wider", doubling(50, 4, 2, 3))
+    kopt(f"--workload wider --max-iterations 0 {RUN}")
+    assert history(tmp_path / "results/run-003") == [
+        ("user", "wrong"),
+        ("library", "wrong"),
+        ("library", "correct"),
+    ]
+
+
+def test_a_batch_with_no_model_leaves_out_the_parts_that_have_no_kernel(kopt, save, write, root):
+    write("model/profile.json", (root / "tests/fixtures/profile-format-1/profile.json").read_text())
+    save("model/01-bare", doubling(40))
+    assert "no part has a kernel to start from" in kopt(f"batch model {RUN}", code=2)
+    save("model/02-served", doubling(50, 2))
+    assert "these parts have no kernel: 01-bare" in kopt(f"batch model {RUN}")
