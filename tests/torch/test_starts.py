@@ -67,7 +67,12 @@ def normed(x, scale, shift, weight, bias):
     )
 
 
+def norm_backward(x, scale, dy):
+    return torch.func.vjp(lambda x, scale: functional.layer_norm(x, scale.shape, scale), x, scale)[1](dy)
+
+
 MADE = {
+    "norm-backward": lambda: files_for("norm", norm_backward, *([(5, n), (n,), (5, n)] for n in (272, 304))),
     "conv": lambda: files_for(
         "conv3x3-norm-relu", block(1, 8), [(1, 8, 5, 6), (1, 16, 5, 6)], dtype=torch.half
     ),
@@ -78,7 +83,7 @@ MADE = {
     "transposed": lambda: files_for("linear-mul", lambda a, b, c: a.T @ b * c, [(20, 24), (20, 16), (24, 1)]),
     "normed": lambda: files_for("norm-linear-gelu", normed, [(11, 72), (72,), (72,), (19, 72), (19,)]),
 }
-DECODING = ["norm-linear3", "attention", "linear-add", "norm-linear2-silu"]
+DECODING = ["norm-linear3", "rope-cache", "attention", "linear-add", "norm-linear2-silu"]
 
 
 @pytest.mark.parametrize("name", [*MADE, *DECODING])
@@ -120,7 +125,7 @@ def test_sizes_are_one_workload_weighted_by_time_with_a_case_at_the_peaks():
 
 
 def test_a_part_that_no_kernel_computes_gets_none():
-    for step in (torch.sin, lambda y: y.to(torch.int32)):
+    for step in (torch.sin, lambda y: y.to(torch.int16)):
         files = files_for("linear", lambda x, weight, step=step: step(x @ weight), [(20, 16), (16, 8)])
         assert json.loads(files["config.json"])["workload"]["kernels"] == []
 

@@ -83,7 +83,7 @@ def convolution(traced: Traced, products: list[Node]) -> Loop:
     window = Window.of(traced, products[0])
     if not traced.holds(window.channels, lambda size: size % 8 == 0):
         window.widen(CUDA_NAMES[traced.types[window.image]])
-    fold, elements = Fold.after(traced, products[0], axis=1), Elements(traced, axis=1)
+    fold, elements = Fold.after(traced, products[0], axis=1), Elements(traced, "N", axis=1)
     if fold:
         fold.apply(elements)
     values = {}

@@ -1,4 +1,4 @@
-"""Writes the elementwise operations around a product as CUDA, for one element of a matrix."""
+"""Writes elementwise operations and reductions along rows as CUDA, for one element of a matrix."""
 
 import math
 from dataclasses import dataclass, field
@@ -89,12 +89,21 @@ class Read:
 
 @dataclass
 class Statistic:
-    """A sum along each row, and how it ends."""
+    """A reduction along each row."""
 
     over: Node
     terms: "Elements"
-    term: str
+    # These are in terms of the variable `total`.
+    step: str
     result: str
+    start: str
+    operator: str
+
+    @classmethod
+    def of(cls, over: Node, terms: "Elements", term: str, result: str, is_greatest: bool) -> "Statistic":
+        if is_greatest:
+            return cls(over, terms, f"total = fmaxf(total, {term});", result, "-INFINITY", "kopt::Max{}")
+        return cls(over, terms, f"total += {term};", result, "0.0f", "kopt::Sum{}")
 
 
 @dataclass
@@ -102,6 +111,8 @@ class Elements:
     """Collects the statements that give some values at one element. Columns lie along `axis`."""
 
     traced: Traced
+    # The kernel's name for the number of columns.
+    width: str
     axis: int = -1
     # Whether arguments come in eights, of which this element is number `i`.
     in_eights: bool = True
@@ -118,8 +129,10 @@ class Elements:
             self.known[node, piece] = self.let(self.expression(node, span, piece))
         return self.known[node, piece]
 
-    def loads(self, width: str) -> list[str]:
-        return [f"const auto {each.variable} = {each.load(width, self.in_eights)};" for each in self.reads]
+    def loads(self) -> list[str]:
+        return [
+            f"const auto {each.variable} = {each.load(self.width, self.in_eights)};" for each in self.reads
+        ]
 
     def let(self, text: str) -> str:
         if " " not in text and "(" not in text and "-" not in text:
@@ -148,7 +161,8 @@ class Elements:
             bias = named(node).get("self" if name == "addmm" else "bias")
             bias_span = Span.COLUMN if name == "convolution" or not bias else self.span_of(bias, node, span)
             return self.sum(node, piece) + (f" + {self.value(bias, bias_span, piece)}" if bias else "")
-        if name in ("sum", "mean") or name == "getitem" and name_of(first) == "var_mean":
+        if name in ("sum", "mean", "amax") or name == "getitem" and name_of(first) == "var_mean":
+            require(span is not Span.COLUMN)
             return self.statistic(node)
         if name == "getitem" and name_of(first) == "split":
             pieces = len(first.meta["val"])
@@ -170,10 +184,11 @@ class Elements:
             return self.value(first, span, piece)
         if name == "expand":
             return self.value(first, self.span_of(first, node, span), piece)
-        formula = POWERS.get(node.args[-1]) if name == "pow" else FORMULAS.get(name)
-        if not formula or node.kwargs or len(node.args) > 2 + (name == "where"):
-            raise Unfit
-        return formula.format(*(self.operand(each, node, span, piece) for each in node.args))
+        if name == "div" and isinstance(node.args[1], int) and node.args[1:] == shape_of(first)[-1:]:
+            # The reference names the size, which may be another in the next case.
+            require(span is Span.ELEMENT and self.axis == -1 and piece == WHOLE)
+            return f"{self.value(first)} * (1.0f / {self.width})"
+        return formula_of(node).format(*(self.operand(each, node, span, piece) for each in node.args))
 
     def operand(self, given: Any, user: Node, span: Span, piece: Piece) -> str:
         return (
@@ -202,20 +217,28 @@ class Elements:
 
         def total(key: object, centre: int | None, result: str) -> int:
             if key not in self.statistics:
-                terms = Elements(self.traced, statistics=self.statistics)
+                terms = Elements(self.traced, "K", statistics=self.statistics)
                 term = terms.value(over)
                 if centre is not None:
-                    away = terms.let(f"{term} - statistics[{centre}][row]")
+                    away = terms.let(f"{term} - statistic({centre}, row)")
                     term = f"{away} * {away}"
                 require(not terms.sums)
-                self.statistics[key] = Statistic(over, terms, term, result)
+                self.statistics[key] = Statistic.of(over, terms, term, result, is_greatest=name == "amax")
             return list(self.statistics).index(key)
 
-        number = total(reduction, None, "total" if name == "sum" else "total / K")
+        number = total(reduction, None, "total" if name in ("sum", "amax") else "total / K")
         if name == "var_mean" and node.args[1] == 0:
             correction = named(reduction).get("correction")
             number = total(node, number, f"total / (K - {literal(1 if correction is None else correction)})")
-        return f"statistics[{number}][row]"
+        return f"statistic({number}, row)"
+
+
+def formula_of(node: Node) -> str:
+    name = name_of(node)
+    formula = POWERS.get(node.args[-1]) if name == "pow" else FORMULAS.get(name)
+    if not formula or node.kwargs or len(node.args) > 2 + (name == "where"):
+        raise Unfit
+    return formula
 
 
 def literal(number: object) -> str:

@@ -14,6 +14,8 @@ from .traced import Traced, render, require
 WORTH_FOLDING = 3
 # The sums of a pair of products come as 32 columns of the first, and then the same 32 of the second.
 PAIRED_COLUMN = "at.col / 64 * 32 + at.col % 32"
+# These stay in L1. Read ahead, they would take the registers that a wide tile needs.
+FOLDED = "const auto scale = load8(folded + col), shift = load8(folded + N + col);"
 HOLD = """if (at.col % 64 < 32) {
 #pragma unroll
     for (int i = 0; i < 8; ++i) held[i] = sums[i];
@@ -34,7 +36,7 @@ class Fold:
 
     @classmethod
     def after(cls, traced: Traced, product: Node, axis: int) -> "Fold | None":
-        columns, end, factors = Elements(traced, axis, in_eights=False), product, []
+        columns, end, factors = Elements(traced, "N", axis, in_eights=False), product, []
         while len(end.users) == 1:
             (user,) = end.users
             name, others = name_of(user), [each for each in user.all_input_nodes if each is not end]
@@ -67,7 +69,7 @@ class Fold:
         return render(
             "fold.cuh",
             parameters=self.columns.traced.pointers(self.vectors),
-            elements=[*self.columns.loads("N"), *self.columns.lines],
+            elements=[*self.columns.loads(), *self.columns.lines],
             scale=self.scale,
             shift=self.shift,
         )
@@ -101,16 +103,11 @@ def epilogue(traced: Traced, outputs: Outputs, is_folded: bool) -> str:
         )
         for each in elements.reads
     }
-    if is_folded:
-        got |= {
-            "scale": ("Eight<float>", "load8(folded + col)"),
-            "shift": ("Eight<float>", "load8(folded + N + col)"),
-        }
     return render(
         "epilogue.cuh",
         fields=[f"{kind} {name};" for name, (kind, _) in got.items()],
         fetched=", ".join(value for _, value in got.values()),
-        unpacked=[f"const auto& [{', '.join(got)}] = got;"] * bool(got),
+        unpacked=[f"const auto& [{', '.join(got)}] = got;"] * bool(got) + [FOLDED] * is_folded,
         column=PAIRED_COLUMN if is_paired else "at.col",
         column_to_read=f"min({PAIRED_COLUMN}, N - 8)" if is_paired else "at.col",
         held=["float held[8] = {};"] * is_paired,

@@ -7,13 +7,13 @@ from typing import Any
 
 from ..describe import describe
 from ..formulas import evaluate
-from . import attention, streamed, tiled
+from . import attention, moved, rows, streamed, tiled
 from .traced import Traced, Unfit
 
 Example = dict[str, Any]
 Cases = dict[str, Any]
 
-WRITERS = (streamed.kernels, tiled.kernels, attention.kernels)
+WRITERS = (streamed.kernels, tiled.kernels, attention.kernels, rows.kernels, moved.kernels)
 # The costliest sizes become cases, and so do those at the ends of each range.
 MOST_EXAMPLES = 12
 # A tensor has outliers if its peak is this many times the spread that it is drawn with.

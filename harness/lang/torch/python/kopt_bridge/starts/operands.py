@@ -71,7 +71,7 @@ def outputs_of(traced: Traced, in_eights: bool, statistics: dict[object, Statist
     """Outputs that share a sum are together, as a gate and its SwiGLU are. q, k and v are apart."""
     groups: list[tuple[set[Sum], dict[str, Node]]] = []
     for name, node in zip(traced.outputs, traced.results, strict=True):
-        alone = Elements(traced)
+        alone = Elements(traced, "N")
         alone.value(node)
         require(alone.sums and len(shape_of(node)) == 2 and tensor_of(node).dtype in FLOATS)
         sums, members = set(alone.sums), {name: node}
@@ -81,7 +81,7 @@ def outputs_of(traced: Traced, in_eights: bool, statistics: dict[object, Statist
         groups.append((sums, members))
     found = []
     for _, members in groups:
-        elements = Elements(traced, in_eights=in_eights, statistics=statistics)
+        elements = Elements(traced, "N", in_eights=in_eights, statistics=statistics)
         found.append(Outputs(elements, {name: elements.value(node) for name, node in members.items()}))
         require(len({shape_of(node) for node in members.values()}) == 1)
     return found

@@ -15,7 +15,7 @@ def kernels(traced: Traced) -> dict[str, str]:
     require(name_of(products[0]) != "convolution")
     require(traced.holds(rows, lambda size: size <= FEW_ROWS) and len(set(map(left_of, products))) == 1)
     statistics: dict[object, Statistic] = {}
-    left = Elements(traced, statistics=statistics)
+    left = Elements(traced, "K", statistics=statistics)
     value = left.value(left_of(products[0]))
     groups = outputs_of(traced, in_eights=False, statistics=statistics)
     matrices = [[Matrix.weights(traced, each) for each in group.elements.sums] for group in groups]
@@ -32,7 +32,7 @@ def kernels(traced: Traced) -> dict[str, str]:
         strips=1 if traced.holds(rows, lambda size: size <= FEW_ROWS // 2) else 2,
         most_sums=max(map(len, matrices)),
         blocks=" + ".join(f"ceil_div({some[0].lines}, 8 * TILES)" for some in matrices),
-        statistics=[f"__shared__ float statistics[{len(statistics)}][8 * STRIPS];"] * bool(statistics),
+        statistics=max(len(statistics), 1),
         passes=[one_pass(number, each) for number, each in enumerate(statistics.values())],
         left=piece(traced, left_of(products[0]), left, value),
         results=[result(traced, group, some) for group, some in zip(groups, matrices, strict=True)],
@@ -45,13 +45,14 @@ def piece(traced: Traced, node: Node, left: Elements, value: str) -> list[str]:
     if node in traced.inputs:
         return [f"return kopt::load16({traced.name(node)} + size_t(row) * K + col);"]
     lines = [f"    {each}" for each in (*left.lines, f"return {value};")]
-    return [*left.loads("K"), "return Vec::of([&](int i) {", *lines, "});"]
+    return [*left.loads(), "return Vec::of([&](int i) {", *lines, "});"]
 
 
 def one_pass(number: int, statistic: Statistic) -> str:
     terms = statistic.terms
-    values = {"term": statistic.term, "result": statistic.result, "number": number}
-    return render("statistic.cuh", loads=terms.loads("K"), elements=terms.lines, **values)
+    return render(
+        "statistic.cuh", loads=terms.loads(), elements=terms.lines, number=number, **vars(statistic)
+    )
 
 
 def result(traced: Traced, outputs: Outputs, matrices: list[Matrix]) -> str:
@@ -65,5 +66,5 @@ def result(traced: Traced, outputs: Outputs, matrices: list[Matrix]) -> str:
         "result.cuh",
         cols=matrices[0].lines,
         matrices=", ".join(each.start for each in matrices),
-        elements=[f"const float {sums};", *elements.loads("N"), *elements.lines, *stores],
+        elements=[f"const float {sums};", *elements.loads(), *elements.lines, *stores],
     )

@@ -51,14 +51,17 @@ class Traced:
         exec(source, scope)
         with torch.device("meta"):
             self.values = [eval(draw, scope) for draw in example["draws"]]
-        require(all(isinstance(each, torch.Tensor) for each in self.values))
+        tensors = [each for each in self.values if isinstance(each, torch.Tensor)]
+        # An offset is traced as the number that it is here.
+        require(all(name.startswith("n") for name in cases["ranges"]))
         self.function, self.cases = scope["op"], cases
         self.nodes: list[Node] = list(make_fx(self.function, tracing_mode="fake")(*self.values).graph.nodes)
         self.inputs = [node for node in self.nodes if node.op == "placeholder"]
-        self.results: list[Node] = pytree.tree_leaves(self.nodes[-1].args)
+        self.results: list[Node] = list(filter(None, pytree.tree_leaves(self.nodes[-1].args)))
+        self.updates = [node for node in self.nodes if name_of(node) == "index_put_"]
         self.outputs = [name for name in cases["tensors"] if name.startswith("out")]
-        self.types = {f"x{at}": each.dtype for at, each in enumerate(self.values)}
-        require(None not in self.results and len(self.outputs) == len(self.results))
+        self.types = {f"x{at}": each.dtype for at, each in enumerate(tensors)}
+        require(len(self.outputs) == len(self.results))
         self.types |= {
             name: tensor_of(node).dtype for name, node in zip(self.outputs, self.results, strict=True)
         }
@@ -87,8 +90,9 @@ class Traced:
         return all(condition(evaluate(size, dict(point))) for point in itertools.product(*choices))
 
     def pointers(self, names: Iterable[str]) -> str:
+        written = [*self.outputs, *(self.name(each.args[0]) for each in self.updates)]
         return ", ".join(
-            f"{'const ' * (name not in self.outputs)}{CUDA_NAMES[self.types[name]]}* __restrict__ {name}"
+            f"{'const ' * (name not in written)}{CUDA_NAMES[self.types[name]]}* __restrict__ {name}"
             for name in names
         )
 

@@ -76,8 +76,8 @@ __device__ __forceinline__ void multiply(const Half* const (&matrices)[COUNT], i
 __global__ void __launch_bounds__(32 * WARPS)
 streamed($parameters) {
     const int M = $rows, K = $depth;
-    __shared__ float shared[WARPS * $most_sums * TILES * 64 * STRIPS];
-    $statistics
+    __shared__ float shared[WARPS * $most_sums * TILES * 64 * STRIPS], statistics[$statistics][8 * STRIPS];
+    const auto statistic = [&](int number, int row) { return statistics[number][row]; };
     const auto prepare = [&] {
         $passes
     };
