@@ -2,8 +2,10 @@
 
 mod amdahl;
 mod budget;
+mod job;
 mod list;
 mod member;
+mod outlook;
 mod patch;
 mod profile;
 mod schedule;
@@ -14,10 +16,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+pub(crate) use job::Job;
 pub(crate) use list::made_from;
 pub(crate) use member::{Member, Progress};
 pub(crate) use patch::ModelLedger;
-pub(crate) use profile::Profile;
+pub(crate) use profile::{Part, Pass, Profile, ProfileRequest};
 pub(crate) use slurm::Task;
 
 use crate::engine::{Context, RunOptions};

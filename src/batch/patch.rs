@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Profile;
-use super::profile::{LIMIT, MODEL};
+use super::job::MODEL;
+use super::profile::LIMIT;
 use crate::export::{Export, Request, Target};
 use crate::journal::Run;
 use crate::support::read_text;

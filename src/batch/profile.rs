@@ -1,112 +1,168 @@
-//! `profile.json`: where a model's time goes, and the workloads made of its costliest parts.
+//! `profile.json`: where a model's time goes, and the workloads made of the parts with the most to win.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use indexmap::IndexMap;
 use kopt_harness::lang::torch::Bridge;
 use kopt_harness::spec::Precision;
 use kopt_harness::support::cancel::CancellationToken;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::job::{Job, MODEL};
 use crate::support::{create_folder, from_json, read_json, write_atomically};
 
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 const NAME: &str = "profile.json";
 /// Python gives its reasons as text, and one with any of these names its own fix.
 const FIXES: [&str; 3] = ["\nhelp: ", "; did you mean ", "; expected one of: "];
-pub(super) const MODEL: &str = "model.py";
-/// A large model takes minutes to trace and to compile.
+/// A large model takes minutes to compile.
 pub(super) const LIMIT: Duration = Duration::from_secs(3600);
 
+/// Times are under `torch.compile`, or in format 1 in eager PyTorch.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Profile {
     #[serde(default)]
     format: u64,
+    #[serde(default, skip_serializing_if = "Job::is_default")]
+    pub job: Job,
     pub device: String,
+    /// PyTorch's version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub torch: Option<String>,
     #[serde(default)]
     pub precision: Precision,
-    /// The sum of its operations' times.
+    /// The sum of its graphs' kernels.
     pub total_ms: f64,
-    /// The costliest first.
+    /// The whole job by the clock, once it is warm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_ms: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eager_ms: Option<f64>,
+    /// That part of `job_ms` in which the card is idle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_ms: Option<f64>,
+    /// Of the job, with every workload at its floor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_speedup: Option<f64>,
+    /// Why better kernels would help little.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub graphs: Vec<Graph>,
+    /// The one with the most to win first.
     pub parts: Vec<Part>,
-    /// Where what was profiled differs from the file.
+    /// Where what was profiled differs from the job.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
-/// An operation or a fusable chain, with all of its repeats.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Pass {
+    Inference,
+    Forward,
+    Backward,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Graph {
+    pub pass: Pass,
+    pub calls: u64,
+    pub ms: f64,
+}
+
+/// What one kernel file could compute, with all of its repeats.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Part {
     /// Its folder, if it was made a workload.
     pub workload: Option<String>,
-    /// Finds it in the model's graph again.
+    /// Finds it in the model's graphs again.
     pub key: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// By their paths in the model.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pass: Option<Pass>,
     pub operations: Vec<String>,
+    /// Of its first result, where it takes longest.
     pub shape: Vec<u64>,
+    /// For each case, each argument's shape or value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sizes: Vec<Value>,
     pub count: usize,
     pub ms: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub floor_ms: Option<f64>,
+    /// Of `total_ms`.
     pub share: f64,
+    /// Its workload's, by their paths.
     #[serde(default, skip_serializing)]
-    reference: Option<String>,
+    files: IndexMap<String, String>,
+}
+
+pub(crate) struct ProfileRequest<'a> {
+    pub job: Job,
+    /// Of the model's file, if the job is one.
+    pub source: &'a str,
+    pub python: &'a str,
+    /// With none, or none that PyTorch can use, a file's times are the CPU's.
+    pub gpu: Option<u32>,
+    pub top: Option<u8>,
+    pub precision: Precision,
 }
 
 impl Profile {
-    /// With no `gpu`, or none that PyTorch can use, the times are the CPU's.
-    pub(crate) fn measure(
-        source: &str,
-        python: &str,
-        gpu: Option<u32>,
-        top: usize,
-        precision: Precision,
-        cancel: &CancellationToken,
-    ) -> Result<Self> {
-        let request =
-            json!({"command": "profile", "source": source, "gpu": gpu, "top": top, "precision": precision});
-        let answer = Bridge::start(python)?.ask(&request, LIMIT, cancel)?;
+    pub(crate) fn measure(request: ProfileRequest, cancel: &CancellationToken) -> Result<Self> {
+        let ProfileRequest { job, source, python, gpu, top, precision } = request;
+        let asked = job.with_source(source);
+        let asked =
+            json!({"command": "profile", "job": asked, "gpu": gpu, "top": top, "precision": precision});
+        let answer = Bridge::start(python)?.ask(&asked, LIMIT + job.running_time(), cancel)?;
         let answer = answer.map_err(|reason| {
             let mut message = reason.to_string();
             if !FIXES.iter().any(|fix| message.contains(fix)) {
-                message += "\nhelp: docs/pytorch.md says what the file needs";
+                message += "\nhelp: docs/models.md says what can be profiled";
             }
             anyhow!(message)
         })?;
-        let mut profile = Self { format: FORMAT, precision, ..serde_json::from_value(answer)? };
-        ensure!(!profile.parts.is_empty(), "the model computes nothing\nhelp: check its `forward`");
-        for (part, rank) in profile.parts.iter_mut().zip(1..).filter(|(part, _)| part.reference.is_some()) {
-            let words: indexmap::IndexSet<_> = part
-                .operations
-                .iter()
-                .map(|name| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
-                .collect();
-            part.workload =
-                Some(format!("{rank:02}-{}", Vec::from_iter(words.into_iter().take(3)).join("-")));
+        let busy_ms = answer["busy_ms"].as_f64();
+        let mut profile = Self { format: FORMAT, job, precision, ..serde_json::from_value(answer)? };
+        ensure!(
+            profile.parts.iter().any(|part| !part.files.is_empty()),
+            "no part of it can be made a workload{}\nhelp: docs/models.md says what a part may hold",
+            profile.warnings.iter().fold(String::new(), |text, warning| text + "\n" + warning)
+        );
+        for (part, rank) in profile.parts.iter_mut().filter(|part| !part.files.is_empty()).zip(1..) {
+            let name = part.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+            part.workload = Some(format!("{rank:02}-{name:.60}"));
         }
+        profile.host_ms = profile.job_ms.zip(busy_ms).map(|(job, busy)| (job - busy).max(0.0));
+        (profile.best_speedup, profile.findings) = (Some(profile.speedup_at_floor()), profile.limits());
         Ok(profile)
     }
 
     pub(crate) fn write(&self, folder: &Path, source: &str) -> Result<()> {
         for part in &self.parts {
-            let Some((name, reference)) = part.workload.as_ref().zip(part.reference.as_ref()) else {
-                continue;
-            };
-            let own = folder.join(name);
-            create_folder(&own)?;
-            let description = format!(
-                "A part of a model: {}. All tensors are contiguous and row-major.",
-                part.operations.join(", ")
-            );
-            let config = json!({
-                "format": 1,
-                "workload": {"description": description, "reference": "reference.py", "fix": ["all"]},
-                "optimizer": {"share": part.share.clamp(1e-6, 1.0), "precision": self.precision},
-            });
-            write_atomically(&own.join("reference.py"), reference.as_bytes())?;
-            write_atomically(&own.join("config.json"), format!("{config:#}\n").as_bytes())?;
+            for (name, (path, text)) in part.workload.iter().cycle().zip(&part.files) {
+                let file = folder.join(name).join(path);
+                create_folder(file.parent().unwrap_or(folder))?;
+                write_atomically(&file, text.as_bytes())?;
+            }
         }
-        write_atomically(&folder.join(MODEL), source.as_bytes())?;
+        if matches!(self.job, Job::File { .. }) {
+            write_atomically(&folder.join(MODEL), source.as_bytes())?;
+        }
         write_atomically(&folder.join(NAME), format!("{:#}\n", json!(self)).as_bytes())
+    }
+
+    /// Its keys are then those of `torch.export`'s chains.
+    pub(crate) fn is_format_1(&self) -> bool {
+        self.format <= 1
     }
 
     /// `None` if `kopt profile` did not write this folder.
@@ -133,5 +189,20 @@ mod tests {
         assert_eq!(json!(Profile::read(folder).unwrap()), stored);
         stored["warnings"] = json!(["scripted"]);
         assert_eq!(json!(Profile::deserialize(&stored).unwrap()), stored);
+    }
+
+    #[test]
+    fn format_2_opens_whole() {
+        let folder = Path::new("tests/fixtures/profile-format-2");
+        let mut stored = read_json(&folder.join(NAME)).unwrap();
+        let profile = Profile::read(folder).unwrap().unwrap();
+        assert_eq!((json!(profile), &profile.job), (stored.clone(), &Job::File { train: true }));
+        assert!(profile.job.request(folder).unwrap()["source"].as_str().unwrap().contains("class Model"));
+
+        let scripted = json!({"command": ["python", "train.py"], "folder": "/project", "seconds": 30});
+        (stored["job"], stored["host_ms"], stored["findings"]) =
+            (scripted.clone(), json!(1.5), json!(["scripted"]));
+        let profile = Profile::deserialize(&stored).unwrap();
+        assert_eq!((json!(profile), profile.job.request(folder).unwrap()), (stored, scripted));
     }
 }

@@ -9,7 +9,7 @@ use crate::support::Failure;
 
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 the run or the kernel failed, 2 bad usage or input, 75 waiting for a reply, 130 interrupted";
 /// Each goes under the command that it starts with.
-const EXAMPLES: [&str; 21] = [
+const EXAMPLES: [&str; 22] = [
     "--workload softmax --provider none",
     "--description 'Single-precision GEMM with rectangular matrices'",
     "--source src/kernel.cu -I include --description 'What it computes'",
@@ -20,6 +20,7 @@ const EXAMPLES: [&str; 21] = [
     "verify results/run-001 --min-ratio 0.9",
     "export results/run-001 --to torch",
     "profile model.py --top 3",
+    "profile -- python train.py --steps 20",
     "batch softmax rmsnorm --provider none --csv",
     "batch workloads.jsonl --device all --jobs 16 --max-cost 20 --price 3,15",
     "batch my-workloads --slurm --sbatch '--gpus=1 --partition=h100'",

@@ -13,6 +13,7 @@ mod mcp;
 mod narration;
 mod optimize;
 mod profile;
+mod profile_table;
 mod report;
 mod runtime;
 mod tune;
@@ -60,7 +61,7 @@ enum Command {
     Verify(verify::Args),
     /// Turn a run's best kernel into C++, a PyTorch package or a Rust crate
     Export(export::Args),
-    /// Rank a PyTorch model's parts by time, and write the costliest as workloads
+    /// Rank the parts of a PyTorch model or program by what they could gain, and write them as workloads
     Profile(profile::Args),
     /// Optimize many workloads at once under one budget, here or through Slurm
     Batch(batch::Args),

@@ -23,6 +23,7 @@ pub(crate) use fingerprint::fingerprint;
 pub(crate) use formats::baseline::PYTHON_BASELINE;
 pub(crate) use formats::builtin::{builtins, suits};
 pub(crate) use formats::cases::CasesFile;
+pub(crate) use formats::imports::bundle;
 pub(crate) use formats::tensor_file::TensorFile;
 pub(crate) use load::{Loaded, load};
 pub(crate) use model_part::{bare_reference, part_in};

@@ -30,7 +30,7 @@ def get_inputs():
 )
 TRAINS = """import sys, torch
 model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout())
-run = torch.compile(model) if "compiled" in sys.argv else model
+run = torch.compile(model, backend="eager") if "compiled" in sys.argv else model
 model.eval()
 with torch.no_grad(), torch.autocast("cpu"):
     run(torch.ones(3, 8))
@@ -124,10 +124,17 @@ def importable(monkeypatch, root):
     monkeypatch.setenv("PYTHONPATH", str(root / "tests" / "torch"))
 
 
-@pytest.mark.parametrize(("arguments", "calls"), [(["2"], 2), (["1000000000", "compiled"], 9)])
+@pytest.mark.parametrize(
+    ("arguments", "calls"), [pytest.param(["2"], 2, marks=pytest.mark.hooks), (["1000000000", "compiled"], 9)]
+)
 def test_a_programs_calls_become_steps_whether_it_ends_or_not(write, importable, arguments, calls):
     found = again(write, TRAINS, *arguments)
     assert found["steps"] == [[1, False, "torch.bfloat16", 0, 1], [calls, True, "torch.float32", 2, 1]]
+
+
+def test_a_compiled_function_that_calls_no_model_is_a_step(write, importable):
+    text = "import torch\n@torch.compile(backend='eager')\ndef f(x): return x.sin()\nf(torch.ones(2))\nf(torch.ones(2))"
+    assert again(write, text)["steps"] == [[2, True, "torch.float32", 0, 1]]
 
 
 def test_generate_is_one_step_whose_inner_calls_are_compiled(write, importable):

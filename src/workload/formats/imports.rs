@@ -18,7 +18,7 @@ const IMPORT: &str =
     r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]*(\([^)]*\)|[ \t](?:[\w \t,.*]|\\\n)+)";
 
 /// The text with those files, and their paths.
-pub(super) fn bundle(text: &str, file: &Path) -> Result<(String, Vec<String>)> {
+pub(crate) fn bundle(text: &str, file: &Path) -> Result<(String, Vec<String>)> {
     let (pattern, mut files) = (Regex::new(IMPORT)?, IndexMap::<String, String>::new());
     let mut wanted = imported(&pattern, text, "");
     while let Some(path) = wanted.pop() {

@@ -7,7 +7,7 @@ pub(super) mod builtin;
 pub(super) mod cases;
 pub(super) mod config;
 pub(super) mod definition;
-mod imports;
+pub(super) mod imports;
 mod manifest;
 pub(super) mod original_run;
 pub(super) mod project;

@@ -1,114 +1,41 @@
-"""Ranks a model's operations and chains by their time, and writes each as a PyTorch reference."""
+"""Ranks a job's parts by how far above their floors torch.compile leaves them, and makes workloads."""
 
-import statistics
-import time
-from collections import defaultdict
+import json
 from typing import Any
 
-import torch
-from torch import Tensor
-from torch.fx import Interpreter, Node
+from . import Refusal, timing
+from .recording import of_file, of_program
+from .starts import workload
 
-from . import code, timing
-from .graph import Region, Traced, kind_of, name_of
-
-ROUNDS = 7
-
-
-def example(tensor: Tensor) -> str:
-    """An expression that draws values like these."""
-    shape, dtype, values = list(tensor.shape), tensor.dtype, tensor.double()
-    values = values[values.isfinite()] if values.isfinite().any() else values.new_zeros(1)
-    least, most = values.min().item(), values.max().item()
-    if not dtype.is_floating_point:
-        return f"torch.randint({int(least)}, {int(most) + 1}, {shape}, dtype={dtype})"
-    if least == most:
-        least, most = (least / 2, 1.5 * least) if least else (-0.5, 0.5)
-    elif least < 0:
-        return f"torch.randn({shape}, dtype={dtype}) * {values.std().item():.3g} + {values.mean().item():.3g}"
-    return f"torch.rand({shape}, dtype={dtype}) * {most - least:.3g} + {least:.3g}"
+# Without --top: a patch must gain about this share of the time to be kept, so a part with less is left out.
+LEAST_SHARE = 0.005
+# Beyond these, only a part that has a kernel to start from, which costs no tokens.
+MOST_WORKLOADS = 12
 
 
-class Sampler(Interpreter):
-    def __init__(self, traced: Traced, wanted: set[Node]) -> None:
-        super().__init__(traced.module)
-        self.wanted = wanted
-        self.examples: dict[Node, str] = {}
-
-    def run_node(self, node: Node) -> Any:
-        value = super().run_node(node)
-        if node in self.wanted:
-            self.examples[node] = example(value)
-        return value
-
-
-class Stopwatch(Interpreter):
-    """Times each operation where it stands, with its inputs as warm as the model leaves them."""
-
-    def __init__(self, traced: Traced, on_gpu: bool) -> None:
-        super().__init__(traced.module)
-        self.on_gpu = on_gpu
-        self.marks: dict[Node, list[tuple[Any, Any]]] = defaultdict(list)
-
-    def mark(self) -> Any:
-        if not self.on_gpu:
-            return time.perf_counter()
-        event = torch.cuda.Event(enable_timing=True)
-        event.record()
-        return event
-
-    def run_node(self, node: Node) -> Any:
-        if kind_of(node) not in ("light", "heavy"):
-            return super().run_node(node)
-        if self.on_gpu:
-            # The card waits while the host queues the operation, so that only the card's time counts.
-            torch.cuda._sleep(timing.CYCLES_PER_MS // 4)
-        before, value = self.mark(), super().run_node(node)
-        self.marks[node].append((before, self.mark()))
-        return value
-
-    def millis(self, node: Node) -> float:
-        spans = [a.elapsed_time(b) if self.on_gpu else (b - a) * 1e3 for a, b in self.marks[node]]
-        return float(statistics.median(spans or [0.0]))
-
-
-def profile(source: str, gpu: int | None, top: int, precision: str) -> dict[str, Any]:
-    on_gpu = timing.use_gpu(gpu)
-    traced = Traced(source, "cuda" if on_gpu else "cpu", precision)
-    stopwatch, alike = Stopwatch(traced, on_gpu), defaultdict(list)
-    for region in traced.regions():
-        alike[code.key(region)].append(region)
-    alike.pop(None, None)
-    with torch.no_grad():
-        for _ in range(ROUNDS):
-            stopwatch.run(*traced.values)
-        if on_gpu:
-            torch.cuda.synchronize()
-
-        def millis(regions: list[Region]) -> float:
-            return sum(stopwatch.millis(node) for region in regions for node in region.work())
-
-        ranked = sorted(alike.items(), key=lambda item: -millis(item[1]))
-        sampler = Sampler(traced, {node for _, regions in ranked[:top] for node in regions[0].inputs})
-        sampler.run(*traced.values)
-
-    total, parts = sum(map(stopwatch.millis, traced.nodes)), []
-    for rank, (key, regions) in enumerate(ranked):
-        region, reference = regions[0], None
-        if rank < top:
-            inputs = "".join(f"        {sampler.examples[node]},\n" for node in region.inputs)
-            examples = f"def get_inputs():\n    return [\n{inputs}    ]\n"
-            reference = "\n\n".join([code.PREAMBLE, code.function(region), examples])
-        parts.append(
-            {
-                "key": key,
-                "operations": [name_of(node) for node in region.work() if kind_of(node) != "part"],
-                "shape": list(region.outputs[0].meta["val"].shape),
-                "count": len(regions),
-                "ms": millis(regions),
-                "share": millis(regions) / total,
-                "reference": reference,
-            }
-        )
-    device = torch.cuda.get_device_name() if on_gpu else "CPU"
-    return {"device": device, "total_ms": total, "parts": parts, "warnings": traced.warnings}
+def profile(job: dict[str, Any], gpu: int | None, top: int | None, precision: str) -> dict[str, Any]:
+    if "command" in job:
+        found = of_program(job)
+    else:
+        found = of_file(job, "cuda" if timing.use_gpu(gpu) else "cpu", precision)
+    total = sum(graph["ms"] for graph in found["graphs"])
+    parts = sorted(found["parts"], key=lambda part: (part["floor_ms"] - part["ms"], -part["ms"]))
+    made = 0
+    for part in parts:
+        source, examples = part.pop("source"), part.pop("examples")
+        part["share"], part["sizes"] = part["ms"] / (total or 1), [each["sizes"] for each in examples]
+        has_room = part["ms"] - part["floor_ms"] >= LEAST_SHARE * total or not made
+        if examples and (made < top if top else has_room):
+            try:
+                files = workload(source, part["key"], part["name"], examples)
+            except Refusal as refusal:
+                reason = str(refusal).partition("\n")[0]
+                found["warnings"].append(f"`{part['name']}` could not be made a workload: {reason}")
+                continue
+            if not top and made >= MOST_WORKLOADS and not any(path.startswith("kernels/") for path in files):
+                continue
+            config = json.loads(files["config.json"])
+            share = min(max(part["share"], 1e-6), 1.0)
+            config["optimizer"] = config.get("optimizer", {}) | {"share": share, "precision": precision}
+            part["files"], made = files | {"config.json": json.dumps(config, indent=2) + "\n"}, made + 1
+    return found | {"total_ms": total, "parts": parts}

@@ -1,0 +1,120 @@
+"""How long a job takes once it is warm, and for how much of that the card works.
+
+A stretch lasts from the call of one graph to that of the next, so it holds the eager code between them too.
+Each kind of stretch counts with its usual time, which leaves out compiling, tuning and recording.
+"""
+
+import math
+import statistics
+import threading
+import time
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from .kernels import Trace, busy_ms
+from .sample import Sample
+
+KEPT = 32
+# By then CUDA graphs have been recorded. It is far enough from the next for a loop to show another stretch.
+TRACED_CALLS = (5, 8)
+
+
+@dataclass
+class Stretch:
+    count: int = 0
+    spans: deque[tuple[Any, Any]] = field(default_factory=lambda: deque(maxlen=KEPT))
+    busy_ms: float | None = None
+
+    def ms(self) -> float | None:
+        """From the later half of its times."""
+        later = list(self.spans)[len(self.spans) // 2 :]
+        times = [
+            (end - start) * 1e3 if isinstance(start, float) else start.elapsed_time(end)
+            for start, end in later
+        ]
+        return statistics.median(times) if times else None
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.stretches: dict[tuple[Sample, Sample | None], Stretch] = defaultdict(Stretch)
+        self.seen: dict[Sample, int] = defaultdict(int)
+        self.last: Sample | None = None
+        # The card that the times are taken on, once a graph has run on one.
+        self.card: torch.device | None = None
+        self.start: Any = None
+        self.trace: Trace | None = None
+
+    def stamp(self) -> Any:
+        if self.card is None:
+            return time.perf_counter()
+        event = torch.cuda.Event(enable_timing=True)
+        event.record(torch.cuda.current_stream(self.card))
+        return event
+
+    def interrupt(self) -> None:
+        """The current stretch is not a usual one."""
+        self.start, trace, self.trace = None, self.trace, None
+        if trace:
+            trace.stop()
+
+    def enter(self, sample: Sample) -> None:
+        if self.card is None and sample.device.type == "cuda":
+            self.card, self.start = sample.device, None
+        now = self.stamp()
+        if self.last:
+            stretch = self.stretches[self.last, sample]
+            stretch.count += 1
+            if self.trace:
+                trace, self.trace = self.trace, None
+                # The longer of two may have held something that comes only now and then.
+                stretch.busy_ms = min(busy_ms(trace.stop()), stretch.busy_ms or math.inf)
+                now = self.stamp()
+            elif self.start is not None:
+                stretch.spans.append((self.start, now))
+        self.seen[sample] += 1
+        self.last, self.start = sample, now if self.seen[sample] > 1 else None
+        if self.card and self.seen[sample] in TRACED_CALLS and can_trace():
+            self.trace = Trace(with_marks=False)
+
+    def is_traced(self) -> bool:
+        """Whether each graph that is called again and again has had all its traces."""
+        return all(calls == 1 or calls > max(TRACED_CALLS) for calls in self.seen.values())
+
+    def restart(self) -> None:
+        """Forgets how often each stretch came, but not how long it takes."""
+        self.interrupt()
+        self.last = None
+        for stretch in self.stretches.values():
+            stretch.count = 0
+
+    def totals(self) -> tuple[float | None, float | None]:
+        """The job's time if any stretch was timed, and the card's work if any was traced."""
+        self.interrupt()
+        if self.card:
+            torch.cuda.synchronize(self.card)
+        if self.last:
+            self.stretches[self.last, None].count = 1
+        wall = busy = 0.0
+        for (sample, _), stretch in self.stretches.items():
+            # The same graph with another one after it is the best guess for a stretch that has no time.
+            alike = [stretch, *(each for (first, _), each in self.stretches.items() if first is sample)]
+            work = next((each.busy_ms for each in alike if each.busy_ms), sample.ms)
+            usual = next(filter(None, (each.ms() for each in alike)), work)
+            wall, busy = wall + stretch.count * usual, busy + stretch.count * work
+        stretches = self.stretches.values()
+        return (
+            wall if any(each.spans for each in stretches) else None,
+            busy if any(each.busy_ms for each in stretches) else None,
+        )
+
+
+def can_trace() -> bool:
+    """The program may have a profiler of its own."""
+    return (
+        threading.current_thread() is threading.main_thread()
+        and not torch.autograd.profiler._is_profiler_enabled
+    )
