@@ -19,13 +19,14 @@ use anyhow::{Result, ensure};
 pub(crate) use job::Job;
 pub(crate) use list::made_from;
 pub(crate) use member::{Member, Progress};
-pub(crate) use patch::ModelLedger;
 pub(crate) use profile::{Part, Pass, Profile, ProfileRequest};
 pub(crate) use slurm::Task;
 
 use crate::engine::{Context, RunOptions};
 use crate::journal::Run;
 use crate::model;
+use crate::report::ModelLedger;
+use crate::report::model_ledger::PATCHED;
 use crate::settings::{Device, Overrides, Settings};
 use budget::Budget;
 use list::{Item, list, stem};
@@ -118,11 +119,11 @@ impl Batch {
             self.context.reporter.note("the model is not patched, since that needs a GPU");
             return None;
         }
-        self.context.reporter.step("patching the model");
+        self.context.reporter.step("patching the model, which compiles it a few times");
         let runs = |workload: &str| Run::read(&self.run_dir(workload), self.context.env.secrets()).ok();
         let gpu = if let Some(Device::Gpu(ordinal)) = self.settings.home().device { ordinal } else { 0 };
         let machine = (self.settings.python.as_deref().unwrap_or_default(), gpu, self.settings.offline);
-        let out = self.home.join("patched");
+        let out = self.home.join(PATCHED);
         Some(patch::patch(profile, &self.request.inputs[0], &runs, &out, machine, &self.context.cancel))
     }
 }

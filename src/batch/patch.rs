@@ -1,55 +1,37 @@
-//! Puts a batch's winners into the model that they came from, and keeps the ledger.
+//! Makes a package of a batch's winners, has the profiled job try it, and keeps what made that job faster.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use kopt_harness::lang::torch::Bridge;
-use kopt_harness::spec::MAX_SOURCE_BYTES;
-use kopt_harness::support::cancel::CancellationToken;
+use kopt_harness::support::cancel::{self, CancellationToken};
 use kopt_harness::support::temp_folder::TempFolder;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Map, json};
 
-use super::Profile;
-use super::job::MODEL;
+use super::list::stem;
 use super::profile::LIMIT;
-use crate::export::{Export, Request, Target};
+use super::{Job, Profile};
+use crate::export::Export;
+use crate::export::model::{Measured, PartKernel, package_name};
 use crate::journal::Run;
-use crate::support::read_text;
+use crate::report::model_ledger::Entry;
+use crate::report::{ModelLedger, page};
 use crate::support::refuse_links;
 
-const KEPT: &str = "kept";
-const WRITTEN_BY_PYTHON: [&str; 2] = ["patched.py", "constants.pt"];
+const OLD_PROFILE: &str = "an earlier kopt made this profile, and its parts are not those of torch.compile's graphs\n\
+    help: run `kopt profile` again";
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ModelLedger {
-    pub device: String,
-    #[serde(default)]
-    pub kernels: Vec<Entry>,
-    /// Over eager PyTorch, by Amdahl's law, from the kernels that were kept.
-    #[serde(default)]
-    pub projected_speedup: f64,
-    pub eager_ms: f64,
-    pub compiled_ms: Option<f64>,
-    pub patched_ms: f64,
-    /// The greatest error of an output element, over the root mean square of its tensor.
-    pub error: f64,
-    pub allowed_error: f64,
-    pub warnings: Vec<String>,
-    #[serde(default, skip_serializing)]
-    verdicts: Vec<String>,
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(flatten)]
+    ledger: ModelLedger,
+    /// Each kernel's verdict and times, by its name.
+    tried: HashMap<String, Entry>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Entry {
-    pub workload: String,
-    pub share: f64,
-    /// Over eager PyTorch, alone.
-    pub speedup: Option<f64>,
-    pub verdict: String,
-}
-
-/// `folder` holds the profile, `runs` gives a workload's run, and `out` gets `patched.py` and `ledger.json`.
+/// `folder` holds the profile, `runs` gives a workload's run, and `out` gets the package, the ledger and its page.
 pub(crate) fn patch(
     profile: &Profile,
     folder: &Path,
@@ -59,61 +41,92 @@ pub(crate) fn patch(
     cancel: &CancellationToken,
 ) -> Result<ModelLedger> {
     refuse_links(out.parent().unwrap_or(out), &out.file_name().unwrap_or_default().to_string_lossy())?;
-    // Python writes where it likes in the folder that it is given, so that one holds nothing of the user's.
-    let (scratch, mut made) = (TempFolder::private()?, Export::default());
-    let (mut kernels, mut patches) = (Vec::new(), Vec::new());
-    for (number, (part, workload)) in
-        profile.parts.iter().filter_map(|part| Some((part, part.workload.clone()?))).enumerate()
+    let mut warnings = Vec::from_iter(profile.is_format_1().then(|| OLD_PROFILE.to_owned()));
+    // What that kopt patched still works, and this one could put no kernel in its place.
+    if let Some(mut ledger) =
+        ModelLedger::read(out).ok().filter(|old| profile.is_format_1() && old.package.is_empty())
     {
+        ledger.warnings.extend(warnings);
+        return Ok(ledger);
+    }
+    let (mut entries, mut kernels, mut shares) = (Vec::new(), Vec::new(), Map::new());
+    for part in &profile.parts {
+        let Some(workload) = part.workload.clone() else { continue };
         let run = runs(&workload);
-        let speedup =
-            run.as_ref().and_then(|run| Some(run.state().conclusion()?.reference.as_ref()?.lead.speedup));
-        let verdict = match run.zip(speedup) {
-            None => "no kernel",
-            Some((_, ..=1.0)) => "slower than PyTorch",
-            Some((run, _)) => {
-                let name = format!("part{}", number + 1);
-                let request = Request {
-                    target: Target::Torch,
-                    name: &name,
-                    capability: None,
-                    sm_count: None,
-                    offline,
-                    notice: &|_| {},
-                };
-                let files = Export::of(&run, &request)?.files.into_iter();
-                made.files.extend(files.map(|(path, bytes)| (format!("{name}/{path}"), bytes)));
-                patches.push(json!({"key": part.key, "name": name}));
-                ""
-            }
+        let found = run.as_ref().and_then(|run| run.state().conclusion());
+        let speedup = found.and_then(|found| Some(found.reference.as_ref()?.lead.speedup));
+        let lead = found.and_then(|found| Some(found.vendor.as_ref()?.lead.speedup)).or(speedup);
+        let mut entry = Entry {
+            workload,
+            modules: part.modules.clone(),
+            share: part.share,
+            speedup,
+            lead,
+            ..Entry::default()
         };
-        kernels.push(Entry { workload, share: part.share, speedup, verdict: verdict.into() });
+        match run.as_ref().zip(lead) {
+            None => entry.verdict = "no kernel".into(),
+            Some((_, ..=1.0)) => entry.verdict = "slower than PyTorch".into(),
+            Some(_) if profile.is_format_1() => entry.verdict = "not in the model".into(),
+            Some((run, _)) => match PartKernel::of(run, &entry.workload, &part.key, offline) {
+                Ok(kernel) => {
+                    shares.insert(kernel.name.clone(), part.share.into());
+                    entry.name = Some(kernel.name.clone());
+                    kernels.push(kernel);
+                }
+                Err(error) => {
+                    cancel::check(cancel)?;
+                    warnings.push(format!("{} cannot be exported: {error:#}", entry.workload));
+                    entry.verdict = "no kernel".into();
+                }
+            },
+        }
+        entries.push(entry);
     }
 
-    made.write(scratch.path())?;
-    let source = read_text(&folder.join(MODEL), MAX_SOURCE_BYTES as u64)?;
+    // Python writes where it likes in the folder that it is given, so that one holds nothing of the user's.
+    let (scratch, package) = (TempFolder::private()?, package_name(&stem(folder)));
+    Export::of_model(&package, &kernels, &Measured::default())?.write(scratch.path())?;
     let request = json!({
         "command": "patch",
-        "source": source,
-        "patches": patches,
+        "job": profile.job.request(folder)?,
         "folder": std::path::absolute(scratch.path())?.display().to_string(),
+        "package": package,
+        "shares": shares,
+        "graphs_ms": matches!(profile.job, Job::File { .. }).then_some(profile.total_ms),
         "gpu": gpu,
         "precision": profile.precision,
     });
-    let answer = Bridge::start(python)?.ask(&request, LIMIT, cancel)?;
-    let mut ledger: ModelLedger =
+    let answer = Bridge::start(python)?.ask(&request, LIMIT + profile.job.running_time(), cancel)?;
+    let Answer { mut ledger, mut tried } =
         serde_json::from_value(answer.map_err(|reason| anyhow!("cannot patch the model: {reason}"))?)?;
-    let tried = kernels.iter_mut().filter(|entry| entry.verdict.is_empty());
-    tried.zip(ledger.verdicts.drain(..)).for_each(|(entry, verdict)| entry.verdict = verdict);
-    let kept = kernels.iter().filter(|entry| entry.verdict == KEPT);
-    let saved: f64 = kept.filter_map(|entry| Some(entry.share * (1.0 - 1.0 / entry.speedup?))).sum();
-    (ledger.projected_speedup, ledger.kernels) = (1.0 / (1.0 - saved), kernels);
-    for name in WRITTEN_BY_PYTHON {
-        let bytes =
-            std::fs::read(scratch.path().join(name)).with_context(|| format!("Python left no {name}"))?;
-        made.files.push((name.into(), bytes));
+    for entry in &mut entries {
+        if let Some(found) = entry.name.as_ref().and_then(|name| tried.remove(name)) {
+            (entry.verdict, entry.before_ms, entry.after_ms) =
+                (found.verdict, found.before_ms, found.after_ms);
+        }
     }
-    made.files.push(("ledger.json".into(), format!("{:#}\n", json!(ledger)).into_bytes()));
+    kernels.retain(|kernel| {
+        entries.iter().any(|entry| entry.is_kept() && entry.name.as_ref() == Some(&kernel.name))
+    });
+    ledger.warnings.splice(..0, warnings);
+    (ledger.package, ledger.kernels) = (package, entries);
+    ledger.projected_speedup = projected(&ledger);
+    write(ledger, &kernels, out)
+}
+
+fn projected(ledger: &ModelLedger) -> f64 {
+    let kept = ledger.kernels.iter().filter(|entry| entry.is_kept());
+    let saved: f64 = kept.filter_map(|entry| Some(entry.before_ms? * (1.0 - 1.0 / entry.lead?))).sum();
+    ledger.eager_ms / (ledger.compiled_ms.unwrap_or(ledger.eager_ms) - saved)
+}
+
+fn write(mut ledger: ModelLedger, kernels: &[PartKernel], out: &Path) -> Result<ModelLedger> {
+    let ModelLedger { needs_cuda_graphs, trains, .. } = ledger;
+    let measured = Measured { mode: ledger.mode.as_deref(), needs_cuda_graphs, trains };
+    let mut made = Export::of_model(&ledger.package, kernels, &measured)?;
+    made.files.push((ModelLedger::NAME.into(), format!("{:#}\n", json!(ledger)).into_bytes()));
+    made.files.push((page::NAME.into(), page::model::render(&ledger)?.into_bytes()));
     ledger.warnings.extend(made.write(out)?);
     Ok(ledger)
 }
@@ -128,23 +141,37 @@ mod tests {
     fn the_patched_folder_keeps_the_users_files_and_is_no_link() {
         let (home, profiled) = (tempfile::tempdir().unwrap(), Path::new("tests/fixtures/profile-format-1"));
         let (out, python) = (home.path().join("patched"), home.path().join("python"));
-        // A scripted interpreter, which empties the folder that it is given and then writes its two files.
+        // A scripted interpreter, which empties the folder that it is given.
         let script = r#"#!/bin/sh
             cd "$(head -n 1 | sed 's/.*"folder":"\([^"]*\)".*/\1/')" || exit
-            rm -f ./*.py; echo made > patched.py; echo made > constants.pt
-            echo '{"done":{"device":"CPU","eager_ms":1,"patched_ms":1,"error":0,"allowed_error":1,"warnings":[]}}'"#;
+            rm -f ./*.py
+            echo '{"done":{"eager_ms":2,"compiled_ms":1,"patched_ms":1,"mode":"reduce-overhead","tried":{}}}'"#;
         fs::write(&python, script).unwrap();
         fs::set_permissions(&python, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
         let (profile, how) = (Profile::read(profiled).unwrap().unwrap(), (python.to_str().unwrap(), 0, true));
         let patch =
             |out: &Path| patch(&profile, profiled, &|_| None, out, how, &CancellationToken::default());
 
-        assert!(patch(&out).unwrap().warnings.is_empty());
+        assert_eq!(patch(&out).unwrap().warnings, [OLD_PROFILE]);
+        let (ledger, made) =
+            (ModelLedger::read(&out).unwrap(), fs::read_to_string(out.join("patched.py")).unwrap());
+        assert_eq!((ledger.projected_speedup, &*ledger.kernels[0].verdict), (2.0, "no kernel"));
+        let contents = crate::support::read_json(&out.join(&ledger.package).join("patch.json")).unwrap();
+        assert_eq!((&contents["mode"], &contents["kernels"]), (&json!("reduce-overhead"), &json!({})));
+        assert!(fs::read_to_string(out.join(page::NAME)).unwrap().contains("No gain over torch.compile"));
+
         ["mine.py", "patched.py"].iter().for_each(|name| fs::write(out.join(name), "mine").unwrap());
-        assert!(patch(&out).unwrap().warnings[0].contains("patched.py has your changes"));
+        assert!(patch(&out).unwrap().warnings[1].contains("patched.py has your changes"));
         let read = ["mine.py", "kept/1-patched.py", "patched.py"]
             .map(|name| fs::read_to_string(out.join(name)).unwrap());
-        assert_eq!(read, ["mine", "mine", "made\n"]);
+        assert_eq!(read, ["mine", "mine", &made]);
+
+        let earlier = r#"{"device":"CPU","eager_ms":3,"compiled_ms":null,"patched_ms":1,"error":0,"allowed_error":1,"warnings":[]}"#;
+        [(ModelLedger::NAME, earlier), ("patched.py", "earlier")]
+            .iter()
+            .for_each(|(name, text)| fs::write(out.join(name), text).unwrap());
+        assert_eq!(patch(&out).unwrap().eager_ms, 3.0);
+        assert_eq!(fs::read_to_string(out.join("patched.py")).unwrap(), "earlier");
 
         std::os::unix::fs::symlink(&out, home.path().join("link")).unwrap();
         assert!(patch(&home.path().join("link")).unwrap_err().to_string().contains("is a link"));

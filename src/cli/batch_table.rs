@@ -1,12 +1,16 @@
 //! What a batch prints when it ends.
 
+use std::path::Path;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::console::Console;
 use crate::advice::words;
-use crate::batch::{Batch, Member, ModelLedger};
+use crate::batch::{Batch, Member};
 use crate::engine::Reporter;
+use crate::report::model_ledger::PATCHED;
+use crate::report::{ModelLedger, page};
 use crate::support::plain::one_line;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,9 +51,7 @@ pub(super) fn print(
             members.iter().map(row).collect(),
         );
         if let Some(ledger) = ledger {
-            print_ledger(console, ledger);
-            console
-                .result(&format!("The patched model: {}", batch.home.join("patched/patched.py").display()));
+            print_ledger(console, ledger, &batch.home.join(PATCHED));
         }
         console.progress(&format!("For an index of the reports: kopt report {}", batch.home.display()));
     }
@@ -108,29 +110,50 @@ fn csv(members: &[Member]) -> Result<String> {
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-fn print_ledger(console: &Console, ledger: &ModelLedger) {
+fn print_ledger(console: &Console, ledger: &ModelLedger, folder: &Path) {
     let rows = ledger.kernels.iter().map(|entry| {
-        let (share, speedup) = (format!("{:.1}%", 100.0 * entry.share), entry.speedup.map(words::times));
-        vec![entry.workload.clone(), share, speedup.unwrap_or_default(), entry.verdict.clone()]
+        let [before, after] =
+            [entry.before_ms, entry.after_ms].map(|ms| ms.map(words::time).unwrap_or_default());
+        let (share, lead) = (format!("{:.1}%", 100.0 * entry.share), entry.lead.map(words::times));
+        vec![entry.workload.clone(), share, lead.unwrap_or_default(), before, after, entry.verdict.clone()]
     });
     console.result("");
-    console.table(&["Kernel", "Share", "Over eager", "Patch"], rows.collect());
+    console.table(&["Kernel", "Share", "Alone", "Before", "After", "Patch"], rows.collect());
+    let (rival, eager) = (ledger.rival(), words::time(ledger.eager_ms));
     console.result(&format!(
-        "\nProjected from those kept: {} over eager PyTorch",
-        words::times(ledger.projected_speedup)
+        "\nMeasured on {}: {} for the job",
+        ledger.device,
+        words::time(ledger.patched_ms)
     ));
-    console.result(&format!("Measured on {}: {} a call", ledger.device, words::time(ledger.patched_ms)));
-    for (name, millis) in [("eager PyTorch", Some(ledger.eager_ms)), ("torch.compile", ledger.compiled_ms)] {
-        millis.into_iter().for_each(|millis| {
-            console.result(&format!(
-                "  {} over {name}, at {}",
-                words::times(millis / ledger.patched_ms),
-                words::time(millis)
-            ))
+    if let Some(ms) = ledger.compiled_ms {
+        console.result(&match ledger.over_compiled {
+            None if ms == ledger.patched_ms => format!("  No kernel was kept, so this is {rival}"),
+            lead => {
+                let lead = lead.map_or_else(|| words::times(ms / ledger.patched_ms), words::ratio);
+                format!("  {lead} over {rival}, at {}", words::time(ms))
+            }
         });
     }
     console.result(&format!(
-        "Its worst error is {:.1e} of the output's scale, and {:.1e} is allowed",
-        ledger.error, ledger.allowed_error
+        "  {} over eager PyTorch, at {eager}",
+        words::times(ledger.eager_ms / ledger.patched_ms)
     ));
+    for found in &ledger.accuracy {
+        let rms = found.measures.iter().filter(|each| each.measure == "rms");
+        rms.for_each(|each| {
+            console.result(&format!(
+                "The {} nearest to its limits is off by {:.1e} of its scale, and torch.compile's by {:.1e}",
+                found.kind, each.patched, each.compiled
+            ))
+        });
+    }
+    if ledger.over_compiled.is_some() {
+        let [line, command] = ledger.usage();
+        let path = Path::new(".").join(folder).display().to_string();
+        console.result(&format!("\nThe patch: pip install {}", shlex::try_quote(&path).unwrap_or_default()));
+        console.result(&format!("  In your program: {line}\n  Or around it:    {command}"));
+    }
+    let (name, file) =
+        if ledger.package.is_empty() { ("The patched model", "patched.py") } else { ("Report", page::NAME) };
+    console.result(&format!("{name}: {}", folder.join(file).display()));
 }

@@ -11,9 +11,10 @@ use crate::advice::words;
 use crate::batch::made_from;
 use crate::engine::Reporter;
 use crate::journal::Run;
+use crate::report::model_ledger::PATCHED;
 use crate::report::page::{self, Index};
 use crate::report::score::{Scored, fast_p};
-use crate::report::trajectory;
+use crate::report::{ModelLedger, trajectory};
 use crate::support::owned::OwnedFiles;
 use crate::support::{Failure, bad_input};
 
@@ -74,6 +75,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
         scored.push(score);
     }
     if !args.trajectories {
+        write_models(&dirs, context);
         let index_path = write_index(args, &index, &scored, context).map_err(bad_input)?;
         print(args, &scored, index_path.as_deref(), context);
         match (&index_path, scored.first().and_then(|run| run.report_path.as_ref())) {
@@ -83,6 +85,25 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
         }
     }
     Ok(Exit::Done)
+}
+
+/// The page of each patched model that these runs gave kernels for.
+fn write_models(runs: &indexmap::IndexSet<PathBuf>, context: &Context) {
+    let folders: indexmap::IndexSet<_> =
+        runs.iter().filter_map(|run| Some(run.parent()?.parent()?.join(PATCHED))).collect();
+    for folder in folders.iter().filter(|folder| folder.join(ModelLedger::NAME).is_file()) {
+        let write = || {
+            let (text, mut out) =
+                (page::model::render(&ModelLedger::read(folder)?)?, OwnedFiles::open(folder)?);
+            out.write(page::NAME, text.as_bytes())?;
+            out.notices().iter().for_each(|notice| context.console.warn(notice));
+            anyhow::Ok(())
+        };
+        match write() {
+            Ok(()) => context.console.progress(&format!("The model: {}", folder.join(page::NAME).display())),
+            Err(error) => context.console.warn(&format!("no report for {}: {error:#}", folder.display())),
+        }
+    }
 }
 
 /// Only an index that was asked for by name is an error if it cannot be written.

@@ -4,6 +4,7 @@ mod branches;
 mod check;
 mod exporter;
 mod literals;
+pub(crate) mod model;
 mod names;
 mod project;
 mod promise;

@@ -34,8 +34,13 @@ def pages(tmp_path_factory):
         shutil.copytree(ROOT / "tests" / "fixtures" / "gemm-format-1", results / name)
     scripted.lengthen(results / "scripted-300", 300)
     kopt("report", "results")
+    shutil.copytree(results / "gpu", home / "batch/01-linear/run-001")
+    scripted.write_ledger(home / "batch/patched")
+    kopt("report", "batch")
     return {path.parent.name: path for path in results.glob("*/report.html")} | {
-        "index": results / "index.html"
+        "index": results / "index.html",
+        "model": home / "batch/patched/report.html",
+        "part": home / "batch/01-linear/run-001/report.html",
     }
 
 

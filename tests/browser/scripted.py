@@ -81,3 +81,42 @@ def lengthen(run, count):
 
     (run / "journal.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
     (run / "summary.json").write_text(json.dumps({"status": "running"}))
+
+
+def write_ledger(folder):
+    """Of a job that went from 10 ms to 8, of which the card worked 9 and 7."""
+
+    def part(workload, before, after, verdict):
+        times = {"before_ms": before, "after_ms": after, "speedup": 2.0, "lead": before / after}
+        return {"workload": workload, "modules": [MARKUP], "share": before / 9, "verdict": verdict} | times
+
+    def usage(busy):
+        kernels = [{"name": name, "ms": busy / 3} for name in (MARKUP, "scripted_" * 30)]
+        return {"busy_ms": busy, "peak_bytes": 1 << 30, "kernels": kernels}
+
+    errors = {"compiled": 4e-3, "patched": 5e-3, "allowed": 8e-3}
+    measures = [{"measure": name} | errors for name in ("median", "worst", "rms")]
+    ledger = {
+        "package": "kopt_patch_scripted",
+        "device": "A scripted card",
+        "kernels": [
+            part("01-linear", 4, 2.5, "kept"),
+            part("02-norm-linear3", 1, 0.5, "kept"),
+            part("03-attention", 2, 1.9, "changes the output"),
+        ],
+        "eager_ms": 15,
+        "compiled_ms": 10,
+        "patched_ms": 8,
+        "over_compiled": {"speedup": 1.25, "interval": [1.24, 1.26]},
+        "mode": "reduce-overhead",
+        "before": usage(9),
+        "after": usage(7),
+        "against": "float32",
+        "accuracy": [
+            {"kind": kind, "tensor": MARKUP, "tensors": 3, "measures": measures}
+            for kind in ("output", "gradient")
+        ],
+        "warnings": [f"Scripted: {MARKUP}"],
+    }
+    folder.mkdir()
+    (folder / "ledger.json").write_text(json.dumps(ledger))

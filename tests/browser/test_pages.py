@@ -15,7 +15,7 @@ OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clie
 
 @pytest.mark.parametrize("width", [360, 1280])
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", [*PAGES, "model"])
 def test_a_page_fits_and_can_be_read(visit, name, scheme, width):
     page = visit(name, scheme, width)
     if folder := os.environ.get("KOPT_SCREENSHOTS"):
@@ -90,3 +90,20 @@ def test_the_index_leads_to_each_report(visit, pages):
         page.get_by_role("link", name=name).click()
         expect(page).to_have_url(pages[name].as_uri())
         page.go_back()
+
+
+def test_a_models_page_shows_its_time_before_and_after_to_scale(visit, pages):
+    page = visit("model", width=360)
+    expect(page.get_by_text("1.25× faster")).to_be_in_viewport()
+    before, after = page.eval_on_selector_all(
+        ".stack",
+        "bars => bars.map(bar => [...bar.children].map(each => 10 * each.offsetWidth / bar.offsetWidth))",
+    )
+    assert (before, after) == (
+        pytest.approx([4, 1, 4, 1], abs=0.05),
+        pytest.approx([2.5, 0.5, 4, 1], abs=0.05),
+    )
+    expect(page.locator("script, img")).to_have_count(0)
+    expect(page.locator("#parts")).to_contain_text(MARKUP)
+    page.get_by_role("link", name="01-linear").click()
+    expect(page).to_have_url(pages["part"].as_uri())

@@ -3,6 +3,8 @@
 import pytest
 import torch
 from kopt_bridge import timing
+from kopt_bridge.jobs import Step
+from kopt_bridge.patching.exact import exact
 from kopt_bridge.server import respond
 
 SWITCHES = """import torch
@@ -72,31 +74,17 @@ def test_the_baseline_has_pytorchs_defaults_and_the_oracle_stays_exact(ask):
 
 def test_a_file_that_sets_the_newer_switch_is_profiled_with_the_defaults():
     answer = respond(
-        {"command": "profile", "source": CONVOLUTION, "gpu": None, "top": 1, "precision": "full"}
+        {"command": "profile", "job": {"source": CONVOLUTION}, "gpu": None, "top": 1, "precision": "full"}
     )
     assert answer["done"]["parts"]
     assert (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32) == (False, True)
 
 
-def test_a_whole_model_is_timed_with_the_defaults_and_judged_exactly(tmp_path, monkeypatch):
-    seen, convolve = set(), torch.nn.Conv2d.forward
-
-    def watched(module, x):
-        if x.dtype == torch.float64:
-            seen.add(("exact", torch.backends.cudnn.allow_tf32))
-        return convolve(module, x)
-
-    monkeypatch.setattr(torch.nn.Conv2d, "forward", watched)
-    monkeypatch.setattr(torch, "compile", lambda model, **_: model)
-    monkeypatch.setattr(
-        timing, "wall_ms", lambda *_: seen.add(("timed", torch.backends.cudnn.allow_tf32)) or 1.0
+def test_a_whole_model_is_judged_exactly_and_then_timed_with_the_defaults_again():
+    timing.set_tf32("full", timed=True)
+    model, seen = torch.nn.Conv2d(2, 2, 1).bfloat16(), set()
+    model.register_forward_hook(
+        lambda _, given, made: seen.add((made.dtype, torch.backends.cudnn.conv.fp32_precision))
     )
-    request = {
-        "source": CONVOLUTION,
-        "patches": [],
-        "folder": str(tmp_path),
-        "gpu": None,
-        "precision": "full",
-    }
-    assert "done" in respond({"command": "patch"} | request)
-    assert seen == {("exact", False), ("timed", True)}
+    exact(Step(model, (torch.ones(1, 2, 2, 2).bfloat16(),), {}))
+    assert seen == {(torch.float32, "ieee")} and torch.backends.cudnn.allow_tf32

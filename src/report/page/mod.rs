@@ -12,6 +12,7 @@ mod heatmap;
 mod html;
 mod index;
 mod kernel;
+pub(crate) mod model;
 mod progress;
 mod roofline;
 mod status;

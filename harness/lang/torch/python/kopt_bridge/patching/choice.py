@@ -1,0 +1,144 @@
+"""Chooses the kernels to keep. A compile can take a minute, so they are tried together and then weeded."""
+
+import contextlib
+import dataclasses
+import importlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from . import errors, sides
+from .accuracy import Check
+from .errors import Finding
+from .sides import Race, Side
+
+# The job must get this much faster.
+LEAST_GAIN = 1.005
+MOST_COMPILES = 4
+# A kernel that takes more of its part's time than this may cost the rest of the graph more than it saves.
+DOUBTFUL = 0.95
+
+KEPT, ABSENT, WRONG, NO_GAIN, FAILS = "kept", "not in the model", "changes the output", "no gain", "fails"
+
+
+@dataclass
+class Trial:
+    names: list[str]
+    side: Side
+    findings: list[Finding]
+    race: Race
+
+
+def wins(race: Race) -> bool:
+    return race.speedup >= LEAST_GAIN and race.interval[0] > 1
+
+
+class Choice:
+    """`before_ms` has each kernel's name, with the time of its part under torch.compile."""
+
+    def __init__(self, package: str, before_ms: dict[str, float], plain: Side, check: Check) -> None:
+        self.package, self.before_ms, self.plain, self.check = package, before_ms, plain, check
+        self.hook = importlib.import_module(f"{package}._hook")
+        self.kernels = {name: self.hook.kernel(name) for name in before_ms}
+        self.verdicts = dict.fromkeys(before_ms, "not tried")
+        self.after_ms: dict[str, float] = {}
+        self.warnings: list[str] = []
+        self.compiles = 0
+
+    def side(self, names: list[str], mode: str | None) -> Side:
+        self.compiles += 1
+        config = {self.hook.SETTING: self.hook.joined(names)}
+        return Side(self.plain.steps, mode, config, lengths=self.plain.lengths)
+
+    def drop(self, names: list[str], dropped: list[str], verdict: str) -> list[str]:
+        self.verdicts |= dict.fromkeys(dropped, verdict)
+        return [name for name in names if name not in dropped]
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[list[str]]:
+        """Afterwards the list has the kernels that ran."""
+        ran: list[str] = []
+        for each in self.kernels.values():
+            each.has_run = False
+        yield ran
+        ran += [name for name, each in self.kernels.items() if each.has_run]
+
+    @contextlib.contextmanager
+    def only(self, side: Side, name: str | None) -> Iterator[None]:
+        """Each other kernel's reference takes its place, which needs no compile."""
+        others: list[tuple[Any, Any]] = [
+            (each, each.function) for each in self.kernels.values() if each.name != name
+        ]
+        try:
+            for each, _ in others:
+                each.function = each.reference
+            with side.unreplayed():
+                yield
+        finally:
+            for each, function in others:
+                each.function = function
+
+    def culprits(self, side: Side, names: list[str]) -> list[str]:
+        """Those that are wrong alone."""
+        beside = self.check.spreads(lambda: self.only(side, None))
+
+        def alone(name: str) -> float:
+            return errors.excess(self.check.findings(lambda: self.only(side, name), beside))
+
+        return [name for name in names if alone(name) > 1]
+
+    def attempt(self, names: list[str]) -> tuple[Trial | None, list[str]]:
+        """With the kernels to try next."""
+        side = self.side(names, self.plain.mode)
+        with self.watching() as ran:
+            _ = side.repeats
+        names = self.drop(names, [name for name in names if name not in ran], ABSENT)
+        if not names:
+            return None, []
+        with self.watching() as checked:
+            findings = self.check.findings(side.unreplayed)
+        if errors.excess(findings) > 1:
+            if culprits := self.culprits(side, names):
+                return None, self.drop(names, culprits, WRONG)
+        elif side.mode:
+            findings = self.check.findings(side.entered)
+        if errors.excess(findings) > 1:
+            # Their errors add up, or come from where the graph is cut.
+            self.drop(names, names, WRONG)
+            return None, names[: len(names) // 2]
+        self.warnings += [
+            f"{name} did not run in the calls that were checked, so only its own workload's checks cover it"
+            for name in names
+            if name not in checked
+        ]
+
+        self.verdicts |= dict.fromkeys(names, NO_GAIN)
+        trial = Trial(names, side, findings, sides.race(self.plain, side))
+        took = {name: side.usage.operators[f"{self.package}::{name}"] for name in names}
+        self.after_ms |= {name: ms for name, ms in took.items() if ms}
+        sure = [name for name in names if took[name] <= DOUBTFUL * self.before_ms[name]]
+        if 0 < len(sure) < len(names):
+            return trial, sure
+        by_saving = sorted(names, key=lambda name: took[name] - self.before_ms[name])
+        return trial, [] if wins(trial.race) else by_saving[: len(names) // 2]
+
+    def best(self) -> Trial | None:
+        names, trials = list(self.kernels), []
+        while names and self.compiles < MOST_COMPILES:
+            try:
+                trial, names = self.attempt(names)
+            except Exception as error:
+                # After that the card can run nothing more.
+                if "CUDA error" in str(error):
+                    raise
+                self.warnings.append(f"with {', '.join(names)} the job fails: {str(error).strip()[:300]}")
+                self.drop(names, names, FAILS)
+                trial, names = None, names[: len(names) // 2]
+            trials += [trial] if trial and wins(trial.race) else []
+        if not trials:
+            return None
+        best = max(trials, key=lambda each: each.race.speedup)
+        # The race that chose it among several was partly luck.
+        best = dataclasses.replace(best, race=sides.race(self.plain, best.side)) if len(trials) > 1 else best
+        self.verdicts |= dict.fromkeys(best.names, KEPT if wins(best.race) else NO_GAIN)
+        return best if wins(best.race) else None
