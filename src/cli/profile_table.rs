@@ -46,10 +46,13 @@ fn modules(part: &Part) -> String {
 }
 
 /// Repeated layers become one, a parent gives way to its children, and each path leaves out what it shares with the one before.
-fn short(paths: &[String]) -> String {
+fn short<'a>(paths: &'a [String]) -> String {
     let any_number = |step| if str::parse::<u32>(step).is_ok() { "*" } else { step };
     let steps = |path| Vec::from_iter(str::split(path, '.'));
-    let pattern = |path| Vec::from_iter(steps(path).into_iter().map(any_number));
+    let pattern = |path: &'a str| match steps(path) {
+        only if only.len() == 1 => only,
+        several => several.into_iter().map(any_number).collect(),
+    };
     let all: IndexSet<_> = paths.iter().map(|path| pattern(path)).collect();
     let is_parent =
         |each: &Vec<_>| all.iter().any(|other| other.len() > each.len() && other.starts_with(each));
@@ -76,6 +79,7 @@ mod tests {
     fn repeated_layers_and_shared_beginnings_are_said_once() {
         let short = |paths: &str| short(&Vec::from_iter(paths.split(' ').map(String::from)));
         assert_eq!(short("net.3"), "net.3");
+        assert_eq!(short("0 1"), "0, 1");
         assert_eq!(short("l.0.mlp.up l.0.mlp.gate l.1.mlp.up l.1.mlp.gate head"), "l.*.mlp.up, gate, head");
         assert_eq!(short("a.b a c d e"), "a.b, c, d, and 1 more");
     }
