@@ -15,7 +15,8 @@ pub(super) fn print(console: &Console, profile: &Profile) {
     let last = profile.parts.iter().rposition(|part| part.workload.is_some()).unwrap_or(0);
     let rows = profile.parts.iter().take(last + 1 + MORE_ROWS);
     let rows = rows.filter(|part| part.workload.is_some() || part.ms > 0.0).map(|part| {
-        let backward = if part.pass == Some(Pass::Backward) { ", backward" } else { "" };
+        let is_unsaid = part.pass == Some(Pass::Backward) && !part.name.contains("backward");
+        let backward = if is_unsaid { ", backward" } else { "" };
         vec![
             format!("{:.1}%", 100.0 * part.share),
             words::time(part.ms),
