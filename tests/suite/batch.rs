@@ -59,7 +59,7 @@ fn bad_requests_name_the_fix() {
     let sandbox = folder();
     sandbox.copy("tests/fixtures/profile-format-1".as_ref(), "model");
     sandbox.copy("tests/fixtures/profile-format-1".as_ref(), "newer");
-    sandbox.edit("newer/profile.json", "\"format\": 1", "\"format\": 2");
+    sandbox.edit("newer/profile.json", "\"format\": 1", "\"format\": 3");
     sandbox.write("typo.jsonl", "\"softmax\"\n{\"descripton\": \"x\"}\n");
     sandbox.write("torn.jsonl", "\"softmax\"\n\n{\"name\": ]\n");
     sandbox.write("path.jsonl", "{\"name\": \"../up\", \"workload\": \"softmax\"}\n");
