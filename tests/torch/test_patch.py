@@ -109,6 +109,21 @@ def test_sizes_that_a_kernel_does_not_serve_get_the_compilers_code(tmp_path, fou
     assert len(ours) == 1 and "compiler's code" in ours[0] and "scripted limit" in ours[0]
 
 
+def test_a_backward_graph_with_dynamic_sizes_stays_right_beyond_its_kernels_sizes(tmp_path):
+    model = Model()
+    found = parts_of(lambda compile: trained(compile(model), torch.randn(64, 16)), dynamic=True)
+    package = Package(tmp_path, found)
+    for name in list(package.parts)[2:]:
+        package.load(f"kernels.{name}").most_rows = 100
+    inputs = [torch.randn(rows, 16) for rows in (64, 200)]
+    wanted = [copy.deepcopy(trained(model, x)[1]) for x in inputs]
+    package.load().enable(dynamic=True)
+    with pytest.warns(
+        package.load().PatchWarning, match="runs in eager PyTorch, because of its scripted limit"
+    ):
+        torch.testing.assert_close([trained(model, x)[1] for x in inputs], wanted)
+
+
 def test_a_size_that_the_program_marks_as_dynamic_gets_no_guard(tmp_path, found):
     package, model, x = Package(tmp_path, found), Model().requires_grad_(False), torch.randn(64, 16)
     package.kernel("tanh")[1].most_rows = 100

@@ -155,6 +155,22 @@ def test_the_right_answer_has_none_of_the_float32_that_the_model_names():
     assert name == "float64" and (found["output", "output 0"] - wide(x.double())).abs().max() < 1e-13
 
 
+def test_a_wider_run_that_lacks_memory_recomputes_its_layers():
+    class Stack(torch.nn.ModuleList):
+        def forward(self, x):
+            if next(calls) == 1:
+                raise torch.OutOfMemoryError("scripted")
+            return self[1](self[0](x))
+
+    calls, model = itertools.count(), Stack(SCRIPT["Model"]()[:2])
+    step, runs = Step(model, tuple(SCRIPT["get_inputs"]()), {}, backward=True), []
+    wanted = exact(step)
+    model[0].up.register_forward_hook(lambda *_: runs.append(1))
+    found = exact(step)
+    torch.testing.assert_close(found[0], wanted[0])
+    assert (found[1], len(runs)) == ("float32", 2) and "forward" not in vars(model[0])
+
+
 def test_the_check_takes_new_values_and_leaves_the_model_as_it_was():
     x = torch.randn(4, 3, 5, 5).to(memory_format=torch.channels_last)
     tokens, positions, mask = torch.tensor([[3, 9, 1, 4]]), torch.arange(4)[None], torch.tensor([0.0, 1, 1])

@@ -15,8 +15,8 @@ Spreads = dict[tuple[str, str], Spread]
 QUANTILES = {"median": 0.5, "90%": 0.9, "99%": 0.99, "99.9%": 0.999}
 SAMPLE = 1 << 20
 # How many times the yardstick's each measure may be. Eager PyTorch, which rounds after every step, needs
-# about 1.3. The tail rests on few elements, and so does `drift`, the error that all rows share.
-FACTORS = {"median": 2, "90%": 2, "99%": 2, "99.9%": 3, "worst": 4, "rms": 2, "drift": 3}
+# about 1.3. The worst is one element, and few decide `drift`, the error that all rows share.
+FACTORS = {"median": 2, "90%": 2, "99%": 2, "99.9%": 2, "worst": 3, "rms": 2, "drift": 3}
 # Summing float32 in another order stays under this, and its worst element under ten times this.
 LEAST = 1e-5
 # A last bit can shut one ReLU, which moves each earlier gradient by up to this, and a row by 100 times this.

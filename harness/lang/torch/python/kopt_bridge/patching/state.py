@@ -41,7 +41,7 @@ def varied(step: Step) -> Step:
     for each in (tensor.data for tensor in tensors):
         if each.is_floating_point() and each.itemsize > 1:
             # Signs, zeros, infinities and upper bounds may mean something, and a mask has only a few values.
-            if each.flatten()[: 1 << 16].unique().numel() > 2:
+            if each.flatten()[: 1 << 16].float().unique().numel() > 2:
                 each.mul_(torch.empty(each.shape).uniform_(0.5, 1, generator=generator).to(each.device))
         elif each.dim() > 1 and not (each.is_floating_point() or each.is_complex()):
             # Tokens change places. Positions and masks, which are in order, do not.
