@@ -84,6 +84,12 @@ def test_every_python_under_a_command_starts_up_and_keeps_its_own_sitecustomize(
     assert capfd.readouterr().out.split() == ["own", "False", "started"]
 
 
+def test_starting_up_asks_for_a_gpu_in_the_way_that_leaves_cuda_unstarted(write, capfd):
+    ask = "import torch; print(torch.cuda._nvml_based_avail())"
+    assert launch.run([sys.executable, "-c", ask], ask) == 0
+    assert capfd.readouterr().out.split() == ["True", "False"]
+
+
 class Doubling(CustomGraphPass):
     def __call__(self, graph):
         for node in graph.find_nodes(op="call_function", target=torch.ops.aten.mm.default):

@@ -26,6 +26,7 @@ Handler = Callable[..., Any]
 _TRACERS = "_export _functorch export fx jit onnx utils.checkpoint nn.parallel.parallel_apply"
 TRACERS = tuple(f"torch.{name}" for name in _TRACERS.split())
 COMPILER = "torch._dynamo"
+BY_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 
 SITE = """import importlib.machinery, importlib.util, os, sys
 _own = importlib.util.spec_from_file_location("_launch", {file!r})
@@ -151,6 +152,19 @@ def compile_models(**options: Any) -> None:
     intercept(Compiler(**options))
 
 
+@contextlib.contextmanager
+def _cuda_unstarted() -> Iterator[None]:
+    """Importing Inductor asks whether there is a GPU. If CUDA answered, the program could no longer set
+    CUDA_VISIBLE_DEVICES, or fork."""
+    is_own = BY_NVML not in os.environ
+    os.environ.setdefault(BY_NVML, "1")
+    try:
+        yield
+    finally:
+        if is_own:
+            del os.environ[BY_NVML]
+
+
 def after_torch(startup: str) -> None:
     """Runs the Python in `startup` as soon as PyTorch has been imported."""
 
@@ -172,7 +186,8 @@ def after_torch(startup: str) -> None:
         sys.meta_path.remove(finder)
         # Inductor's own workers inherit the environment, and run no model.
         if not any("compile_worker" in word for word in sys.argv[:1]):
-            exec(startup, {})
+            with _cuda_unstarted():
+                exec(startup, {})
 
     is_finding: list[bool] = []
     sys.meta_path.insert(0, finder := Finder())
