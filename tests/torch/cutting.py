@@ -28,7 +28,8 @@ class Replacer:
         function = part.function()
 
         def call(*arguments):
-            assert all(each.is_contiguous() for each in arguments if isinstance(each, torch.Tensor))
+            # As Inductor would.
+            arguments = [each.contiguous() if isinstance(each, torch.Tensor) else each for each in arguments]
             seen = example(arguments) | {"ms": 1.0}
             self.examples.setdefault(part.key, {})[str(seen["sizes"])] = seen
             return function(*arguments)

@@ -98,19 +98,21 @@ def test_the_example_transformer_fuses_its_gate_and_its_residuals(root):
 def test_a_convolution_takes_its_norm_its_residual_and_its_relu(layout):
     block = nn.Sequential(nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8)).eval().to(memory_format=layout)
     x = torch.randn(2, 8, 5, 6).to(memory_format=layout)
-    replacer = parts_of(lambda x: (block(x) + x).relu().flatten(1), x)
-    part = replacer.parts[0]
+    part, norm, _ = parts_of(
+        lambda x: block(functional.group_norm((block(x) + x).relu(), 2)).flatten(1), x
+    ).parts[:3]
+    assert list(norm.fakes()[0].shape) == [2, 5, 6, 8], "what lies between convolutions is channels last too"
     assert (part.name, part.kind) == ("conv3x3-norm-relu", "convolution")
     assert [list(each.shape) for each in part.fakes()[:2]] == [[2, 5, 6, 8], [8, 3, 3, 8]]
 
 
 def test_random_and_foreign_operators_stay_outside():
     def noisy(x):
-        return (x.sin() + torch.rand_like(x)).sort().values.cos()
+        return (x.sin() * (torch.rand_like(x) > 0.5)).sort().values.cos()
 
     replacer = Replacer()
-    compiled(noisy, replacer)(torch.randn(4, 9))
-    assert [part.operations for part in replacer.parts] == [["sin", "add"], ["cos"]]
+    compiled(noisy, replacer)(torch.randn(4, 9).bfloat16())
+    assert [part.operations for part in replacer.parts] == [["sin", "mul"], ["cos"]]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -156,10 +158,12 @@ def test_inductor_lowers_the_calls_and_writes_a_cache_with_no_copy():
 
     class Watcher(Replacer):
         def watched(self, part):
-            call = super().watched(part)
-            return lambda *given: (written.extend(given[at].data_ptr() for at in part.writes), call(*given))[
-                1
-            ]
+            def call(*given):
+                assert all(each.is_contiguous() for each in given)
+                written.extend(given[at].data_ptr() for at in part.writes)
+                return part.function()(*given)
+
+            return call
 
     torch._dynamo.reset()
     with torch._inductor.config.patch(post_grad_custom_pre_pass=Watcher(), force_disable_caches=True):

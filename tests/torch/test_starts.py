@@ -80,7 +80,11 @@ MADE = {
         "conv3x3-norm-relu", block(2, 3), [(2, 3, 7, 9), (2, 16, 4, 5)], dtype=torch.half
     ),
     "gated": lambda: files_for("linear-gelu", gated, [(2, 10, 24), (80, 24), (80,)]),
-    "transposed": lambda: files_for("linear-mul", lambda a, b, c: a.T @ b * c, [(20, 24), (20, 16), (24, 1)]),
+    "transposed": lambda: files_for(
+        "linear-mul",
+        lambda a, b, c, d: a.T @ b * c * (d > 0).sort().values,
+        [(20, 24), (20, 16), (24, 1), (24, 16)],
+    ),
     "normed": lambda: files_for("norm-linear-gelu", normed, [(11, 72), (72,), (72,), (19, 72), (19,)]),
 }
 DECODING = ["norm-linear3", "rope-cache", "attention", "linear-add", "norm-linear2-silu"]

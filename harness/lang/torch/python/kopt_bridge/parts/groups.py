@@ -193,7 +193,9 @@ class Cutter:
             near = {self.owner.get(each) for each in sources if self.depth[each] == chain.level}
         elif {"eq", "sum"} <= names:
             near = {self.owner.get(each) for node in chain.members for each in self.readers(node)} - {chain}
-        products = [each for each in near if each and [name_of(one) for one in each.heavy] == ["mm"]]
+        products = [
+            each for each in near if each and [name_of(one) for one in each.heavy] in (["mm"], ["addmm"])
+        ]
         if len(products) == len(near) == (1 if "gather" in names else 2):
             products.sort(key=lambda each: each.heavy[0])
             if products[0].level == products[-1].level:

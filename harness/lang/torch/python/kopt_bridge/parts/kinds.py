@@ -111,12 +111,17 @@ def classify(node: Node, known: dict[Node, Kind]) -> Kind:
 
 
 def kinds_of(graph: torch.fx.Graph) -> dict[Node, Kind]:
-    """Nothing may move past a write, so all from the first write on is left alone."""
     kinds: dict[Node, Kind] = {}
+    drawn: set[Node] = set()
     has_written = False
     for node in graph.nodes:
+        # Nothing may move past a write, so all from the first write on is left alone.
         has_written |= getattr(getattr(node.target, "_schema", None), "is_mutable", False)
-        kinds[node] = Kind.OTHER if has_written else classify(node, kinds)
+        # Storing a random float would round it, and so change a dropout's mask.
+        reads_drawn = not drawn.isdisjoint(node.all_input_nodes)
+        kinds[node] = Kind.OTHER if has_written or reads_drawn else classify(node, kinds)
+        if "rand" in name_of(node) or reads_drawn and name_of(node) in (CAST, *VIEWS):
+            drawn.add(node)
     return kinds
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.fx import Node
 
-from .kinds import CAST, CONSTANTS, REDUCTIONS, RESHAPES, SPLITS, Kind, name_of, named, tensors_in
-from .shapes import Shape, count, is_row_major, memory_order, shape_of, sizes_in
+from .kinds import CAST, CONSTANTS, REDUCTIONS, RESHAPES, SPLITS, VIEWS, Kind, name_of, named, tensors_in
+from .shapes import Shape, count, is_row_major, is_tensor, memory_order, shape_of, sizes_in
 
 CHANNELS_LAST = [0, 2, 3, 1]
 
@@ -20,10 +20,9 @@ class Layout:
     is_flattened: bool
 
     @classmethod
-    def of(cls, node: Node, is_flat: bool, has_convolution: bool) -> "Layout":
+    def of(cls, node: Node, is_flat: bool, is_image: bool) -> "Layout":
         rank = len(shape_of(node))
-        # Inductor turns a convolution's tensors to channels last too.
-        order = CHANNELS_LAST if has_convolution and rank == 4 else memory_order(node) or range(rank)
+        order = CHANNELS_LAST if is_image and rank == 4 else memory_order(node) or range(rank)
         return cls(tuple(order), is_flat and rank > 2)
 
     @property
@@ -37,6 +36,25 @@ class Layout:
     def apply(self, tensor: Tensor) -> Tensor:
         tensor = tensor.permute(self.order)
         return (tensor.flatten(0, -2) if self.is_flattened else tensor).contiguous()
+
+
+def turned_images(kinds: dict[Node, Kind]) -> set[Node]:
+    """The tensors around convolutions that Inductor keeps channels last, though the graph does not say so."""
+
+    def is_image(node: Node) -> bool:
+        return is_tensor(node) and len(shape_of(node)) == 4 and node.op == "call_function"
+
+    def passes_on(node: Node) -> bool:
+        return kinds[node] is Kind.POINTWISE or name_of(node) in (CAST, "cat", "constant_pad_nd")
+
+    found: set[Node] = set()
+    due = [each for node in kinds if name_of(node) == "convolution" for each in (node, node.args[0])]
+    while due:
+        node = due.pop()
+        if node not in found and is_image(node):
+            found.add(node)
+            due += [*filter(passes_on, node.users), *(tensors_in(node) if passes_on(node) else ())]
+    return {node for node in found if is_row_major(node) and name_of(node) not in VIEWS}
 
 
 def flattened(shape: Shape) -> Shape:

@@ -12,7 +12,7 @@ WORDS = {
     "cross-entropy": ({"exp", "amax", "gather"}, {"exp", "eq", "sum"}),
     "softmax": ({"exp", "amax"},),
     "norm": ({"rsqrt"}, {"sqrt", "reciprocal"}),
-    "norm-backward": ({"pow", "sum", "mul", "div"},),
+    "norm-backward": ({"pow", "sum", "mul", "div"}, {"sum", "mul", "sub"}),
     "gelu": ({"erf"}, {"tanh", "mul", "add"}),
     "silu": ({"exp", "neg", "div"}, {"sigmoid", "mul"}),
     "relu": ({"relu"},),
@@ -24,6 +24,7 @@ WORDS = {
 def title(heavy: list[Node], operations: list[str]) -> str:
     present = set(operations)
     words = [word for word, signs in WORDS.items() if any(each <= present for each in signs)]
+    words = [word for word in words if word != "norm-backward" or words[0] == word]
     words = words[:1] if "cross-entropy" in words else words
     if not heavy:
         return "-".join(

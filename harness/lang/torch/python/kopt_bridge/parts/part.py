@@ -16,7 +16,7 @@ from . import naming
 from .attention import Attention
 from .groups import Cutter, Group
 from .kinds import ATTENTIONS, INDEXING, RESHAPES, VIEWS, Kind, has_few_rows, name_of, named, tensors_in
-from .layouts import Layout, can_flatten
+from .layouts import Layout, can_flatten, turned_images
 from .shapes import is_row_major, is_tensor, memory_order, shares_memory
 from .writing import Unwritable, Writer
 
@@ -87,9 +87,10 @@ class Part:
 def cut(graph: Graph) -> list[Part]:
     """Its parts, in order. They are disjoint, and any of them may be replaced, in any order."""
     cutter, parts = Cutter(graph), []
+    images = turned_images(cutter.kinds)
     for group in cutter.groups():
         with suppress(Unwritable):
-            parts.append(part_of(group, cutter))
+            parts.append(part_of(group, cutter, images))
     return parts
 
 
@@ -97,7 +98,7 @@ def operands_of(node: Node) -> Iterable[Node]:
     return Attention.of(node).operands() if name_of(node) in ATTENTIONS else tensors_in(node)
 
 
-def boundary(group: Group, kinds: dict[Node, Kind]) -> tuple[list[Node], list[Node]]:
+def boundary(group: Group, kinds: dict[Node, Kind], images: set[Node]) -> tuple[list[Node], list[Node]]:
     """The nodes to compute, each after its operands, and those to take as arguments."""
     steps: dict[Node, None] = {}
     taken: dict[Node, None] = {}
@@ -108,7 +109,8 @@ def boundary(group: Group, kinds: dict[Node, Kind]) -> tuple[list[Node], list[No
         while kinds[root] is Kind.FREE and name_of(root) in (*VIEWS, "getitem"):
             root = root.args[0]
         is_computed = root in group.members or kinds[root] is Kind.FREE
-        return is_computed or (root is not node and not (is_tensor(node) and memory_order(node) is not None))
+        is_dense = is_tensor(node) and memory_order(node) is not None and root not in images
+        return is_computed or (root is not node and not is_dense)
 
     def visit(node: Node) -> None:
         if not is_inside(node):
@@ -142,8 +144,8 @@ def memory_of(node: Node, layout: Layout) -> object:
     return root, layout.shape(node)
 
 
-def part_of(group: Group, cutter: Cutter) -> Part:
-    (steps, taken), results = boundary(group, cutter.kinds), cutter.results(group)
+def part_of(group: Group, cutter: Cutter, images: set[Node]) -> Part:
+    (steps, taken), results = boundary(group, cutter.kinds, images), cutter.results(group)
     # A size that is read from inside the part might be needed before it.
     if (
         not taken
@@ -152,8 +154,10 @@ def part_of(group: Group, cutter: Cutter) -> Part:
     ):
         raise Unwritable
     kind = cutter.kinds[group.heavy[0]].name.lower() if group.heavy else "chain"
-    is_flat = can_flatten(steps, taken, results, cutter.kinds)
-    layouts = {each: Layout.of(each, is_flat, kind == "convolution") for each in taken + results}
+    is_flat = images.isdisjoint(taken + results) and can_flatten(steps, taken, results, cutter.kinds)
+    layouts = {
+        each: Layout.of(each, is_flat, kind == "convolution" or each in images) for each in taken + results
+    }
     stores = {
         node: target for node in results if (target := stored_in(node)) and not layouts[node].is_flattened
     }

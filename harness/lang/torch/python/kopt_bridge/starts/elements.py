@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+import torch
 from torch.fx import Node
 
 from ..parts.kinds import RESHAPES, name_of, named
@@ -146,7 +147,7 @@ class Elements:
         return f"sum{self.sums.index((product, piece))}"
 
     def read(self, argument: Node, span: Span, piece: Piece) -> str:
-        require(tensor_of(argument).dtype in FLOATS)
+        require(tensor_of(argument).dtype in (*FLOATS, torch.bool))
         read = Read(self.traced.name(argument), span, piece)
         self.reads += [read] * (read not in self.reads)
         return read.variable + "[i]" * (self.in_eights and read.is_along_rows)

@@ -7,7 +7,9 @@ from typing import Any
 
 from ..describe import describe
 from ..formulas import evaluate
+from ..parts.kinds import RESHAPES, name_of
 from . import attention, moved, rows, streamed, tiled
+from .elements import COPIES
 from .traced import Traced, Unfit
 
 Example = dict[str, Any]
@@ -44,20 +46,37 @@ def workload(source: str, key: str, name: str, examples: list[Example]) -> dict[
     else:
         weigh(cases, examples)
         add_outliers(cases, examples)
-        kernels = {f"kernels/{file}": text for file, text in kernels_for(source, examples[0], cases).items()}
+        kernels = {}
+        with suppress(Unfit):
+            traced = Traced(source, examples[0], cases)
+            spare_variances(traced)
+            kernels = kernels_for(traced)
         config |= {"input_cases": "input_cases.json", "kernels": list(kernels)}
         files |= kernels | {"input_cases.json": json.dumps(cases, indent=2) + "\n"}
     return files | {"config.json": json.dumps({"format": 1, "workload": config}, indent=2) + "\n"}
 
 
-def kernels_for(source: str, example: Example, cases: Cases) -> dict[str, str]:
-    """The fastest come last."""
-    with suppress(Unfit):
-        traced = Traced(source, example, cases)
-        for write in WRITERS:
-            with suppress(Unfit):
-                return write(traced)
+def kernels_for(traced: Traced) -> dict[str, str]:
+    """By their paths. The fastest come last."""
+    for write in WRITERS:
+        with suppress(Unfit):
+            return {f"kernels/{file}": text for file, text in write(traced).items()}
     return {}
+
+
+def spare_variances(traced: Traced) -> None:
+    """A probe that made a variance negative would get no answer, and so test nothing."""
+    for node in (each for each in traced.nodes if name_of(each) in ("sqrt", "rsqrt")):
+        while len(node.all_input_nodes) == 1 and name_of(node) in (
+            "sqrt",
+            "rsqrt",
+            "add",
+            *COPIES,
+            *RESHAPES,
+        ):
+            node = node.all_input_nodes[0]
+        if node in traced.inputs:
+            traced.cases["tensors"][traced.name(node)]["probe"] = False
 
 
 def chosen(examples: list[Example]) -> list[Example]:

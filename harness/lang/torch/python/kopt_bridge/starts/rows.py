@@ -95,7 +95,7 @@ def kernels(traced: Traced) -> dict[str, str]:
     require(not traced.updates)
     chain = Chain(traced)
     (rows, cols), summed = traced.shape(next(iter(chain.by_element))), list(chain.by_column)
-    kept = sum(traced.types[each.name].itemsize // 2 for each in chain.kept) + 2 * len(summed)
+    kept = sum(traced.types[each.name].itemsize // 2 or 1 for each in chain.kept) + 2 * len(summed)
     require(chain.statistics or summed)
     require(traced.holds(cols, lambda size: size % 8 == 0 and size <= MOST_COLUMNS))
     text = render(
