@@ -179,3 +179,9 @@ def test_a_batch_with_no_model_leaves_out_the_parts_that_have_no_kernel(kopt, sa
     assert "no part has a kernel to start from" in kopt(f"batch model {RUN}", code=2)
     save("model/02-served", doubling(50, 2))
     assert "these parts have no kernel: 01-bare" in kopt(f"batch model {RUN}")
+
+
+def test_a_model_is_asked_to_improve_on_the_first_kernel(kopt, save):
+    save("w", doubling(40, 2))
+    (prompt,) = kopt(f"--workload w {RUN.replace('none', 'manual')} --json", code=75)["pending_prompts"]
+    assert "iteration-1" in prompt and "// Times 2" in Path(prompt).read_text()
