@@ -6,8 +6,9 @@ import runpy
 import pytest
 import torch
 from cutting import Replacer, compiled, decode, llama
-from kopt_bridge.parts import example
+from kopt_bridge.parts import cut, example
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 
@@ -104,6 +105,21 @@ def test_a_convolution_takes_its_norm_its_residual_and_its_relu(layout):
     assert list(norm.fakes()[0].shape) in ([2, 5, 6, 8], [2, 30, 2, 4]), "it is channels last too"
     assert (part.name, part.kind) == ("conv3x3-norm-relu", "convolution")
     assert [list(each.shape) for each in part.fakes()[:2]] == [[2, 5, 6, 8], [8, 3, 3, 8]]
+
+
+@pytest.mark.parametrize("kernel", ["efficient", "cudnn"])
+def test_a_cards_attention_is_found_behind_its_padded_mask(kernel):
+    def attend(q, k, seen):
+        bias = torch.where(seen, torch.full([], 0.0), torch.full([], -torch.inf))
+        bias = functional.pad(bias, (0, 3))[..., :13].expand(1, 4, 1, 13)
+        k = k[:, :, None].expand(1, 2, 2, 13, 8).reshape(1, 4, 13, 8)
+        return getattr(torch.ops.aten, f"_scaled_dot_product_{kernel}_attention")(q, k, k, bias, False)[0]
+
+    q, k, seen = torch.randn(1, 4, 1, 8), torch.randn(1, 2, 13, 8), torch.arange(13).view(1, 1, 1, 13) < 9
+    module = make_fx(attend, tracing_mode="fake")(q, k, seen)
+    (part,) = cut(module.graph)
+    wanted = functional.scaled_dot_product_attention(q, k, k, seen, enable_gqa=True)
+    torch.testing.assert_close(part.function()(q, k, seen), wanted)
 
 
 def test_random_and_foreign_operators_stay_outside():

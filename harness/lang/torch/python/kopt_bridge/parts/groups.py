@@ -75,7 +75,7 @@ class Cutter:
         for user in node.users:
             if self.kinds[user] is Kind.FREE:
                 yield from self.readers(user)
-            else:
+            elif user.users or name_of(user) != "getitem":
                 yield user
 
     def results(self, group: Group) -> list[Node]:
