@@ -43,7 +43,9 @@ fn on_the_model(kernel: &str) -> String {
         ("SM_COUNT", "3"),
         ("STAGES = 4, 3", "STAGES = 2"),
         ("TURNS ? 6 : 4", "3"),
-        ("COLS, 4>", "COLS, 3>"),
+        ("COLS, 4,", "COLS, 3,"),
+        ("let CLUSTER = 2", "let CLUSTER = 1"),
+        ("1792", "1152"),
         ("1536", "1152"),
         ("196608", "147456"),
         ("#include <kopt.cuh>\n", &format!("#include <kopt.cuh>\n{parts}")),
@@ -108,13 +110,13 @@ fn the_built_in_products_for_hopper_are_right_on_the_model() {
         json!({"batch": 3, "height": 7, "width": 7, "inputs": 72, "outputs": 136, "size": 1, "stride": 1});
     let kernels = [
         ("linear-bf16", &product, ("TURNS = 0, 1", "TURNS = 1")),
-        ("linear-tf32", &json!({"M": 9, "N": 272, "K": 100}), ("PARTS = 1, 4", "PARTS = 4")),
-        ("gemm-fp8", &json!({"M": 9, "N": 272, "K": 144}), ("CLUSTER = 1, 2", "CLUSTER = 1")),
+        ("linear-tf32", &json!({"M": 9, "N": 272, "K": 100}), ("PARTS = 1, 2, 4", "PARTS = 4")),
+        ("gemm-fp8", &json!({"M": 9, "N": 272, "K": 144}), ("ROWS = 128, 256", "ROWS = 128")),
         ("conv", &image, ("PARTS = 1, 3", "PARTS = 3")),
         (
             "linear-cross-entropy-backward",
             &json!({"tokens": 70, "classes": 264, "hidden": 16}),
-            ("PARTS = 4, 1", "PARTS = 4"),
+            ("PARTS = 2, 1, 4", "PARTS = 4"),
         ),
     ];
     for (name, sizes, (old, new)) in kernels {

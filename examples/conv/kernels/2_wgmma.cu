@@ -8,11 +8,12 @@
 // kopt: require ARCH == 90
 // kopt: tune COLS = 128, 64, 256
 // kopt: tune TURNS = 1, 0
+// kopt: tune ROWS = 128, 256, 64
 // kopt: tune PARTS = 1, 3
-// kopt: require !(TURNS && COLS == 256)
+// kopt: require ROWS * COLS <= (TURNS ? 16384 : 32768) && (TURNS || ROWS > 64)
+// kopt: require (COLS == 64 || COLS < 2 * outputs) && (PARTS == 1 || batch * height * width < 4096)
 // kopt: pick COLS = 64 if outputs <= 64
-// kopt: let ROWS = 128
-// kopt: let STAGES = 1536 / (ROWS + COLS)
+// kopt: let STAGES = 1792 / (ROWS + COLS)
 // kopt: let BLOCKS = SM_COUNT
 // kopt: let down = ceil_div(height, stride)
 // kopt: let across = ceil_div(width, stride)
@@ -22,8 +23,8 @@
 // kopt: scratch unsigned counters[PARTS > 1 ? 8 * BLOCKS : 0] zeroed
 // kopt: tensormap a = x dims(inputs, batch * height * width) strides(2 * inputs) box(64, 64) swizzle(128)
 // kopt: tensormap b = weight dims(size * size * inputs, outputs) strides(2 * size * size * inputs) box(64, 64) swizzle(128)
-// kopt: launch conv<true><<<BLOCKS, 384, 1536 * 128>>>(a, b, x, bias, residual, y, partials, counters, batch, height, width, inputs, outputs, size, stride, down, across) if plain
-// kopt: launch conv<false><<<BLOCKS, 384, 1536 * 128>>>(a, b, x, bias, residual, y, partials, counters, batch, height, width, inputs, outputs, size, stride, down, across) if !plain
+// kopt: launch conv<true><<<BLOCKS, 384, 1792 * 128>>>(a, b, x, bias, residual, y, partials, counters, batch, height, width, inputs, outputs, size, stride, down, across) if plain
+// kopt: launch conv<false><<<BLOCKS, 384, 1792 * 128>>>(a, b, x, bias, residual, y, partials, counters, batch, height, width, inputs, outputs, size, stride, down, across) if !plain
 #include <kopt.cuh>
 
 using namespace kopt::products;
@@ -48,5 +49,5 @@ conv(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap 
                 return sum < 0.0f ? 0.0f : sum;  // Unlike fmaxf, this keeps a NaN.
             }));
         },
-        [=](Place at) { return Added{kopt::load16(bias + at.col), kopt::load16<true>(residual + at.row * outputs + at.col)}; });
+        [=](Place at) { return Added{kopt::load16(bias + at.col), kopt::load16(residual + at.row * outputs + at.col)}; });
 }

@@ -8,7 +8,7 @@
 // kopt: require ARCH == 90
 // kopt: tune ROWS = 128, 256
 // kopt: tune COLS = 256, 128
-// kopt: tune CLUSTER = 1, 2
+// kopt: tune CLUSTER = 2, 1
 // kopt: require ROWS * COLS <= 32768
 // kopt: let STAGES = 1536 / (ROWS + COLS)
 // kopt: tensormap a = A dims(K, M) strides(K) box(128, 64) swizzle(128)

@@ -7,8 +7,8 @@
 //
 // kopt: require ARCH == 90
 // kopt: tune TURNS = 0, 1
-// kopt: tune CLUSTER = 1, 2
-// kopt: tune PARTS = 1, 4
+// kopt: tune CLUSTER = 2, 1
+// kopt: tune PARTS = 1, 2, 4
 // kopt: let ROWS = 128
 // kopt: let COLS = TURNS ? 128 : 256
 // kopt: let STAGES = TURNS ? 6 : 4
@@ -37,5 +37,5 @@ linear(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMa
         [=](Place at, const float (&sums)[8], const Added& added) {
             kopt::store16(y + at.row * N + at.col, Eight::of([&](int i) { return gelu(sums[i] + added.bias[i]) + added.residual[i]; }));
         },
-        [=](Place at) { return Added{kopt::load16(bias + at.col), kopt::load16<true>(residual + at.row * N + at.col)}; });
+        [=](Place at) { return Added{kopt::load16(bias + at.col), kopt::load16(residual + at.row * N + at.col)}; });
 }

@@ -8,9 +8,10 @@
 //
 // kopt: require ARCH == 90
 // kopt: tune TURNS = 1, 0
-// kopt: tune PARTS = 4, 1
+// kopt: tune PARTS = 2, 1, 4
+// kopt: let CLUSTER = 2
 // kopt: let COLS = 256
-// kopt: let blocks = SM_COUNT
+// kopt: let blocks = SM_COUNT / CLUSTER * CLUSTER
 // kopt: scratch __nv_bfloat16 e[tokens * classes]
 // kopt: scratch __nv_bfloat16 scaled[tokens * hidden]
 // kopt: scratch float rows[5 * tokens]
@@ -22,18 +23,18 @@
 // kopt: tensormap e_map = e dims(classes, tokens) strides(2 * classes) box(64, 64) swizzle(128)
 // kopt: tensormap scaled_map = scaled dims(hidden, tokens) strides(2 * hidden) box(64, 64) swizzle(128)
 // kopt: launch start<<<tokens, 32>>>(x, weight, target, rows, hidden)
-// kopt: launch exponentials<false><<<blocks, 384, 196608>>>(x_map, weight_map, target, rows, e, overflow, tokens, classes, hidden)
-// kopt: launch exponentials<true><<<blocks, 384, 196608>>>(x_map, weight_map, target, rows, e, overflow, tokens, classes, hidden)
+// kopt: launch exponentials<<<blocks, 384, 196608>>>(x_map, weight_map, target, rows, e, overflow, tokens, classes, hidden, 0) cluster(CLUSTER, 1, 1)
+// kopt: launch exponentials<<<blocks, 384, 196608>>>(x_map, weight_map, target, rows, e, overflow, tokens, classes, hidden, 1) cluster(CLUSTER, 1, 1)
 // kopt: launch normalize<<<tokens, 32>>>(x, target, rows, overflow, e, scaled, loss, classes, hidden)
-// kopt: launch gradient<false><<<blocks, 384, 196608>>>(e_map, weight_map, rows, dx, partials, counters, tokens, hidden, classes)
-// kopt: launch gradient<true><<<blocks, 384, 196608>>>(e_map, scaled_map, rows, dweight, partials, counters, classes, hidden, tokens)
+// kopt: launch gradient<false><<<blocks, 384, 196608>>>(e_map, weight_map, rows, dx, partials, counters, tokens, hidden, classes) cluster(CLUSTER, 1, 1)
+// kopt: launch gradient<true><<<blocks, 384, 196608>>>(e_map, scaled_map, rows, dweight, partials, counters, classes, hidden, tokens) cluster(CLUSTER, 1, 1)
 #include <kopt.cuh>
 
 using namespace kopt::products;
 using bf16 = __nv_bfloat16;
 using Eight = kopt::Vec<bf16>;
-using Loop = Hopper<bf16, 128, COLS, 4>;
-using FirstLoop = Hopper<bf16, 128, TURNS ? 128 : 256, TURNS ? 6 : 4, TURNS>;
+using Loop = Hopper<bf16, 128, COLS, 4, false, CLUSTER>;
+using FirstLoop = Hopper<bf16, 128, TURNS ? 128 : 256, TURNS ? 6 : 4, TURNS, CLUSTER>;
 extern __shared__ __align__(1024) char tiles[];
 constexpr int IGNORED = -100;
 // The target's logit, how far the greatest is above it, the sum of the other exponentials in each attempt, and 1 / the total.
@@ -51,10 +52,10 @@ __global__ void start(const bf16* x, const bf16* weight, const int64_t* target, 
     if (threadIdx.x == 0) rows[blockIdx.x] = {sum};
 }
 
-template <bool AGAIN> __global__ void __launch_bounds__(384, 1)
+__global__ void __launch_bounds__(384, 1)
 exponentials(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b, const int64_t* __restrict__ target, Row* rows,
-             bf16* __restrict__ e, int* overflow, int tokens, int classes, int hidden) {
-    if (AGAIN && !*overflow) return;
+             bf16* __restrict__ e, int* overflow, int tokens, int classes, int hidden, bool again) {
+    if (again && !*overflow) return;
     struct Known { float own, above; int target; };
     float sum = 0.0f, top = 0.0f;
     FirstLoop::run(
@@ -67,12 +68,12 @@ exponentials(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUte
                 return power;
             }));
             if (!at.last) return;
-            atomicAdd(&rows[at.row].others[AGAIN], sum);
+            atomicAdd(&rows[at.row].others[again], sum);
             // Positive floats are in the order of their bits.
-            if (!AGAIN && top > 32.0f) atomicMax(reinterpret_cast<int*>(&rows[at.row].above), __float_as_int(top)), *overflow = 1;
+            if (!again && top > 32.0f) atomicMax(reinterpret_cast<int*>(&rows[at.row].above), __float_as_int(top)), *overflow = 1;
             sum = top = 0.0f;
         },
-        [=](Place at) { return Known{rows[at.row].own, AGAIN ? rows[at.row].above : 0.0f, int(target[at.row])}; });
+        [=](Place at) { return Known{rows[at.row].own, again ? rows[at.row].above : 0.0f, int(target[at.row])}; });
 }
 
 // The target's probability less 1 is minus the sum of the others, which does not cancel. That term is the largest, so
@@ -94,7 +95,7 @@ template <bool OF_WEIGHT> __global__ void __launch_bounds__(384, 1)
 gradient(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b, const Row* __restrict__ rows, bf16* __restrict__ out,
          float* partials, unsigned* counters, int lines, int hidden, int depth) {
     Loop::run(
-        tiles, {lines, hidden, depth, 1, {PARTS, partials, counters}}, mapped<OF_WEIGHT>(a), mapped<true>(b),
+        tiles, {lines, hidden, depth, 1, {OF_WEIGHT ? 1 : PARTS, partials, counters}}, mapped<OF_WEIGHT>(a), mapped<true>(b),
         [=](Place at, const float (&sums)[8], float scale) { kopt::store16(out + at.row * hidden + at.col, Eight::of([&](int i) { return sums[i] * scale; })); },
         [=](Place at) { return OF_WEIGHT ? 1.0f : rows[at.row].scale; });
 }

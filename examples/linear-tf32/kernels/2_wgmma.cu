@@ -7,8 +7,8 @@
 //
 // kopt: require ARCH == 90
 // kopt: tune TURNS = 0, 1
-// kopt: tune CLUSTER = 1, 2
-// kopt: tune PARTS = 1, 4
+// kopt: tune CLUSTER = 2, 1
+// kopt: tune PARTS = 1, 2, 4
 // kopt: let ROWS = 128
 // kopt: let COLS = TURNS ? 128 : 256
 // kopt: let STAGES = TURNS ? 6 : 4

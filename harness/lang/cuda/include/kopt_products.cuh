@@ -177,41 +177,63 @@ template <class T, int ROWS, int COLS, int CLUSTER> struct Schedule {
 template <class Store, class Total, class Got> KOPT_FN void hand_over(Store& store, Place at, const Total (&sums)[8], const Got& got) { store(at, sums, got); }
 template <class Store, class Total> KOPT_FN void hand_over(Store& store, Place at, const Total (&sums)[8], Nothing) { store(at, sums); }
 
-// The epilogue of a warp's strips of 16 rows, which lie PITCH rows apart, with sums as wgmma has them.
-template <int PITCH, class Total, int STRIPS, int COUNT, class Store, class Read>
-KOPT_FN void finish(const Total (&sums)[STRIPS][COUNT], const Work& work, int top, int left, int batch, Store& store, Read& read) {
-    constexpr int PER_ROW = COUNT / 16, AHEAD = 4;
-    const int lane = threadIdx.x % 32;
-    const auto place = [&](int n) {
-        const int col = left + n % PER_ROW * 32 + lane % 4 * 8;
-        return Place{top + n / (2 * PER_ROW) * PITCH + n / PER_ROW % 2 * 8 + lane / 4, col, batch, n % PER_ROW == PER_ROW - 1 || col + 32 >= work.cols};
-    };
+// The epilogue of a warp's strips of 16 rows, which lie PITCH rows apart, with sums as wgmma has them. Its reads may hold
+// EARLY registers while the tile is multiplied, and LATE ones after that. They also take those that stored sums leave.
+template <int PITCH, int STRIPS, int COUNT, int EARLY, int LATE, class Read> struct Epilogue {
+    using Got = decltype(some<Read>()(Place{}));
+    static constexpr int PER_ROW = COUNT / 16, PLACES = STRIPS * 2 * PER_ROW, WORDS = (sizeof(Got) + 3) / 4;
+    static constexpr int BEFORE = EARLY / WORDS, AHEAD = LATE > WORDS ? LATE / WORDS : 1, PACE = WORDS <= 9 ? 2 : 1;
+    static_assert(EARLY <= LATE, "no read is made twice");
+    Read& read;
+    int rows, cols, top, left, batch;
+    Got got[PLACES];
+
+    KOPT_FN Epilogue(Read& reader, const Work& work, int first_row, int first_col, int of_batch)
+        : read(reader), rows(work.rows), cols(work.cols), top(first_row + threadIdx.x % 32 / 4), left(first_col + threadIdx.x % 4 * 8), batch(of_batch) {
+        fetch(0, BEFORE);
+    }
+    KOPT_FN Place place(int n) const {
+        const int col = left + n % PER_ROW * 32;
+        return {top + n / (2 * PER_ROW) * PITCH + n / PER_ROW % 2 * 8, col, batch, n % PER_ROW == PER_ROW - 1 || col + 32 >= cols};
+    }
+    KOPT_FN void fetch(int first, int count) {
 #pragma unroll
-    for (int first = 0; first < STRIPS * 2 * PER_ROW; first += AHEAD) {
-        decltype(read(Place{})) got[AHEAD];
-#pragma unroll
-        for (int i = 0; i < AHEAD; ++i) {
-            const Place at = place(first + i);
-            got[i] = read(Place{min(at.row, work.rows - 1), at.col < work.cols ? at.col : 0, batch, at.last});
-        }
-#pragma unroll
-        for (int n = first; n < first + AHEAD; ++n) {
-            Total eight[8];
-#pragma unroll
-            for (int i = 0; i < 8; ++i) eight[i] = sums[n / (2 * PER_ROW)][n % PER_ROW * 16 + n / PER_ROW % 2 * 2 + i / 2 * 4 + i % 2];
-            // Four lanes each have a pair of every 8 columns. They swap until each has all of one 8.
-#pragma unroll
-            for (int swap = 0; swap < 16; ++swap) {
-                const int bit = 1 + swap / 8, low = swap % 8, high = low + 2 * bit;
-                if (low & 2 * bit) continue;
-                const Total taken = __shfl_xor_sync(0xffffffff, lane & bit ? eight[low] : eight[high], bit);
-                eight[low] = lane & bit ? taken : eight[low], eight[high] = lane & bit ? eight[high] : taken;
-            }
+        for (int n = first; n < first + count; ++n) {
             const Place at = place(n);
-            if (at.row < work.rows && at.col < work.cols) hand_over(store, at, eight, got[n - first]);
+            if (n < PLACES) got[n] = read(Place{min(at.row, rows - 1), at.col < cols ? at.col : 0, batch, at.last});
         }
     }
-}
+    // Four lanes each have a pair of every 8 columns. They swap until each has all of one 8.
+    template <class Total> static KOPT_FN void collect(Total (&eight)[8], const Total (&sums)[STRIPS][COUNT], int n) {
+#pragma unroll
+        for (int i = 0; i < 8; ++i) eight[i] = sums[n / (2 * PER_ROW)][n % PER_ROW * 16 + n / PER_ROW % 2 * 2 + i / 2 * 4 + i % 2];
+#pragma unroll
+        for (int swap = 0; swap < 16; ++swap) {
+            const int bit = 1 + swap / 8, low = swap % 8, high = low + 2 * bit;
+            if (low & 2 * bit) continue;
+            const Total taken = __shfl_xor_sync(0xffffffff, threadIdx.x & bit ? eight[low] : eight[high], bit);
+            eight[low] = threadIdx.x & bit ? taken : eight[low], eight[high] = threadIdx.x & bit ? eight[high] : taken;
+        }
+    }
+    template <class Total, class Store> KOPT_FN void finish(const Total (&sums)[STRIPS][COUNT], Store& store) {
+        fetch(BEFORE, AHEAD - BEFORE);
+        // With no test between them, the places' instructions overlap.
+        const Place corner = place(PLACES - 1);
+        if (__all_sync(0xffffffff, corner.row < rows && corner.col < cols)) store_all<true>(sums, store);
+        else store_all<false>(sums, store);
+    }
+    template <bool INSIDE, class Total, class Store> KOPT_FN void store_all(const Total (&sums)[STRIPS][COUNT], Store& store) {
+        Total eights[PLACES][8];
+        collect(eights[0], sums, 0);
+#pragma unroll
+        for (int n = 0; n < PLACES; ++n) {
+            if (n + 1 < PLACES) collect(eights[n + 1], sums, n + 1);
+            const Place at = place(n);
+            if (INSIDE || (at.row < rows && at.col < cols)) hand_over(store, at, eights[n], got[n]);
+            fetch(AHEAD + PACE * n, PACE);
+        }
+    }
+};
 
 // ---- The loop by mma.sync, for 256 threads and STAGES * (ROWS + COLS) * 128 bytes of shared memory.
 
@@ -242,7 +264,8 @@ template <class T, int ROWS, int COLS, int STAGES> struct Portable {
                     if (Sums<T>::restart) sums[i / (WIDTH / 2)][i % (WIDTH / 2)] += part[i / (WIDTH / 2)][i % (WIDTH / 2)];
             });
             __syncthreads();
-            if (schedule.complete(sums, task, warp)) finish<16>(sums, work, task.top + row, task.left + col, task.batch, store, read);
+            if (schedule.complete(sums, task, warp))
+                Epilogue<16, STRIPS, WIDTH / 2, 0, 32, Read>(read, work, task.top + row, task.left + col, task.batch).finish(sums, store);
         });
     }
 

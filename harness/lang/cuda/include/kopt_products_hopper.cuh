@@ -59,17 +59,20 @@ template <class T, int ROWS, int COLS, int STAGES, bool TURNS = false, int CLUST
             shrink_registers<BY_THREADS ? 104 : 40>();
             if (BY_THREADS || threadIdx.x == 256) load(tiles, barriers, Plan(work), a, b);
         } else {
-            grow_registers<BY_THREADS ? 200 : 232>();
+            // Addresses and the loop take some 40.
+            constexpr int REGISTERS = BY_THREADS ? 200 : 232, SPARE = REGISTERS - STRIPS * COLS / 2 - 40;
+            grow_registers<REGISTERS>();
             const Plan plan(work);
             const int warp = threadIdx.x / 32 % (4 * GROUPS), first_row = TURNS ? 0 : group * (ROWS / 2);
             unsigned step = 0, count = 0;
             plan.for_each([&](const Task& task) {
                 if (!TURNS || count % 2 == group) {
+                    Epilogue<64, STRIPS, COLS / 2, Sums<T>::restart ? 0 : SPARE, SPARE, Read> epilogue(read, work, task.top + first_row + warp % 4 * 16, task.left, task.batch);
                     // A barrier tells only neighbouring phases apart, so a warpgroup may not wait for its stages sooner.
                     if (TURNS) barriers.turn[group].wait(int(count + 1) / 2 - 1);
                     Total sums[STRIPS][COLS / 2] = {};
                     multiply<A::transposed, B::transposed, BY_THREADS>(sums, tiles, first_row, barriers, step, task.steps, group);
-                    if (plan.complete(sums, task, warp)) finish<64>(sums, work, task.top + first_row + warp % 4 * 16, task.left, task.batch, store, read);
+                    if (plan.complete(sums, task, warp)) epilogue.finish(sums, store);
                 }
                 step += task.steps, ++count;
             });
