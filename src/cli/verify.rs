@@ -118,7 +118,7 @@ fn warnings_of(run: &Path, recorded: Result<Recorded>) -> Vec<String> {
              compiler or workload\nhelp: `kopt resume {dir}` runs and records the checks that it lacks"
         )],
         Ok(Recorded::StillFailed) => vec![format!(
-            "the winner failed an earlier `kopt verify`, and stays marked\nhelp: `kopt resume {dir}` judges it again"
+            "the winner failed an earlier `kopt verify`, and stays marked\nhelp: `kopt resume {dir}` falls back on the next best"
         )],
         Err(error) => vec![format!("the result could not be recorded in {dir}: {error:#}")],
     }

@@ -56,11 +56,15 @@ impl Engine {
     async fn judge(&mut self, candidate: usize) -> Result<CandidateResult> {
         let (run, state) = (&self.run, self.run.state());
         let entry = &state.candidates[candidate];
+        // One failure is proof. A race, or an input that one seed drew, may not show again.
+        if let Some(failed) = entry.result.clone().filter(|_| entry.refuted.is_some()) {
+            let device = self.lease.machine().await?.device.id;
+            return Ok(CandidateResult { device, challenge: None, promoted: false, ..failed });
+        }
         let is_winner = state.timed_winner().is_some() && state.is_best(entry);
         // A requeued job often lands on another card of the same model.
         let is_alike = state.result_on_like_card(candidate).is_some();
         let kept = entry.result.clone().filter(|_| is_alike || is_winner);
-        let is_alike = is_alike && entry.refuted.is_none();
         let (source, seconds) = match kept {
             Some(_) => (run.source(entry)?, 0.0),
             None => (run.blobs.text(&entry.proposal.source)?, self.tune_seconds(&entry.proposal)),

@@ -60,7 +60,7 @@ impl State {
         self.candidates.get(self.best?)
     }
 
-    /// The best candidate, from when it fails a check outside the run until the run judges it again.
+    /// The best candidate, from when it fails a check outside the run until the run is resumed.
     pub(crate) fn failed_winner(&self) -> Option<&Candidate> {
         self.best().filter(|best| best.refuted.is_some())
     }

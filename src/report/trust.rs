@@ -16,7 +16,7 @@ pub(super) fn warnings(run: &Run) -> Vec<String> {
         let (file, reason) = (history::file_name(run, candidate), cause(reason));
         all.push(match state.is_best(candidate) {
             true => format!(
-                "the winner FAILED `kopt verify`, so do not use it: {reason}\nhelp: `kopt resume RUN` judges it again, and falls back on the next best"
+                "the winner FAILED `kopt verify`, so do not use it: {reason}\nhelp: `kopt resume RUN` falls back on the next best"
             ),
             false => format!("an earlier winner, which is kept as {file}, fails today's checks: {reason}\nhelp: replace any export that was made of it"),
         });

@@ -174,7 +174,7 @@ fn a_winner_that_fails_verify_stays_on_disk_and_nothing_calls_it_correct() {
 }
 
 #[test]
-fn a_marked_winner_stays_marked_until_its_batch_judges_it_again() {
+fn a_marked_winner_is_not_cleared_by_a_later_pass() {
     let (sandbox, batch) = (small_workload(), "batch w --device cpu --provider none --results-dir b --json");
     let dir = sandbox.kopt(batch).exits(0).json()["workloads"][0]["run_dir"].as_str().unwrap().to_owned();
     let file = format!("{dir}/journal.jsonl");
@@ -183,9 +183,9 @@ fn a_marked_winner_stays_marked_until_its_batch_judges_it_again() {
     assert_eq!(sandbox.kopt("report b --json").exits(0).json()["runs"][0]["correct"], false);
     sandbox.kopt(&format!("verify {dir}")).exits(0).says("stays marked");
 
-    let member = &sandbox.kopt(batch).exits(0).json()["workloads"][0];
-    assert_eq!((&member["status"], &member["error"]), (&json!("complete"), &Value::Null));
-    assert_eq!(sandbox.kopt("report b --json").exits(0).json()["runs"][0]["correct"], true);
+    assert_eq!(sandbox.kopt(batch).exits(1).json()["workloads"][0]["status"], "failed");
+    assert_eq!(sandbox.kopt("report b --json").exits(0).json()["runs"][0]["correct"], false);
+    assert!(!sandbox.path(&format!("{dir}/best.cu")).exists());
 }
 
 #[test]
