@@ -162,6 +162,20 @@ pub struct Waste {
     pub banks: f64,
 }
 
+/// How a dense buffer is read as rows.
+#[derive(Debug, Clone, Copy)]
+pub struct FloatRows {
+    pub dtype: DType,
+    pub length: usize,
+}
+
+pub struct RowSquares {
+    /// Each leaves out the squares that are not finite.
+    pub sums: Vec<f64>,
+    /// How many values are NaN or infinite.
+    pub non_finite: usize,
+}
+
 pub trait Device {
     fn info(&self) -> &DeviceInfo;
 
@@ -196,6 +210,23 @@ pub trait Device {
     fn all_same(&self, pairs: &mut dyn Iterator<Item = (Buffer, Buffer)>) -> Outcome<bool> {
         let first = pairs.filter_map(|(a, b)| self.first_difference(a, b).transpose()).next();
         Ok(first.transpose()?.is_none())
+    }
+
+    /// Of the rows of `a`, or of `a - b`. A device gives none where the host may as well read them.
+    fn row_squares(&self, _a: Buffer, _b: Option<Buffer>, _rows: FloatRows) -> Outcome<Option<RowSquares>> {
+        Ok(None)
+    }
+
+    /// True only if every error is finite, and at most its row's `atol` plus `rtol` times the wanted size.
+    /// False leaves the question to the host.
+    fn all_close(
+        &self,
+        _got_and_want: [Buffer; 2],
+        _rows: FloatRows,
+        _atol: &[f64],
+        _rtol: f64,
+    ) -> Outcome<bool> {
+        Ok(false)
     }
 
     /// Whether [`Call::finds_races`] has any effect on this module's launches.

@@ -6,7 +6,7 @@ use std::io::Read;
 use anyhow::Context;
 use rayon::prelude::*;
 
-use super::change::Change;
+use super::change::{Change, spike_index};
 use super::context::DeviceContext;
 use super::memory::{PIECE, chunks};
 use crate::device::{Buffer, Reset};
@@ -55,7 +55,7 @@ pub(crate) fn generate(
     Ok(())
 }
 
-/// Draws [`PERIOD`] values, and has the device repeat them.
+/// Draws [`PERIOD`] values, and has the device repeat them. A spike stays single.
 pub(super) fn generate_periodic(
     context: &DeviceContext,
     to: Buffer,
@@ -68,11 +68,18 @@ pub(super) fn generate_periodic(
         Data::Blob(_) | Data::Permutation(_) => to.bytes,
         _ => to.bytes.min(PERIOD * tensor.dtype.size()),
     };
-    generate(context, to.slice(0, filled), tensor, data, seed, change)?;
+    let repeated = change.filter(|change| !matches!(change, Change::Spike { .. }));
+    generate(context, to.slice(0, filled), tensor, data, seed, repeated)?;
     while filled < to.bytes {
         let more = filled.min(to.bytes - filled);
         context.device.reset(Reset::Copy { to: to.slice(filled, more), from: to.slice(0, more) })?;
         filled += more;
+    }
+    if let Some(Change::Spike { place, height }) = change.filter(|_| to.bytes > 0) {
+        let mut bytes = vec![0; tensor.dtype.size()];
+        tensor.dtype.encode(&[height], &mut bytes);
+        let at = spike_index(place, tensor.elements()) * bytes.len();
+        context.device.write(to.slice(at, bytes.len()), &bytes)?;
     }
     Ok(())
 }

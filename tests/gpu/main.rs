@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod findings;
+mod large;
 mod races;
 mod speedups;
 

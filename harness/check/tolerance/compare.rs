@@ -1,11 +1,11 @@
-//! Compares an output with the reference's, on the host.
+//! Compares an output with the reference's.
 
 use ndarray::Zip;
 
 use super::bounds::Tolerance;
 use super::mismatch::{Element, Mismatch};
 use super::spread::Spread;
-use crate::device::{Buffer, Device};
+use crate::device::{Buffer, Device, FloatRows};
 use crate::exec::{scan, scan_until};
 use crate::spec::{Outcome, Tensor};
 
@@ -29,6 +29,10 @@ impl OutputCheck<'_> {
         let (tensor, tolerance) = (self.tensor, self.tolerance);
         if exact(tensor, tolerance) && tolerance.outliers.is_none() {
             return Ok(false);
+        }
+        let rows = FloatRows { dtype: tensor.dtype, length: tolerance.atol.length };
+        if device.all_close([got, self.want], rows, &tolerance.atol.values.to_vec(), tolerance.rtol)? {
+            return Ok(true);
         }
         if let Some(outliers) = &tolerance.outliers {
             let miss = |index: usize, got: f64, want: f64| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, ArrayView1, Zip, s};
 
-use crate::device::{Buffer, Device};
+use crate::device::{Buffer, Device, FloatRows, RowSquares};
 use crate::exec::scan;
 use crate::spec::{Outcome, Tensor};
 
@@ -38,6 +38,12 @@ impl Rows {
     ) -> Outcome<(Self, usize)> {
         let last = tensor.shape.last().copied().filter(|last| *last >= SHORTEST_ROW);
         let (length, dtype) = (last.unwrap_or(tensor.elements().max(1)), tensor.dtype);
+        let root = |sum: f64| if sum.is_finite() { (sum / length as f64).sqrt() } else { 0.0 };
+        if let Some(RowSquares { sums, non_finite }) =
+            device.row_squares(a, b, FloatRows { dtype, length })?
+        {
+            return Ok((Self { length, values: sums.into_iter().map(root).collect() }, non_finite));
+        }
         let (mut sums, mut non_finite) = (Array1::zeros(tensor.elements().div_ceil(length)), 0);
         let squares = |first: usize, values: Array1<f64>| {
             let add =
@@ -56,7 +62,6 @@ impl Rows {
             None => scan(device, [a], dtype, |first, [a]| squares(first, dtype.array(a)), gather)?,
             Some(b) => scan(device, [a, b], dtype, difference, gather)?,
         }
-        let root = |sum: f64| if sum.is_finite() { (sum / length as f64).sqrt() } else { 0.0 };
         Ok((Self { length, values: sums.mapv_into(root) }, non_finite))
     }
 

@@ -6,6 +6,7 @@ mod events;
 mod fenced;
 mod graph;
 mod launch;
+mod rows;
 mod transfer;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -26,7 +27,9 @@ use fenced::Fenced;
 use launch::Prepared;
 pub use launch::tensor_map_element;
 
-use super::{Argument, Buffer, Call, Device, Launch, Module, Placement, Reset, Schedule, Survey};
+use super::{
+    Argument, Buffer, Call, Device, FloatRows, Launch, Module, Placement, Reset, RowSquares, Schedule, Survey,
+};
 use crate::lang::cuda::SCHEDULE_SYMBOL;
 use crate::lang::{Image, Source, Unit};
 use crate::spec::{DeviceInfo, Fault, Geometry, Outcome, Verdict};
@@ -114,7 +117,9 @@ impl Cuda {
         Unit {
             max_registers: None,
             source: Source::cuda(include_str!("own_kernels.cu")),
-            kernels: vec!["sweep".into(), "first_difference".into(), "poison_shared".into()],
+            kernels: ["sweep", "first_difference", "poison_shared", "row_squares", "all_close"]
+                .map(Into::into)
+                .into(),
         }
     }
 
@@ -344,6 +349,14 @@ impl Device for Cuda {
         let mut first = [0; 8];
         self.read(answer, &mut first)?;
         Ok((first != [0xFF; 8]).then(|| u64::from_le_bytes(first) as usize))
+    }
+
+    fn row_squares(&self, a: Buffer, b: Option<Buffer>, rows: FloatRows) -> Outcome<Option<RowSquares>> {
+        self.large_rows(a, rows).map(|rows| rows.squares(a, b)).transpose()
+    }
+
+    fn all_close(&self, [got, want]: [Buffer; 2], rows: FloatRows, atol: &[f64], rtol: f64) -> Outcome<bool> {
+        self.large_rows(got, rows).map_or(Ok(false), |rows| rows.all_close([got, want], atol, rtol))
     }
 
     fn run(&self, call: &Call) -> Outcome<()> {

@@ -111,6 +111,10 @@ fn moments(data: &Data) -> (f64, f64) {
     (mean, if std > 0.0 { std } else { 1.0 })
 }
 
+pub(super) fn spike_index(place: f64, total: usize) -> usize {
+    ((place * total as f64) as usize).min(total - 1)
+}
+
 impl Change {
     /// `values` are the tensor's elements from `first` on.
     pub(super) fn apply(self, tensor: &Tensor, data: &Data, seed: u64, values: &mut [f64], first: usize) {
@@ -140,8 +144,9 @@ impl Change {
             }
             Self::Constant(value) => values.fill(value),
             Self::Spike { place, height } => {
-                let at = ((place * total as f64) as usize).min(total - 1);
-                if let Some(value) = at.checked_sub(first).and_then(|at| values.get_mut(at)) {
+                if let Some(value) =
+                    spike_index(place, total).checked_sub(first).and_then(|at| values.get_mut(at))
+                {
                     *value = height;
                 }
             }

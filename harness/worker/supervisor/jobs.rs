@@ -117,6 +117,13 @@ impl Supervisor<'_> {
 
     fn too_large(&self, bytes: usize) -> String {
         let (gib, device) = (|bytes: f64| bytes / f64::from(1 << 30), &self.machine.device);
+        if bytes < device.free_memory_bytes as usize / 2 {
+            return format!(
+                "{} ran out of memory, though it had {:.1} GiB free when kopt started\nhelp: stop what else is using it, or choose another --device",
+                device.name,
+                gib(device.free_memory_bytes as f64)
+            );
+        }
         format!(
             "a case needs {:.1} GiB, counting the copies that checking takes, and {} has {:.1} GiB free\nhelp: use smaller cases",
             gib(bytes as f64),

@@ -1,5 +1,6 @@
 """Answers requests, each a line of JSON on stdin, with a line of JSON on stdout."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -59,5 +60,8 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.dont_write_bytecode = True
+    # Before it is asked, which may be in a turn on the card. A failure shows again in `respond`.
+    with contextlib.suppress(Exception):
+        importlib.import_module("torch")
     for line in requests:
         print(json.dumps(respond(json.loads(line))), file=responses, flush=True)
