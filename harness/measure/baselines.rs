@@ -19,6 +19,8 @@ pub struct Baselines {
     pub vendor_ms: Vec<f64>,
     /// Where the reference or the baseline is PyTorch code that could be timed.
     pub torch: Option<TorchTimes>,
+    /// With an `allclose`: PyTorch's own worst error, as a share of the room that it gives.
+    pub torch_error: Option<f64>,
     pub warnings: Vec<String>,
 }
 

@@ -114,6 +114,7 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
         "wide": instances[0].tensors.iter().all(|tensor| !tensor.dtype.is_float() || tensor.dtype.size() >= 4),
         "fixed_values": problem.fixed_values,
         "allclose": problem.allclose.map(|tolerance| format!("{tolerance:e}")),
+        "torch_error": null,
         "error_ratio": MOST_ERROR_RATIO.to_string(),
         "matched_kinds": Vec::from_iter(ValueKind::ALL.into_iter().take_while(|kind| *kind < ValueKind::NonFinite).map(ValueKind::words)),
         "constraints": problem.constraints.iter().map(ToString::to_string).collect::<Vec<_>>(),

@@ -149,3 +149,21 @@ fn runs_that_wait_their_turn_are_not_taken_for_another_process() {
     let said = said.concat();
     assert!(said.contains("in line") && !said.contains("another process"), "{said}");
 }
+
+/// cuDNN takes TF32 for the wide convolution, and float32 for the depthwise one.
+#[test]
+#[ignore = "needs a GPU and PyTorch"]
+fn the_model_is_told_whether_to_round_as_pytorch_does() {
+    for (groups, advice) in [(1, "so make the same errors"), (64, "So aim at the exact answer")] {
+        let sandbox = Sandbox::new();
+        let problem = format!(
+            "import torch\n\ndef op(x, w):\n    return torch.conv2d(x, w, groups={groups})\n\n\
+             def get_inputs():\n    return [torch.rand(8, 64, 64, 64), torch.randn(64, {}, 3, 3) / 40]\n",
+            64 / groups
+        );
+        sandbox.write("op.py", problem);
+        sandbox.kopt("--reference op.py --fix all --allclose 1e-4 --provider manual").exits(75);
+        let prompt = sandbox.read("results/run-001/pending/001-iteration-0.prompt.md");
+        assert!(prompt.contains("PyTorch's own worst error takes") && prompt.contains(advice), "{prompt}");
+    }
+}

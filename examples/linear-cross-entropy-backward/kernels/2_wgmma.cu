@@ -33,8 +33,8 @@
 using namespace kopt::products;
 using bf16 = __nv_bfloat16;
 using Eight = kopt::Vec<bf16>;
-using Loop = Hopper<bf16, 128, COLS, 4, false, CLUSTER>;
-using FirstLoop = Hopper<bf16, 128, TURNS ? 128 : 256, TURNS ? 6 : 4, TURNS, CLUSTER>;
+using Loop = Hopper<bf16, 128, COLS, 4, false, CLUSTER, true>;
+using FirstLoop = Hopper<bf16, 128, TURNS ? 128 : 256, TURNS ? 6 : 4, TURNS, CLUSTER, true>;
 extern __shared__ __align__(1024) char tiles[];
 constexpr int IGNORED = -100;
 // The target's logit, how far the greatest is above it, the sum of the other exponentials in each attempt, and 1 / the total.

@@ -27,8 +27,9 @@ pub use precision::MOST_ERROR_RATIO;
 pub use prober::{Dropped, Probed};
 pub(crate) use replay::Replay;
 
-/// In the order that they run. Each fails the kernel or leaves a record, and may use the shapes of the first.
-const PROBES: [fn(&mut Prober) -> Outcome<()>; 10] = [
+/// In the order that they run. Each fails the kernel or leaves a record, and may use the shapes of `shapes`.
+const PROBES: [fn(&mut Prober) -> Outcome<()>; 11] = [
+    precision::allclose::run,
     real::run_empty,
     shapes::run,
     values::run,
@@ -61,6 +62,7 @@ impl LoadedWorkload {
             sanitize,
             shapes: Vec::new(),
             tried: Vec::new(),
+            closeness: None,
             usual_non_finite: 0.0,
             result: Probed::default(),
         };

@@ -53,6 +53,8 @@ pub(super) struct Prober<'a> {
     pub(super) shapes: Vec<InputSpec>,
     /// The hidden values that have run.
     pub(super) tried: Vec<InputSpec>,
+    /// The share of `allclose`'s room that the kernel uses.
+    pub(super) closeness: Option<f64>,
     pub(super) result: Probed,
 }
 

@@ -48,7 +48,11 @@ impl Worker {
             }
             _ => Vec::new(),
         };
-        Ok(Some(Baselines { ceilings, transfers, vendor_ms, torch, warnings }))
+        let torch_error = match self.run(Job::TorchError).await?.result {
+            Ok(Answer::TorchError(error)) => error,
+            _ => None,
+        };
+        Ok(Some(Baselines { ceilings, transfers, vendor_ms, torch, torch_error, warnings }))
     }
 
     /// Why this baseline in Python cannot be called. `Unsupported` blames the interpreter, and not the file.

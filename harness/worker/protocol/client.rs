@@ -13,7 +13,7 @@ use crate::spec::{DeviceInfo, Failure, Task};
 use crate::tune::Sweep;
 
 /// A client and a supervisor on different machines may be different releases.
-const VERSION: u32 = 6;
+const VERSION: u32 = 7;
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// A supervisor sends an empty line this often, so that a dead link can be told from a long job.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -143,6 +143,8 @@ pub(crate) enum Job {
     Compare(Vec<Entrant>),
     Ceilings,
     Transfers,
+    /// How far PyTorch is from exact, where kernels must match it.
+    TorchError,
     Vendor(Implementation),
     /// Sees whether a baseline in Python can be called.
     FitScript(String),
@@ -174,7 +176,7 @@ impl Job {
             Self::Compare(_) => "compare",
             Self::Ceilings => "ceilings",
             Self::Transfers => "transfers",
-            Self::Vendor(_) | Self::FitScript(_) | Self::CheckScript(_) => "baseline",
+            Self::Vendor(_) | Self::FitScript(_) | Self::CheckScript(_) | Self::TorchError => "baseline",
             Self::Profile { .. } => "profile",
             Self::Screen { .. } => "screen",
             Self::Race { .. } => "race",
@@ -202,6 +204,7 @@ pub(crate) enum Answer {
     Compared(Comparison),
     Ceilings(Ceilings),
     Transfers(Vec<Transfer>),
+    TorchError(Option<f64>),
     Times(Vec<f64>),
     /// The runner's answer to `Job::Profile`, which the supervisor turns into `Profiled`.
     Replay(Box<Replay>),

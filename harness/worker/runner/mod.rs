@@ -148,6 +148,7 @@ fn work(
         }
         Job::Ceilings => Answer::Ceilings(Ceilings::measure(context)?),
         Job::Transfers => Answer::Transfers(workload.transfers()?),
+        Job::TorchError => Answer::TorchError(workload.torch_error()?),
         Job::Vendor(vendor) => Answer::Times(workload.time_vendor(&vendor)?),
         Job::FitScript(source) => workload.fit_script(&source).map(|()| Answer::Ready)?,
         Job::CheckScript(source) => workload.check_script(&source).map(|()| Answer::Ready)?,

@@ -55,7 +55,9 @@ fn standing_sections(run: &Run) -> Result<Vec<&'static str>> {
 fn constants(run: &Run) -> Result<Value> {
     let (state, frozen) = (run.state(), run.frozen()?);
     let device = &state.machine().context("the run has no device")?.device;
-    let workload = prompts::workload(&frozen.description, &frozen.problem, state.settings.precision)?;
+    let mut workload = prompts::workload(&frozen.description, &frozen.problem, state.settings.precision)?;
+    let torch_error = state.baselines.as_ref().and_then(|baselines| baselines.torch_error);
+    workload["torch_error"] = torch_error.map(|error| (100.0 * error).round() / 100.0).into();
     let example = outline(run)?
         .and_then(|outline| nearest(&outline, &state.settings.limits().narrow(device)))
         .map(|(builtin, source)| json!({"description": builtin.description(), "source": source.trim_end()}));

@@ -129,7 +129,7 @@ object! { Findings { knobs, space, tried, duplicates, unlaunchable, faulty, faul
 object! { CaseFindings { case_index, picked, picked_ms, default_ms, parameters } }
 object! { ParameterFindings { name, best_ms } }
 
-object! { Baselines { ceilings, transfers, vendor_ms, torch, warnings } }
+object! { Baselines { ceilings, transfers, vendor_ms, torch, #[optional] torch_error, warnings } }
 object! { Ceilings {
     launch_ms, copy_gb_per_s, float32_tflops, float64_tflops, tensor_tflops, #[optional] tf32_tflops,
     #[optional] fp8_tflops, #[optional] int8_tops, #[optional] integer_tops, #[optional] special_tops,

@@ -2,9 +2,10 @@
 
 use super::super::prober::Prober;
 use crate::check::tolerance::short;
+use crate::check::workload::LoadedWorkload;
 use crate::device::{Buffer, Device};
 use crate::exec::{Layout, Subject, buffers, scan};
-use crate::spec::{DType, Fault, Outcome, Verdict};
+use crate::spec::{Check, DType, Fault, Outcome, Verdict};
 
 /// How one output stands to another.
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
@@ -42,10 +43,30 @@ impl Gap {
     }
 }
 
-/// What to add to the check's note, if the workload has an `allclose`.
-pub(super) fn check(prober: &Prober) -> Outcome<Option<String>> {
+impl LoadedWorkload {
+    /// PyTorch's own worst error, as a share of the room that `allclose` gives. Over 1, an exact kernel fails.
+    pub(crate) fn torch_error(&self) -> Outcome<Option<f64>> {
+        let (Some(tolerance), mut worst) = (self.task.problem.allclose, 0.0_f64) else { return Ok(None) };
+        for case in &self.cases {
+            let (data, inputs) = (self.data(case)?, &case.inputs);
+            let (start, precision) = (buffers(&data.start), Some(self.task.precision));
+            let pytorch = self.oracle.run_torch(inputs, &start, precision, inputs.reference_stage())?;
+            for expected in &data.outputs {
+                let Some(own) = &pytorch[expected.index] else { continue };
+                let (outputs, dtype) =
+                    ([own.buffer, expected.values.buffer], inputs.instance.tensors[expected.index].dtype);
+                worst = worst.max(Gap::between(&*self.context.device, outputs, dtype, tolerance)?.worst);
+            }
+        }
+        Ok(Some(worst).filter(|worst| worst.is_finite()))
+    }
+}
+
+/// Goes before the other probes, since it is quick and often decides. The precision check records it.
+pub(in super::super) fn run(prober: &mut Prober) -> Outcome<()> {
     let (workload, oracle, mut worst) = (prober.workload, &prober.workload.oracle, 0.0_f64);
-    let Some(tolerance) = workload.task.problem.allclose else { return Ok(None) };
+    let Some(tolerance) = workload.task.problem.allclose else { return Ok(()) };
+    workload.context.host.begin(Check::Precision);
     for case in &workload.cases {
         let data = workload.data(case)?;
         let (inputs, start) = (&data.inputs, buffers(&data.start));
@@ -83,7 +104,8 @@ pub(super) fn check(prober: &Prober) -> Outcome<Option<String>> {
             worst = worst.max(found.worst);
         }
     }
-    Ok(Some(format!("; it uses {:.0}% of the room that `allclose` gives", 100.0 * worst)))
+    prober.closeness = Some(worst);
+    Ok(())
 }
 
 #[cfg(test)]

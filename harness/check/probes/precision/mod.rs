@@ -1,6 +1,6 @@
 //! Sets the kernel's error beside that of plain arithmetic, and holds a kernel that computes in narrower types to it.
 
-mod allclose;
+pub(super) mod allclose;
 mod hard_values;
 mod plain;
 
@@ -91,7 +91,10 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
         prober.result.checks.push(CheckRecord::skipped(Check::Precision, "no output is a float"));
         return Ok(());
     }
-    let closeness = allclose::check(prober)?.unwrap_or_default();
+    let closeness = prober
+        .closeness
+        .map(|used| format!("; it uses {:.0}% of the room that `allclose` gives", 100.0 * used))
+        .unwrap_or_default();
     let narrower = narrower_type(&prober.program.source, tensors, workload.task.precision);
     let comparer = Comparer { prober, plain: Plain::choose(prober, &typical)?, narrower };
     let mut all = vec![typical.inputs.clone()];

@@ -215,11 +215,11 @@ template <int PITCH, int STRIPS, int COUNT, int EARLY, int LATE, class Read> str
             eight[low] = threadIdx.x & bit ? taken : eight[low], eight[high] = threadIdx.x & bit ? eight[high] : taken;
         }
     }
-    template <class Total, class Store> KOPT_FN void finish(const Total (&sums)[STRIPS][COUNT], Store& store) {
+    template <bool LEAN, class Total, class Store> KOPT_FN void finish(const Total (&sums)[STRIPS][COUNT], Store& store) {
         fetch(BEFORE, AHEAD - BEFORE);
-        // With no test between them, the places' instructions overlap.
+        // With no test between them, the places' instructions overlap. That takes a second copy of the code, unless LEAN.
         const Place corner = place(PLACES - 1);
-        if (__all_sync(0xffffffff, corner.row < rows && corner.col < cols)) store_all<true>(sums, store);
+        if (!LEAN && __all_sync(0xffffffff, corner.row < rows && corner.col < cols)) store_all<true>(sums, store);
         else store_all<false>(sums, store);
     }
     template <bool INSIDE, class Total, class Store> KOPT_FN void store_all(const Total (&sums)[STRIPS][COUNT], Store& store) {
@@ -265,7 +265,7 @@ template <class T, int ROWS, int COLS, int STAGES> struct Portable {
             });
             __syncthreads();
             if (schedule.complete(sums, task, warp))
-                Epilogue<16, STRIPS, WIDTH / 2, 0, 32, Read>(read, work, task.top + row, task.left + col, task.batch).finish(sums, store);
+                Epilogue<16, STRIPS, WIDTH / 2, 0, 32, Read>(read, work, task.top + row, task.left + col, task.batch).template finish<true>(sums, store);
         });
     }
 

@@ -28,8 +28,8 @@ template <class T, bool TURNED, int LINES, int THREADS> struct Loader<T, Mapped<
 
 // As Portable, with __launch_bounds__(384, 1), shared memory aligned to 1024 bytes, and one call in a kernel.
 // The two warpgroups each take half of a tile's rows. With TURNS each takes whole tiles, so that one's epilogue runs while
-// the other multiplies. The blocks of a CLUSTER share b, which must then be mapped.
-template <class T, int ROWS, int COLS, int STAGES, bool TURNS = false, int CLUSTER = 1> struct Hopper {
+// the other multiplies. The blocks of a CLUSTER share b, which must then be mapped. LEAN compiles sooner, and has a slower epilogue.
+template <class T, int ROWS, int COLS, int STAGES, bool TURNS = false, int CLUSTER = 1, bool LEAN = false> struct Hopper {
     using Total = typename Sums<T>::Type;
     using Plan = Schedule<T, ROWS, COLS, CLUSTER>;
     static constexpr int STAGE = (ROWS + COLS) * 128, GROUPS = TURNS ? 1 : 2, STRIPS = ROWS / GROUPS / 64;
@@ -72,7 +72,7 @@ template <class T, int ROWS, int COLS, int STAGES, bool TURNS = false, int CLUST
                     if (TURNS) barriers.turn[group].wait(int(count + 1) / 2 - 1);
                     Total sums[STRIPS][COLS / 2] = {};
                     multiply<A::transposed, B::transposed, BY_THREADS>(sums, tiles, first_row, barriers, step, task.steps, group);
-                    if (plan.complete(sums, task, warp)) epilogue.finish(sums, store);
+                    if (plan.complete(sums, task, warp)) epilogue.template finish<LEAN>(sums, store);
                 }
                 step += task.steps, ++count;
             });
