@@ -36,6 +36,10 @@ template <class T, int ROWS, int COLS, int STAGES, bool TURNS = false, int CLUST
     static_assert(ROWS % (64 * GROUPS) == 0 && COLS % 64 == 0 && STRIPS * COLS <= 256, "a warpgroup holds at most 64 x 256 sums, in squares of 64");
     static_assert(STAGES >= 2, "one stage is read while another fills");
 
+    // Of a thread that multiplies. Addresses and the loop take some 40, and what the sums leave is SPARE for the epilogue's reads.
+    template <class A, class B> static constexpr int REGISTERS = A::mapped && B::mapped ? 232 : 200;
+    template <class Read, int SPARE> using Ending = Epilogue<64, STRIPS, COLS / 2, Sums<T>::restart ? 0 : SPARE, SPARE, Read>;
+
     struct Barriers {
         Barrier full[STAGES], empty[STAGES], turn[2];
     };
@@ -59,15 +63,13 @@ template <class T, int ROWS, int COLS, int STAGES, bool TURNS = false, int CLUST
             shrink_registers<BY_THREADS ? 104 : 40>();
             if (BY_THREADS || threadIdx.x == 256) load(tiles, barriers, Plan(work), a, b);
         } else {
-            // Addresses and the loop take some 40.
-            constexpr int REGISTERS = BY_THREADS ? 200 : 232, SPARE = REGISTERS - STRIPS * COLS / 2 - 40;
-            grow_registers<REGISTERS>();
+            grow_registers<REGISTERS<A, B>>();
             const Plan plan(work);
             const int warp = threadIdx.x / 32 % (4 * GROUPS), first_row = TURNS ? 0 : group * (ROWS / 2);
             unsigned step = 0, count = 0;
             plan.for_each([&](const Task& task) {
                 if (!TURNS || count % 2 == group) {
-                    Epilogue<64, STRIPS, COLS / 2, Sums<T>::restart ? 0 : SPARE, SPARE, Read> epilogue(read, work, task.top + first_row + warp % 4 * 16, task.left, task.batch);
+                    Ending<Read, REGISTERS<A, B> - STRIPS * COLS / 2 - 40> epilogue(read, work, task.top + first_row + warp % 4 * 16, task.left, task.batch);
                     // A barrier tells only neighbouring phases apart, so a warpgroup may not wait for its stages sooner.
                     if (TURNS) barriers.turn[group].wait(int(count + 1) / 2 - 1);
                     Total sums[STRIPS][COLS / 2] = {};
