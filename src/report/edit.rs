@@ -1,6 +1,7 @@
 //! A `best.cu` that the user has edited.
 
 use anyhow::{Result, bail};
+use kopt_harness::lang::cuda::{fold_header, hash_of_header};
 use kopt_harness::spec::MAX_SOURCE_BYTES;
 use kopt_harness::support::blob;
 
@@ -11,6 +12,8 @@ use crate::workload::Origin;
 
 /// The proposer that an edit is entered under, which gives it a label such as `3u`. It uses up no iteration.
 const USER: u32 = (b'u' - b'a') as u32;
+/// Runs of format 1 list no hashes of their files, so their copy of `kopt.cuh` is known by this one.
+const FORMAT_1_HEADER: &str = "22dd6f6db1be78fe16dc7a21bba780db88d58584b91f49c165769e5faa231c1b";
 
 fn edits(state: &State) -> impl DoubleEndedIterator<Item = &Candidate> {
     state.candidates.iter().filter(|candidate| candidate.proposal.proposer == USER)
@@ -24,7 +27,11 @@ fn changed(run: &Run) -> Result<Option<String>> {
         return Ok(None);
     }
     let (text, winner) = (read_text(&path, MAX_SOURCE_BYTES as u64)?, history::standalone(run, best)?);
-    Ok(Some(text).filter(|text| !text.trim().is_empty() && text.trim() != winner.trim()))
+    let is_winner = match hash_of_header(&text).as_deref() {
+        Some(FORMAT_1_HEADER) => fold_header(&text).trim() == fold_header(&winner).trim(),
+        _ => text.trim() == winner.trim(),
+    };
+    Ok(Some(text).filter(|text| !text.trim().is_empty() && !is_winner))
 }
 
 fn entered<'a>(state: &'a State, text: &str) -> Option<&'a Candidate> {

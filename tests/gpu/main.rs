@@ -10,6 +10,7 @@ mod speedups;
 use common::gauntlet::{On, run_gauntlet};
 use common::server::{Server, fenced};
 use common::{RIGHT, Sandbox, assert_verdict, scale_kernel};
+use kopt_harness::lang::cuda::fold_header;
 use serde_json::Value;
 
 /// Outlasts any limit that a test sets, but ends by itself.
@@ -200,12 +201,13 @@ fn a_run_moves_from_the_emulator_to_a_card() {
 fn a_timed_winner_keeps_its_figures_on_another_card() {
     let sandbox = Sandbox::new();
     sandbox.copy("results/row-norm-h200".as_ref(), "run");
-    let winner = sandbox.read("run/best.cu");
+    let winner = fold_header(&sandbox.read("run/best.cu"));
     let summary = sandbox.kopt("resume run --tune-seconds 0 --max-iterations 5 --json").exits(75).json();
     assert!(summary["headline"]["speedup"].as_f64().unwrap() > 1.3, "{summary}");
     let history = sandbox.json("run/history.json");
     let best = &history[summary["best_candidate"].as_u64().unwrap() as usize];
-    let is_kept = sandbox.read("run/best.cu") == winner && sandbox.path("run/sweep.csv").exists();
+    let is_kept =
+        fold_header(&sandbox.read("run/best.cu")) == winner && sandbox.path("run/sweep.csv").exists();
     assert!(is_kept || best["challenge"]["speedup"].as_f64().unwrap() > 1.0);
 }
 

@@ -153,3 +153,12 @@ fn no_variable_changes_a_source() {
         watch::finish(sandbox.command(START).env("HF_TOKEN", key)).exits(2).says("the value of HF_TOKEN");
     assert!(!ran.stderr.contains(key) && !sandbox.path("results/run-002").exists());
 }
+
+#[test]
+fn an_older_copy_of_the_header_is_no_edit_until_it_is_changed() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("results/row-norm-h200".as_ref(), "run");
+    sandbox.kopt("export run --to cpp").exits(0);
+    sandbox.edit("run/best.cu", "namespace kopt {", "namespace kopt { // mine");
+    sandbox.kopt("export run --to cpp").exits(2).says("was edited");
+}

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::spec::{blank_comments, words};
+use crate::support::blob;
 
 /// The header, and then the files that it includes, which hold the namespace `products`.
 pub(crate) const FILES: [(&str, &str); 4] = [
@@ -20,6 +21,11 @@ const END: &str = "// ======== The copy of kopt.cuh ends. ========\n";
 pub(super) fn copy_in(text: &str) -> Option<Range<usize>> {
     let start = text.find(BEGIN)?;
     Some(start..start + text[start..].find(END)? + END.len())
+}
+
+/// The hash of the first copy, with its markers.
+pub fn hash_of_header(text: &str) -> Option<String> {
+    copy_in(text).map(|copy| blob::hash(text[copy].as_bytes()))
 }
 
 /// Other kernels are kept from that namespace, since their own macros, such as `ROWS`, would break it.

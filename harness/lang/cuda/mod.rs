@@ -13,7 +13,7 @@ mod structs;
 mod toolkit;
 
 pub(crate) use blocks::{FILES as BLOCKS, uses_products};
-pub use blocks::{fold_header, inline_header, inline_header_for};
+pub use blocks::{fold_header, hash_of_header, inline_header, inline_header_for};
 pub use delays::{SCHEDULE_SYMBOL, with_delays};
 pub use install::install;
 pub use language::CUDA;
