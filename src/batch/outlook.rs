@@ -11,9 +11,13 @@ const MUCH: f64 = 0.3;
 impl Profile {
     /// If every workload reached its floor, and the job got shorter by all that its kernels did.
     pub(super) fn speedup_at_floor(&self) -> f64 {
+        self.speedup_of(self.job_ms.unwrap_or(0.0).max(self.total_ms))
+    }
+
+    /// Of what takes `whole` ms with the graphs' kernels in it.
+    pub(crate) fn speedup_of(&self, whole: f64) -> f64 {
         let chosen = self.parts.iter().filter(|part| part.workload.is_some());
         let saved: f64 = chosen.map(|part| part.ms - part.floor_ms.unwrap_or(part.ms)).sum();
-        let whole = self.job_ms.unwrap_or(0.0).max(self.total_ms);
         if saved < whole { whole / (whole - saved) } else { 1.0 }
     }
 
@@ -25,8 +29,8 @@ impl Profile {
         if let Some(idle) = self.host_ms.and_then(share) {
             found.push(format!(
                 "the host is the limit: the card is idle for {} of the job, and no kernel can win that time\n\
-                 help: use CUDA graphs, with torch.compile(mode=\"reduce-overhead\") or \
-                 generate(cache_implementation=\"static\"), or larger batches, or load data sooner",
+                 help: use larger batches, load data sooner, or use CUDA graphs, with torch.compile(mode=\"reduce-overhead\") or \
+                 generate(cache_implementation=\"static\")",
                 percent(idle)
             ));
         }

@@ -36,9 +36,10 @@ pub(super) fn print(console: &Console, profile: &Profile) {
         (". In eager PyTorch it takes ", profile.eager_ms),
     ];
     text.extend(times.into_iter().filter_map(|(words, ms)| Some(format!("{words}{}", words::time(ms?)))));
+    let alone = words::times(profile.speedup_of(profile.total_ms));
     let best = words::times(profile.best_speedup.unwrap_or(1.0));
     console.result(&format!(
-        "{text}.\nWith each numbered part at its floor, the job would be at most {best} as fast."
+        "{text}.\nWith each numbered part at its floor, the kernels would be {alone} as fast, and the job at most {best}."
     ));
 }
 

@@ -178,4 +178,14 @@ def test_a_jobs_time_leaves_out_compiling_and_warming_up(monkeypatch):
         for sample, seconds in ((forward, 1), (backward, 3)):
             line.enter(sample)
             now[0] += seconds * slowness
+        assert not line.is_traced()
     assert line.totals() == (6 * 4000, None)
+
+
+def test_a_chain_that_is_stored_only_once_attention_asks_for_it_keeps_its_time():
+    source = """import torch
+def op(q, k): return torch.nn.functional.scaled_dot_product_attention(q.sin(), k, k)
+def get_inputs(): return [torch.randn(1, 2, 32, 32), torch.randn(1, 2, 32, 32)]
+"""
+    parts = of_file({"source": source}, "cpu", "full")["parts"]
+    assert len(parts) == 2 and all(part["ms"] > 0 for part in parts)

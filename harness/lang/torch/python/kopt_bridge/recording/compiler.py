@@ -1,6 +1,7 @@
 """The private hooks into Inductor: they catch each graph, mark its kernels and see its calls."""
 
 import copy
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,14 +50,30 @@ def name_of(node: fx.Node | None) -> str:
     return str(node.meta["custom"][TAG]) if node else ""
 
 
-def shares_of(scheduled: Any) -> dict[str, float]:
+def origins_of(scheduled: Any) -> list[fx.Node]:
+    """In the graph's order."""
+    found = scheduled.node.get_origins() if scheduled.node else ()
+    return sorted(node for node in found if node.op == "call_function")
+
+
+def result_of(scheduled: Any, libraries: set[fx.Node]) -> fx.Node | None:
+    """What is stored only once a library's operator asks for it has that operator among its origins."""
+    origins = origins_of(scheduled)
+    own = [
+        node
+        for node in origins
+        if not (
+            node in libraries or node.target is operator.getitem or getattr(node.target, "is_view", False)
+        )
+    ]
+    return max(origins if scheduled.is_extern() or not own else own, default=None)
+
+
+def shares_of(scheduled: Any, libraries: set[fx.Node]) -> dict[str, float]:
     """A fused kernel's time goes to what it stores or reduces, by their bytes. What it inlines is free."""
     weights: dict[str, float] = {}
     for each in scheduled.get_nodes():
-        origins = (
-            [node for node in each.node.get_origins() if node.op == "call_function"] if each.node else []
-        )
-        name = name_of(max(origins, default=None))
+        name = name_of(result_of(each, libraries))
         try:
             moved = each.get_read_write_buffers_sizes()
         # Its sizes may depend on values.
@@ -155,7 +172,10 @@ class Hooks:
             kernels = self.compiling[-1].kernels
             scheduler.flush()
             V.graph.wrapper_code.writeline(f"torch._kopt_mark and torch._kopt_mark({len(kernels)})")
-            kernels.append(shares_of(scheduled))
+            if not hasattr(scheduler, "kopt_libraries"):
+                externs = (origins_of(each) for each in scheduler.nodes if each.is_extern())
+                scheduler.kopt_libraries = {origins[-1] for origins in externs if origins}
+            kernels.append(shares_of(scheduled, scheduler.kopt_libraries))
         original(scheduler, scheduled)
 
     def call(self, original: Any, compiled: Any, inputs: list[Any]) -> Any:

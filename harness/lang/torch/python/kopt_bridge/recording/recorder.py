@@ -30,7 +30,7 @@ class Recorder(contextlib.ExitStack):
         self.samples: dict[Graph, list[Sample]] = defaultdict(list)
         # Any other is sampled at its next sizes, however near those of a sample they are.
         self.settled: set[Graph] = set()
-        self.timeline, self.before_call = Timeline(), before_call
+        self.timeline, self.before_call, self.is_paused = Timeline(), before_call, False
         # When the last graph was called, and how long the job has run apart from compiling and sampling.
         self.since, self.seconds = math.inf, 0.0
 
@@ -50,7 +50,7 @@ class Recorder(contextlib.ExitStack):
         return prepare(*args, **kwargs)
 
     def call(self, graph: Graph, inputs: list[Any], call: Callable[[], Any]) -> Any:
-        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        if self.is_paused or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()):
             return call()
         self.before_call(graph)
         sizes, known = tuple(each for each in inputs if type(each) is int), self.samples[graph]

@@ -15,8 +15,8 @@ from .sample import Sample, Use
 Example = dict[str, Any]
 
 
-def report(recorder: Recorder, rounds: int = 1) -> dict[str, Any]:
-    """As JSON, for one of the `rounds` times that the job ran."""
+def report(recorder: Recorder) -> dict[str, Any]:
+    """As JSON."""
     wall, busy = recorder.timeline.totals()
     samples, alike, graphs = recorder.all_samples(), defaultdict(list), defaultdict(list)
     for sample in samples:
@@ -25,17 +25,17 @@ def report(recorder: Recorder, rounds: int = 1) -> dict[str, Any]:
             alike[use.part.key].append((use, sample))
     card = recorder.timeline.card
     with torch.no_grad(), torch.autocast("cuda" if card else "cpu", enabled=False):
-        parts = [summary(uses, rounds) for uses in alike.values()]
+        parts = [summary(uses) for uses in alike.values()]
     return {
         "device": torch.cuda.get_device_name(card) if card else "CPU",
         "torch": torch.__version__,
-        "job_ms": wall and wall / rounds,
-        "busy_ms": busy and busy / rounds,
+        "job_ms": wall,
+        "busy_ms": busy,
         "graphs": [
             {
                 "pass": graph.stage,
-                "calls": round(sum(each.calls for each in own) / rounds),
-                "ms": sum(each.calls * each.ms for each in own) / rounds,
+                "calls": sum(each.calls for each in own),
+                "ms": sum(each.calls * each.ms for each in own),
             }
             for graph, own in graphs.items()
         ],
@@ -44,7 +44,7 @@ def report(recorder: Recorder, rounds: int = 1) -> dict[str, Any]:
     }
 
 
-def summary(uses: list[tuple[Use, Sample]], rounds: int) -> dict[str, Any]:
+def summary(uses: list[tuple[Use, Sample]]) -> dict[str, Any]:
     """Of all the places and sizes at which the job has one part."""
     costliest, where = max(uses, key=lambda each: each[0].ms * each[1].calls)
     by_sizes: dict[str, list[Example]] = defaultdict(list)
@@ -53,7 +53,7 @@ def summary(uses: list[tuple[Use, Sample]], rounds: int) -> dict[str, Any]:
             is_greatest = sum(sample.sizes) == max(sum(s.sizes) for _, s in uses if s.graph is sample.graph)
             examples = [use.example, *(stretched(use, sample) if is_greatest else [])]
             for each in examples:
-                ms = use.ms * sample.calls / rounds / len(examples)
+                ms = use.ms * sample.calls / len(examples)
                 by_sizes[str(each["sizes"])].append(each | {"ms": ms})
     return {
         "key": costliest.part.key,
@@ -63,9 +63,9 @@ def summary(uses: list[tuple[Use, Sample]], rounds: int) -> dict[str, Any]:
         "modules": list(dict.fromkeys(path for use, _ in uses for path in use.part.modules)),
         "pass": where.graph.stage,
         "shape": costliest.shape,
-        "count": round(sum(sample.calls for _, sample in uses) / rounds),
-        "ms": sum(use.ms * sample.calls for use, sample in uses) / rounds,
-        "floor_ms": sum(floors.floor_ms(use, sample.device) * sample.calls for use, sample in uses) / rounds,
+        "count": sum(sample.calls for _, sample in uses),
+        "ms": sum(use.ms * sample.calls for use, sample in uses),
+        "floor_ms": sum(floors.floor_ms(use, sample.device) * sample.calls for use, sample in uses),
         "examples": [merged(repeats) for repeats in by_sizes.values()],
     }
 

@@ -16,8 +16,8 @@ from .recorder import Recorder
 from .report import report
 from .timeline import TRACED_CALLS
 
-# In the second round, sizes that differed between the examples have become symbols.
-SAMPLED_ROUNDS = 2
+# By then sizes that differ between the examples have become symbols, and CUDA graphs have been recorded.
+WARM_UP = 3
 TIMINGS, TIMING_SECONDS, MOST_REPEATS = 5, 0.05, 50
 NOTHING_COMPILED = (
     "torch.compile found nothing to compile\n"
@@ -25,8 +25,8 @@ NOTHING_COMPILED = (
 )
 
 
-def wall_ms(run: Callable[[], None], timings: int) -> tuple[float, int]:
-    """The time of one of several runs on end, and how many were made."""
+def wall_ms(run: Callable[[], None], timings: int) -> float:
+    """The time of one of several runs on end."""
 
     def seconds(repeats: int) -> float:
         wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
@@ -38,7 +38,7 @@ def wall_ms(run: Callable[[], None], timings: int) -> tuple[float, int]:
         return (time.perf_counter() - start) / repeats
 
     repeats = min(math.ceil(TIMING_SECONDS / seconds(1)), MOST_REPEATS)
-    return statistics.median(seconds(repeats) for _ in range(timings)) * 1e3, 1 + timings * repeats
+    return statistics.median(seconds(repeats) for _ in range(timings)) * 1e3
 
 
 def of_file(job: dict[str, Any], device: str, precision: str) -> dict[str, Any]:
@@ -51,18 +51,22 @@ def of_file(job: dict[str, Any], device: str, precision: str) -> dict[str, Any]:
             step()
 
     with variant("eager"):
-        eager_ms = wall_ms(run, 3)[0]
+        eager_ms = wall_ms(run, 3)
     torch.compiler.reset()
     with Recorder() as recorder, variant("profiled"):
-        for _ in range(SAMPLED_ROUNDS):
-            run(recorder.settled.clear)
+        # Once a process has used PyTorch's profiler, its launches may stay slower, so the clock comes first.
+        recorder.is_paused = True
+        for _ in range(WARM_UP):
+            run()
+        job_ms, recorder.is_paused = wall_ms(run, TIMINGS), False
+        run(recorder.settled.clear)
         for _ in range(max(TRACED_CALLS) if device == "cuda" else 0):
             if recorder.timeline.is_traced():
                 break
             run()
         recorder.restart()
-        job_ms, rounds = wall_ms(run, TIMINGS)
-    found = report(recorder, rounds)
+        run()
+    found = report(recorder)
     if not found["graphs"]:
         raise Refusal(NOTHING_COMPILED)
     return found | {"job_ms": job_ms, "eager_ms": eager_ms, "warnings": file.warnings + found["warnings"]}

@@ -81,8 +81,8 @@ class Timeline:
             self.trace = Trace(with_marks=False)
 
     def is_traced(self) -> bool:
-        """Whether each graph that is called again and again has had all its traces."""
-        return all(calls == 1 or calls > max(TRACED_CALLS) for calls in self.seen.values())
+        """Whether each graph has had all its traces."""
+        return all(calls > max(TRACED_CALLS) for calls in self.seen.values())
 
     def restart(self) -> None:
         """Forgets how often each stretch came, but not how long it takes."""
