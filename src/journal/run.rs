@@ -132,7 +132,7 @@ impl Run {
     }
 
     pub(crate) fn frozen(&self) -> Result<&Frozen> {
-        self.state.frozen.as_ref().context("the workload is still being drafted")
+        self.state.frozen.as_ref().context("the workload is still being drafted\nhelp: go on with `kopt resume RUN`, or start from a kernel of yours with `kopt --workload RUN --initial-kernel FILE`")
     }
 
     pub(crate) fn record(&mut self, event: &Event) -> Result<()> {

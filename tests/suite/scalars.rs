@@ -38,6 +38,12 @@ fn each_scalar_of_an_optimizer_matters() {
 }
 
 #[test]
+fn a_shortcut_at_exactly_zero_must_be_right() {
+    let shortcuts = ["if (decay == 0) return", "if (beta1 == 0) beta1 = 0.9f"];
+    assert_caught_when_fixed(&Sandbox::with_gauntlet("adam"), &shortcuts);
+}
+
+#[test]
 fn they_matter_where_no_size_is_free_and_the_one_shape_is_large() {
     let sandbox = Sandbox::with_gauntlet("adam");
     sandbox.edit("w/input_cases.json", r#"{"min": 1, "max": 8192}"#, r#"{"min": 70000, "max": 70000}"#);

@@ -1,8 +1,9 @@
-//! Other values for the integer scalars that are no sizes: a step's number, a position or a flag.
+//! Other values for the scalars that are no sizes: a step's number, a position, a flag or a factor.
 
 use super::resize::instance_at;
 use crate::check::workload::LoadedWorkload;
-use crate::spec::Instance;
+use crate::exec::InputSpec;
+use crate::spec::{Instance, Number};
 
 /// Each at both ends of its range and beside its listed value, in the smallest listed case.
 ///
@@ -27,4 +28,23 @@ pub(super) fn moved_alone(workload: &LoadedWorkload) -> Vec<Instance> {
     }
     found.retain(|instance| workload.oracle.has_room_for(instance));
     found
+}
+
+/// The smallest listed case with each float alone at exactly 0, where its range has that. Kernels take shortcuts there.
+///
+/// Other ends are left out, since a formula may be singular there, as Adam's is at a `beta` of 1.
+pub(super) fn at_zero(workload: &LoadedWorkload) -> Vec<InputSpec> {
+    let problem = &workload.task.problem;
+    let Some(case) = workload.cases.iter().find(|case| problem.cases[case.index].resizable()) else {
+        return Vec::new();
+    };
+    let with_zero = |(name, value): (&String, &Number)| {
+        let range =
+            problem.ranges.get(name).filter(|_| matches!(value, Number::Float(old) if *old != 0.0))?;
+        let place = format!("hidden probe: {}, with `{name}` set to 0", case.inputs.place);
+        let mut inputs = InputSpec { place, hidden: true, ..case.inputs.clone() };
+        inputs.instance.scalars.insert(name.clone(), Number::Float(0.0));
+        (range.min.as_f64()..=range.max.as_f64()).contains(&0.0).then_some(inputs)
+    };
+    case.inputs.instance.scalars.iter().filter_map(with_zero).collect()
 }

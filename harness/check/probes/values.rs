@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 
 use super::prober::{HEAVY_WORK, Prober};
 use super::sampler::{Cost, branch};
-use super::variants;
 use super::variants::Depth;
+use super::{settings, variants};
 use crate::exec::{InputSpec, Layout};
 use crate::spec::{Check, Outcome};
 
@@ -56,6 +56,16 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
             }
         }
     }
+    let mut zeros = 0;
+    for inputs in settings::at_zero(workload) {
+        if let Some(data) =
+            prober.optional(&inputs)?.filter(|data| data.non_finite_share <= prober.usual_non_finite)
+        {
+            workload.trial(program, &data, Layout::USUAL, "")?;
+            zeros += 1;
+        }
+    }
+    let (count, tried) = (count + zeros, tried + zeros);
     prober.record(Check::ValueProbes, count, format!("{count} sets of values"), "no tensor may be probed");
     prober.weaken_if_mostly_dropped(Check::ValueProbes, count, tried);
     Ok(())
