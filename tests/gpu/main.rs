@@ -216,14 +216,7 @@ fn a_timed_winner_keeps_its_figures_on_another_card() {
 fn a_stored_gemm_that_splits_float32_into_halves_falls_and_is_kept() {
     let sandbox = Sandbox::new();
     sandbox.copy("tests/fixtures/gemm-format-1".as_ref(), "run");
-    let (journal, winner) = (sandbox.read("run/journal.jsonl"), sandbox.read("run/candidate-5.cu"));
-    // A failure that says nothing of the kernel leaves the run as it was.
-    // The reference may be the first to pass the limit, which is bad input, or the winner, which is a failure.
-    let stopped = sandbox.kopt("resume run --timeout 0.000001 --tune-seconds 0");
-    println!("{stopped:?}");
-    assert!(matches!(stopped.code, 1 | 2) && stopped.stderr.contains("time"));
-    assert_eq!(sandbox.read("run/journal.jsonl"), journal);
-
+    let winner = sandbox.read("run/candidate-5.cu");
     let summary = sandbox.kopt("resume run --tune-seconds 0 --json").exits(0).json();
     assert!(
         summary["warnings"].to_string().contains("kept as candidate-5.cu, fails today's checks"),

@@ -97,7 +97,7 @@ fn a_pytorch_baseline_is_timed_in_turns() {
     let sandbox = Sandbox::new();
     sandbox.write("op.py", OPERATION);
     sandbox.write("k.cu", FUSED);
-    let result = sandbox.kopt("eval --reference op.py k.cu --json").exits(0).json();
+    let result = sandbox.kopt("eval --reference op.py --fix all k.cu --json").exits(0).json();
     let (speedup, interval) = (number(&result["speedup_vs_vendor"]), &result["speedup_vs_vendor_interval"]);
     let (low, high) = (number(&interval[0]), number(&interval[1]));
     assert!(low < speedup && speedup < high && high < 1.15 * low, "{result}");
