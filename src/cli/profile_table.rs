@@ -37,9 +37,12 @@ pub(super) fn print(console: &Console, profile: &Profile) {
     ];
     text.extend(times.into_iter().filter_map(|(words, ms)| Some(format!("{words}{}", words::time(ms?)))));
     let alone = words::times(profile.speedup_of(profile.total_ms));
-    let best = words::times(profile.best_speedup.unwrap_or(1.0));
+    let job = match profile.job_ms.and(profile.best_speedup) {
+        Some(best) => format!(", and the job at most {}", words::times(best)),
+        None => ". The job was too short to be timed, so let it take ten steps or more".into(),
+    };
     console.result(&format!(
-        "{text}.\nWith each numbered part at its floor, the kernels would be {alone} as fast, and the job at most {best}."
+        "{text}.\nWith each numbered part at its floor, the kernels would be {alone} as fast{job}."
     ));
 }
 

@@ -189,3 +189,15 @@ def get_inputs(): return [torch.randn(1, 2, 32, 32), torch.randn(1, 2, 32, 32)]
 """
     parts = of_file({"source": source}, "cpu", "full")["parts"]
     assert len(parts) == 2 and all(part["ms"] > 0 for part in parts)
+
+
+def test_work_that_recurs_counts_in_a_stretch():
+    stretch = timeline.Stretch()
+    stretch.spans.extend((0.0, 0.3 if step % 5 == 0 else 0.001) for step in range(200))
+    assert stretch.ms() == pytest.approx(60.8, rel=0.05)
+
+
+def test_a_program_that_is_given_as_a_models_file_does_not_run(kopt, write, tmp_path):
+    write("train.py", f"open({str(tmp_path / 'checkpoint')!r}, 'w').close()")
+    assert "kopt profile -- python FILE" in kopt("profile train.py --python PY", 2)
+    assert not (tmp_path / "checkpoint").exists()

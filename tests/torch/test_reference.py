@@ -202,7 +202,7 @@ def test_a_bad_interpreter_or_file_is_bad_input(kopt, write):
         assert hint in kopt(f"eval --reference op.py k.cu --device cpu --python {python}", 2)
     for text, hint in [
         ("x = 1", "no `get_inputs`"),
-        ("import torch\nimport os; os._exit(3)", "exit status: 3"),
+        ("import torch\nimport os; get_inputs = os._exit(3)", "exit status: 3"),
     ]:
         write("op.py", text)
         assert hint in kopt("eval --reference op.py k.cu --device cpu --python PY", 2)

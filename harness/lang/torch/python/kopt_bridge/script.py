@@ -1,5 +1,6 @@
 """A user's file: its function or module, and its example arguments."""
 
+import ast
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,10 @@ from . import Refusal, at, recurrent, source
 Made = TypeVar("Made")
 
 MODULE = "kopt_script"
+NO_INPUTS = (
+    "it has no `get_inputs`\nhelp: add `def get_inputs()`, which returns example arguments; "
+    "or for a whole program, use `kopt profile -- python FILE`"
+)
 
 
 class Relocated(TorchFunctionMode):
@@ -62,12 +67,15 @@ class Script:
     """The file, once it has run."""
 
     def __init__(self, text: str, file_name: str) -> None:
+        # A program that is given by mistake would run, and write its files.
+        tree = ast.parse(text, file_name)
+        stars = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree))
+        if "get_inputs" not in text and not stars:
+            raise Refusal(NO_INPUTS)
         self.module = source.load(text, file_name, MODULE)
         self.names, self.file_name = vars(self.module), file_name
         if "get_inputs" not in self.names:
-            raise Refusal(
-                "it has no `get_inputs`\nhelp: add `def get_inputs()`, which returns example arguments"
-            )
+            raise Refusal(NO_INPUTS)
 
     def subject(self) -> str:
         """The name of what is to be optimized."""

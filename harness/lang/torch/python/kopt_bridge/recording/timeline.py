@@ -1,7 +1,7 @@
 """How long a job takes once it is warm, and for how much of that the card works.
 
 A stretch lasts from the call of one graph to that of the next, so it holds the eager code between them too.
-Each kind of stretch counts with its usual time, which leaves out compiling, tuning and recording.
+Each kind of stretch counts with its mean time once warm, which leaves out compiling, tuning and recording.
 """
 
 import math
@@ -17,7 +17,7 @@ import torch
 from .kernels import Trace, busy_ms
 from .sample import Sample
 
-KEPT = 32
+KEPT = 2048
 # By then CUDA graphs have been recorded. It is far enough from the next for a loop to show another stretch.
 TRACED_CALLS = (5, 8)
 
@@ -29,13 +29,13 @@ class Stretch:
     busy_ms: float | None = None
 
     def ms(self) -> float | None:
-        """From the later half of its times."""
+        """The mean of the later half of its times, less the longest. A median would leave out checkpoints."""
         later = list(self.spans)[len(self.spans) // 2 :]
         times = [
             (end - start) * 1e3 if isinstance(start, float) else start.elapsed_time(end)
             for start, end in later
         ]
-        return statistics.median(times) if times else None
+        return statistics.mean(sorted(times)[:-1] or times) if times else None
 
 
 class Timeline:
