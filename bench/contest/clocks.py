@@ -11,6 +11,7 @@ from contest.loading import DEVICE, ROOT
 
 sys.path.append(str(ROOT / "harness" / "lang" / "torch" / "python"))
 from kopt_bridge.timing import device_ms, set_tf32  # noqa: E402
+from kopt_bridge.timing import seconds_on_end as seconds_on_end  # noqa: E402
 
 WARMUP, LAUNCHES = 3, 17
 WALL_CALLS = 200

@@ -7,7 +7,6 @@ import multiprocessing
 import runpy
 import statistics
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
+from contest import clocks
 
 GRAPHS = "reduce-overhead"
 # Each with torch.compile's mode, if it is compiled.
@@ -64,13 +65,7 @@ def build(job: Job, way: str) -> tuple[Callable[[], object], int | None]:
 
 
 def seconds(run: Callable[[], object], repeats: int) -> float:
-    wait = torch.cuda.synchronize if DEVICE == "cuda" else lambda: None
-    wait()
-    start = time.perf_counter()
-    for _ in range(repeats):
-        run()
-    wait()
-    return (time.perf_counter() - start) / repeats
+    return clocks.seconds_on_end(run, repeats, DEVICE == "cuda")
 
 
 def on_card(run: Callable[[], object]) -> dict[str, float]:

@@ -62,12 +62,12 @@ def device_ms(call: Callable[[], object], warmup: int, launches: int) -> list[fl
     return [before.elapsed_time(after) for before, after in pairs[warmup:]]
 
 
-def wall_ms(call: Callable[[], object], on_gpu: bool) -> float:
-    """The time of one of several calls on end, with the host's time in it."""
+def seconds_on_end(call: Callable[[], object], count: int, on_gpu: bool) -> float:
+    """The time of one of `count` calls on end, with the host's time in it."""
     wait = torch.cuda.synchronize if on_gpu else lambda: None
     wait()
     start = time.perf_counter()
-    for _ in range(count := 5 if on_gpu else 1):
+    for _ in range(count):
         call()
     wait()
-    return (time.perf_counter() - start) * 1e3 / count
+    return (time.perf_counter() - start) / count

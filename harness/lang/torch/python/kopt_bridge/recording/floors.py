@@ -16,7 +16,7 @@ LAUNCH_MS = 0.001
 
 def least_ms(call: Callable[[], object], device: torch.device) -> float:
     if device.type == "cpu":
-        return min(timing.wall_ms(call, on_gpu=False) for _ in range(3))
+        return 1e3 * min(timing.seconds_on_end(call, 1, on_gpu=False) for _ in range(3))
     with torch.cuda.device(device):
         return min(timing.device_ms(call, warmup=2, launches=timing.LEAST_CALLS))
 

@@ -3,13 +3,12 @@
 import math
 import os
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from .. import Refusal, launch
+from .. import Refusal, launch, timing
 from ..jobs import model_file, program, variant
 from .compiler import Graph
 from .recorder import Recorder
@@ -29,13 +28,7 @@ def wall_ms(run: Callable[[], None], timings: int) -> float:
     """The time of one of several runs on end."""
 
     def seconds(repeats: int) -> float:
-        wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
-        wait()
-        start = time.perf_counter()
-        for _ in range(repeats):
-            run()
-        wait()
-        return (time.perf_counter() - start) / repeats
+        return timing.seconds_on_end(run, repeats, torch.cuda.is_initialized())
 
     repeats = min(math.ceil(TIMING_SECONDS / seconds(1)), MOST_REPEATS)
     return statistics.median(seconds(repeats) for _ in range(timings)) * 1e3
