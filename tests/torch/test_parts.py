@@ -107,10 +107,12 @@ def test_a_convolution_takes_its_norm_its_residual_and_its_relu(layout):
     assert [list(each.shape) for each in part.fakes()[:2]] == [[2, 5, 6, 8], [8, 3, 3, 8]]
 
 
-@pytest.mark.parametrize("kernel", ["efficient", "cudnn"])
-def test_a_cards_attention_is_found_behind_its_padded_mask(kernel):
+@pytest.mark.parametrize(
+    ("kernel", "masked"), [("efficient", -torch.inf), ("cudnn", -torch.inf), ("cudnn", -65504.0)]
+)
+def test_a_cards_attention_is_found_behind_its_padded_mask(kernel, masked):
     def attend(q, k, seen):
-        bias = torch.where(seen, torch.full([], 0.0), torch.full([], -torch.inf))
+        bias = torch.where(seen, torch.full([], 0.0), torch.full([], masked))
         bias = functional.pad(bias, (0, 3))[..., :13].expand(1, 4, 1, 13)
         k = k[:, :, None].expand(1, 2, 2, 13, 8).reshape(1, 4, 13, 8)
         return getattr(torch.ops.aten, f"_scaled_dot_product_{kernel}_attention")(q, k, k, bias, False)[0]

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 
 import pytest
 import torch
@@ -186,6 +187,32 @@ def test_a_jobs_time_leaves_out_compiling_and_warming_up(monkeypatch):
             now[0] += seconds * slowness
         assert not line.is_traced()
     assert line.totals() == (6 * 4000, None)
+
+
+@pytest.mark.hooks
+def test_a_trace_goes_on_through_a_backward_pass(monkeypatch):
+    """The CPU's profiler stands in for the card's, and says that each trace had 10 ms of work."""
+
+    class OnCpu:
+        def __init__(self, with_marks):
+            self.profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
+            self.profiler.start()
+
+        def stop(self):
+            self.profiler.stop()
+            return [{"cat": "kernel", "ts": 0, "dur": 10_000}]
+
+    line = timeline.Timeline()
+    line.card, line.stamp = torch.device("cpu"), time.perf_counter
+    monkeypatch.setattr(timeline, "Trace", OnCpu)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda _: None)
+    forward, backward = (Sample(None, (), line.card, ms) for ms in (2, 5))
+    for _ in range(10):
+        line.enter(forward)
+        loss = torch.ones(1, requires_grad=True).sum()
+        loss.register_hook(lambda _: line.enter(backward))
+        loss.backward()
+    assert line.totals()[1] == 10 * 10
 
 
 def test_a_chain_that_is_stored_only_once_attention_asks_for_it_keeps_its_time():

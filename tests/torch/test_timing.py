@@ -1,5 +1,7 @@
 """The settings that PyTorch is timed under, and those that it answers under."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 from kopt_bridge import timing
@@ -88,3 +90,21 @@ def test_a_whole_model_is_judged_exactly_and_then_timed_with_the_defaults_again(
     )
     exact(Step(model, (torch.ones(1, 2, 2, 2).bfloat16(),), {}))
     assert seen == {(torch.float32, "ieee")} and torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize(("needed_ms", "wanted"), [(0, {1.0}), (0.5, {1.0}), (9, {5.0})])
+def test_a_busy_host_adds_nothing_to_a_time(monkeypatch, needed_ms, wanted):
+    """A scripted card, on which a call takes 5 ms in place of 1 unless the card waits long enough."""
+
+    def queued_ms(call, sweep, count, wait_ms):
+        return [(1.0, True) if wait_ms > needed_ms and at % 3 else (5.0, False) for at in range(count)]
+
+    monkeypatch.setattr(timing, "queued_ms", queued_ms)
+    monkeypatch.setattr(torch, "zeros", lambda *_, **__: torch.ones(1))
+    for name, answer in {
+        "current_device": 0,
+        "get_device_properties": Mock(L2_cache_size=0),
+        "synchronize": None,
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, Mock(return_value=answer))
+    assert set(timing.device_ms(lambda: None, 2, 9)) == wanted

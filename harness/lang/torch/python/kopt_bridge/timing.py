@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 # A slower call gets proportionally fewer repeats, as a slow kernel does.
 SLOW_MS = 20.0
@@ -11,7 +12,8 @@ LEAST_CALLS = 7
 # Few enough that the driver's queue holds them.
 BATCH = 20
 CYCLES_PER_MS = 2_000_000
-
+# The card waits for the host to queue a batch, for at most this long a call.
+MOST_WAIT_MS = 2.0
 
 NO_GPU = "this PyTorch cannot use the GPU\nhelp: give --python an interpreter with a CUDA build"
 
@@ -48,18 +50,34 @@ def device_ms(call: Callable[[], object], warmup: int, launches: int) -> list[fl
     share = min(1.0, SLOW_MS / ((time.perf_counter() - start) * 1e3))
     warmup, launches = round(warmup * share), max(round(launches * share), min(LEAST_CALLS, launches))
 
-    pairs = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(warmup + launches)]
+    wait_ms = min(host_ms + 0.05, MOST_WAIT_MS)
+    while True:
+        calls = queued_ms(call, sweep, warmup + launches, wait_ms)[warmup:]
+        in_time = [ms for ms, was_in_time in calls if was_in_time]
+        if 2 * len(in_time) >= len(calls):
+            return in_time
+        # A call that reads a result waits for the card, so it is never in time.
+        if wait_ms == MOST_WAIT_MS:
+            return [ms for ms, _ in calls]
+        wait_ms = min(4 * wait_ms, MOST_WAIT_MS)
+
+
+def queued_ms(
+    call: Callable[[], object], sweep: Tensor, count: int, wait_ms: float
+) -> list[tuple[float, bool]]:
+    """Each call's time, and whether all of it was queued before the card began it. A busy host falls behind."""
+    pairs, in_time = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)], []
     for number, (before, after) in enumerate(pairs):
         if number % BATCH == 0:
             torch.cuda.synchronize()
-            queued = min(BATCH, len(pairs) - number)
-            torch.cuda._sleep(int(queued * min(host_ms + 0.05, 2.0) * CYCLES_PER_MS))
+            torch.cuda._sleep(int(min(BATCH, count - number) * wait_ms * CYCLES_PER_MS))
         sweep.sum()
         before.record()
         call()
         after.record()
+        in_time.append(not before.query())
     torch.cuda.synchronize()
-    return [before.elapsed_time(after) for before, after in pairs[warmup:]]
+    return [(before.elapsed_time(after), was) for (before, after), was in zip(pairs, in_time, strict=True)]
 
 
 def seconds_on_end(call: Callable[[], object], count: int, on_gpu: bool) -> float:

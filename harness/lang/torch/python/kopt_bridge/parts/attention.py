@@ -9,6 +9,9 @@ from torch.fx import Node
 from .kinds import name_of, named, tensors_in
 from .shapes import shape_of, tensor_of
 
+# What PyTorch may put for False in a boolean mask that it gives cuDNN: the least half, or that in bfloat16.
+CUDNN_MASKED = (-65504, -65536)
+
 
 @dataclass
 class Attention:
@@ -24,7 +27,8 @@ class Attention:
         given = named(node)
         mask = given.get("attn_mask") or given.get("attn_bias")
         key, value = before_repeats(given["key"]), before_repeats(given["value"])
-        return cls(given["query"], key, value, mask and plain_mask(mask), given["is_causal"], given["scale"])
+        mask = mask and plain_mask(mask, (-math.inf, *CUDNN_MASKED * ("cudnn" in name_of(node))))
+        return cls(given["query"], key, value, mask, given["is_causal"], given["scale"])
 
     def operands(self) -> list[Node]:
         return [self.query, self.key, self.value, *([self.mask] if self.mask else [])]
@@ -57,18 +61,18 @@ def before_repeats(node: Node) -> Node:
     return source if is_repeat and shape_of(node) == (batch, heads * repeated[2], *rest) else node
 
 
-def plain_mask(node: Node) -> Node:
-    """PyTorch turns a boolean mask into 0 and -inf, pads its rows for alignment, and expands it."""
+def plain_mask(node: Node, masked: tuple[float, ...]) -> Node:
+    """PyTorch turns a boolean mask into 0 and one of `masked`, pads its rows for alignment, and expands it."""
     if name_of(node) == "expand" and len(shape_of(node.args[0])) == 4:
         if shape_of(node.args[0])[-1] == shape_of(node)[-1]:
-            return plain_mask(node.args[0])
+            return plain_mask(node.args[0], masked)
     if (source := behind(node, "slice", "constant_pad_nd")) and shape_of(source) == shape_of(node):
         padding = node.args[0].args[1]
         if len(padding) == 2 and padding[0] == 0 and not named(node)["start"] and named(node)["step"] == 1:
-            return plain_mask(source)
-    if name_of(node) == "where" and [constant(each) for each in node.args[1:]] == [0, -math.inf]:
+            return plain_mask(source, masked)
+    if name_of(node) == "where" and constant(node.args[1]) == 0 and constant(node.args[2]) in masked:
         if tensor_of(node.args[0]).dtype == torch.bool and shape_of(node.args[0]) == shape_of(node):
-            return plain_mask(node.args[0])
+            return plain_mask(node.args[0], masked)
     return node
 
 

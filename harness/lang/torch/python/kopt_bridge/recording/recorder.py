@@ -12,7 +12,7 @@ import torch
 from . import compiler, sample
 from .compiler import Graph
 from .sample import Sample
-from .timeline import Timeline
+from .timeline import Timeline, is_profiling
 
 # A graph is sampled again where a size differs by this factor from those of all its samples.
 APART = 1.25
@@ -57,9 +57,10 @@ class Recorder(contextlib.ExitStack):
         nearest = min(known, key=lambda each: distance(sizes, each.sizes), default=None)
         apart = math.log(APART) if graph in self.settled else 0.0
         is_new = nearest is None or (distance(sizes, nearest.sizes) > apart and len(known) < MOST_SAMPLES)
-        # A profiler of the program's own leaves no room for another.
-        if is_new and (self.timeline.trace or not torch.autograd.profiler._is_profiler_enabled):
+        if is_new and (self.timeline.trace or not is_profiling()):
             self.timeline.interrupt()
+        # A profiler that is still on leaves no room for another.
+        if is_new and not is_profiling():
             known.append(nearest := sample.take(graph, sizes, inputs))
         else:
             self.seconds += max(time.monotonic() - self.since, 0)

@@ -47,6 +47,8 @@ class Timeline:
         self.card: torch.device | None = None
         self.start: Any = None
         self.trace: Trace | None = None
+        # The stretches that have ended within the trace, or None if it holds something unusual.
+        self.traced: list[tuple[Sample, Stretch]] | None = None
 
     def stamp(self) -> Any:
         if self.card is None:
@@ -57,9 +59,20 @@ class Timeline:
 
     def interrupt(self) -> None:
         """The current stretch is not a usual one."""
-        self.start, trace, self.trace = None, self.trace, None
-        if trace:
-            trace.stop()
+        self.start = self.traced = None
+        self.end_trace()
+
+    def end_trace(self) -> None:
+        """A backward pass puts back the profiler's state that it began with, so a trace goes on through it."""
+        if not self.trace or in_backward():
+            return
+        trace, self.trace = self.trace, None
+        events = trace.stop()
+        if self.traced:
+            (_, first), *later = self.traced
+            work = busy_ms(events) - sum(sample.ms for sample, _ in later)
+            # The longer of two may have held something that comes only now and then.
+            first.busy_ms = min(work, first.busy_ms or math.inf)
 
     def enter(self, sample: Sample) -> None:
         if self.card is None and sample.device.type == "cuda":
@@ -69,16 +82,15 @@ class Timeline:
             stretch = self.stretches[self.last, sample]
             stretch.count += 1
             if self.trace:
-                trace, self.trace = self.trace, None
-                # The longer of two may have held something that comes only now and then.
-                stretch.busy_ms = min(busy_ms(trace.stop()), stretch.busy_ms or math.inf)
+                self.traced = None if self.traced is None else [*self.traced, (self.last, stretch)]
+                self.end_trace()
                 now = self.stamp()
             elif self.start is not None:
                 stretch.spans.append((self.start, now))
         self.seen[sample] += 1
         self.last, self.start = sample, now if self.seen[sample] > 1 else None
         if self.card and self.seen[sample] in TRACED_CALLS and can_trace():
-            self.trace = Trace(with_marks=False)
+            self.trace, self.traced = Trace(with_marks=False), []
 
     def is_traced(self) -> bool:
         """Whether each graph has had all its traces."""
@@ -112,9 +124,14 @@ class Timeline:
         )
 
 
-def can_trace() -> bool:
+def in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
+def is_profiling() -> bool:
     """The program may have a profiler of its own."""
-    return (
-        threading.current_thread() is threading.main_thread()
-        and not torch.autograd.profiler._is_profiler_enabled
-    )
+    return bool(torch.autograd.profiler._is_profiler_enabled)
+
+
+def can_trace() -> bool:
+    return threading.current_thread() is threading.main_thread() and not (in_backward() or is_profiling())
