@@ -65,7 +65,7 @@ def device_ms(call: Callable[[], object], warmup: int, launches: int) -> list[fl
 def queued_ms(
     call: Callable[[], object], sweep: Tensor, count: int, wait_ms: float
 ) -> list[tuple[float, bool]]:
-    """Each call's time, and whether all of it was queued before the card began it. A busy host falls behind."""
+    """Each call's time, and whether the host, which may be busy, queued all of it before the card began."""
     pairs, in_time = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)], []
     for number, (before, after) in enumerate(pairs):
         if number % BATCH == 0:

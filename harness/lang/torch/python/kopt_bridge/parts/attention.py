@@ -62,7 +62,7 @@ def before_repeats(node: Node) -> Node:
 
 
 def plain_mask(node: Node, masked: tuple[float, ...]) -> Node:
-    """PyTorch turns a boolean mask into 0 and one of `masked`, pads its rows for alignment, and expands it."""
+    """PyTorch turns a boolean mask into 0 and one of `masked`, pads its rows, and expands it."""
     if name_of(node) == "expand" and len(shape_of(node.args[0])) == 4:
         if shape_of(node.args[0])[-1] == shape_of(node)[-1]:
             return plain_mask(node.args[0], masked)

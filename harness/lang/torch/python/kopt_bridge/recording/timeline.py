@@ -63,7 +63,7 @@ class Timeline:
         self.end_trace()
 
     def end_trace(self) -> None:
-        """A backward pass puts back the profiler's state that it began with, so a trace goes on through it."""
+        """A backward pass restores the profiler's state as it ends, so a trace goes on through it."""
         if not self.trace or in_backward():
             return
         trace, self.trace = self.trace, None
