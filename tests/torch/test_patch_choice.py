@@ -88,6 +88,14 @@ def test_a_kernel_that_drops_the_bias_of_one_layer_is_rejected_and_the_rest_are_
     assert done["against"] == "float32" and 0 < done["error"] < done["allowed_error"]
 
 
+def test_no_kernel_is_blamed_for_an_error_that_none_makes_alone(choose, monkeypatch):
+    package, run = choose
+    name, kernel = package.kernel("addmm", "erf")
+    kernel.instead = lambda *given: 2 * kernel.op(*given)
+    monkeypatch.setattr("kopt_bridge.patching.choice.Choice.culprits", lambda *_: [])
+    assert run({name: -5})[1] == {name: "changes the output with the others"}
+
+
 def test_a_kernel_that_slows_the_job_is_left_out_and_so_are_all_if_none_gains(choose):
     package, run = choose
     slow, _ = package.kernel("addmm", "erf")

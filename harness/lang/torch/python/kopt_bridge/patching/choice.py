@@ -19,6 +19,7 @@ MOST_COMPILES = 4
 DOUBTFUL = 0.95
 
 KEPT, ABSENT, WRONG, NO_GAIN, FAILS = "kept", "not in the model", "changes the output", "no gain", "fails"
+WRONG_TOGETHER = "changes the output with the others"
 
 
 @dataclass
@@ -104,7 +105,7 @@ class Choice:
             findings = self.check.findings(side.entered)
         if errors.excess(findings) > 1:
             # Their errors add up, or come from where the graph is cut.
-            self.drop(names, names, WRONG)
+            self.drop(names, names, WRONG_TOGETHER)
             return None, names[: len(names) // 2]
         self.warnings += [
             f"{name} did not run in the calls that were checked, so only its own workload's checks cover it"
