@@ -42,7 +42,14 @@ impl Profile {
                 percent(outside)
             ));
         }
-        if self.speedup_at_floor() < WORTH_IT {
+        if let Some(eager) = self.eager_ms.filter(|&eager| eager < self.total_ms) {
+            found.push(format!(
+                "torch.compile slows this job down: its kernels alone take {} the time of eager PyTorch\n\
+                 help: a patch starts from those, so compare its time with eager PyTorch's before you use it",
+                words::times(self.total_ms / eager)
+            ));
+        }
+        if self.speedup_at_floor() < WORTH_IT && !self.has_needless_mask {
             found.push(format!(
                 "there is little to win: with every workload at its floor, the job would be only {} as fast",
                 words::times(self.speedup_at_floor())
@@ -68,6 +75,13 @@ mod tests {
         let whole =
             json!({"device": "", "total_ms": 100, "job_ms": job_ms, "host_ms": host_ms, "parts": parts});
         serde_json::from_value(whole).unwrap()
+    }
+
+    #[test]
+    fn a_slower_compile_is_named_and_a_needless_mask_is_something_to_win() {
+        let profile = Profile { eager_ms: Some(50.0), has_needless_mask: true, ..scripted(None, None, 59.0) };
+        let limits = profile.limits();
+        assert!(limits.len() == 1 && limits[0].contains("alone take 2.00× the time"), "{limits:?}");
     }
 
     #[test]

@@ -23,6 +23,9 @@ use crate::support::refuse_links;
 const OLD_PROFILE: &str = "an earlier kopt made this profile, and its parts are not those of torch.compile's graphs\n\
     help: run `kopt profile` again";
 
+/// The ledger's entry for dropping attention's needless masks, which is tried as a kernel is.
+const MASKS: &str = "attention-mask";
+
 #[derive(Deserialize)]
 struct Answer {
     #[serde(flatten)]
@@ -94,6 +97,7 @@ pub(crate) fn patch(
         "package": package,
         "shares": shares,
         "graphs_ms": matches!(profile.job, Job::File { .. }).then_some(profile.total_ms),
+        "has_needless_mask": profile.has_needless_mask,
         "gpu": gpu,
         "precision": profile.precision,
     });
@@ -105,6 +109,10 @@ pub(crate) fn patch(
             (entry.verdict, entry.before_ms, entry.after_ms) =
                 (found.verdict, found.before_ms, found.after_ms);
         }
+    }
+    if let Some(found) = tried.remove(MASKS) {
+        let share = found.before_ms.zip(ledger.before.busy_ms).map_or(0.0, |(part, whole)| part / whole);
+        entries.push(Entry { workload: MASKS.into(), share, ..found });
     }
     kernels.retain(|kernel| {
         entries.iter().any(|entry| entry.is_kept() && entry.name.as_ref() == Some(&kernel.name))
@@ -123,7 +131,8 @@ fn projected(ledger: &ModelLedger) -> f64 {
 
 fn write(mut ledger: ModelLedger, kernels: &[PartKernel], out: &Path) -> Result<ModelLedger> {
     let ModelLedger { needs_cuda_graphs, trains, .. } = ledger;
-    let measured = Measured { mode: ledger.mode.as_deref(), needs_cuda_graphs, trains };
+    let drops_masks = ledger.kernels.iter().any(|entry| entry.workload == MASKS && entry.is_kept());
+    let measured = Measured { mode: ledger.mode.as_deref(), needs_cuda_graphs, trains, drops_masks };
     let mut made = Export::of_model(&ledger.package, kernels, &measured)?;
     made.files.push((ModelLedger::NAME.into(), format!("{:#}\n", json!(ledger)).into_bytes()));
     made.files.push((page::NAME.into(), page::model::render(&ledger)?.into_bytes()));

@@ -48,6 +48,9 @@ pub(crate) struct Profile {
     /// Of the job, with every workload at its floor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub best_speedup: Option<f64>,
+    /// Whether attention is given a mask that is always causal or hides nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_needless_mask: bool,
     /// Why better kernels would help little.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<String>,
@@ -208,6 +211,7 @@ mod tests {
         let scripted = json!({"command": ["python", "train.py"], "folder": "/project", "seconds": 30});
         (stored["job"], stored["host_ms"], stored["findings"]) =
             (scripted.clone(), json!(1.5), json!(["scripted"]));
+        stored["has_needless_mask"] = json!(true);
         let part = &mut stored["parts"][0];
         (part["has_kernel"], part["memory"]) = (json!(true), json!({"kopt": 2, "pytorch": 1}));
         let profile = Profile::deserialize(&stored).unwrap();

@@ -50,6 +50,11 @@ pub(super) fn print(console: &Console, profile: &Profile) {
     console.result(&format!(
         "{text}.\nWith each numbered part at its floor, the kernels would be {alone} as fast{job}."
     ));
+    if profile.has_needless_mask {
+        console.result(
+            "Attention may gain besides: it is given a mask that it can do without, which a patch drops.",
+        );
+    }
 }
 
 fn modules(part: &Part) -> String {

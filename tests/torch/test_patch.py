@@ -33,9 +33,11 @@ Model = SCRIPT["Model"]
 def as_it_was(monkeypatch):
     """Undoes `enable()`."""
     monkeypatch.setattr(torch.nn.Module, "_compiled_call_impl", None)
-    monkeypatch.setattr(config._config["post_grad_custom_pre_pass"], "default", None)
+    passes = {"post_grad_custom_pre_pass": None, "joint_custom_pre_pass": None}
+    for name in passes:
+        monkeypatch.setattr(config._config[name], "default", None)
     torch.compiler.reset()
-    with config.patch(post_grad_custom_pre_pass=None), torch._dynamo.config.patch(suppress_errors=False):
+    with config.patch(passes), torch._dynamo.config.patch(suppress_errors=False):
         yield
 
 
@@ -139,7 +141,7 @@ def test_a_size_that_the_program_marks_as_dynamic_gets_no_guard(tmp_path, found)
 def test_a_pytorch_whose_hooks_differ_gets_plain_torch_compile(broken, tmp_path, found, monkeypatch):
     package, model, x = Package(tmp_path, found), Model().requires_grad_(False), torch.randn(64, 16)
     if broken == "the setting":
-        monkeypatch.setattr(package.load("_hook"), "SETTING", "renamed")
+        monkeypatch.setattr(hook := package.load("_hook"), "PASSES", {"renamed": hook.Pass})
     else:
         replace = package.load("_parts").replace
         monkeypatch.setattr(package.load("_parts"), "replace", lambda *given: replace(*given) or 1 / 0)

@@ -29,6 +29,7 @@ pub(crate) struct Measured<'a> {
     pub mode: Option<&'a str>,
     pub needs_cuda_graphs: bool,
     pub trains: bool,
+    pub drops_masks: bool,
 }
 
 /// What Python can import, and pip can install.

@@ -17,6 +17,8 @@ MODE: str | None = _stored.get("mode")
 NEEDS_CUDA_GRAPHS: bool = _stored.get("needs_cuda_graphs", False)
 # Whether the job had a backward pass.
 TRAINS: bool = _stored.get("trains", False)
+# Whether attention is rid of the masks that it can do without.
+DROPS_MASKS: bool = _stored.get("drops_masks", False)
 
 
 def digest() -> str:

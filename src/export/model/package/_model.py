@@ -40,7 +40,7 @@ def compiled(model: Callable[..., object]) -> Callable[..., object]:
         from . import _hook
 
         options = torch._inductor.list_mode_options(_contents.MODE or "default")
-        return torch.compile(model, options={**options, _hook.SETTING: _hook.joined(_contents.KEYS)})
+        return torch.compile(model, options={**options, **_hook.settings()})
     # What is private to PyTorch may break in any way.
     except Exception as error:
         unhooked(error)

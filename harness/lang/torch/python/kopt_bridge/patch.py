@@ -11,6 +11,7 @@ import torch
 
 from . import Refusal, jobs, timing
 from .jobs import Step
+from .parts import MASKS
 from .patching import choice, sides
 from .patching.accuracy import Check
 from .patching.sides import Side
@@ -19,6 +20,10 @@ GRAPHS = "reduce-overhead"
 # CUDA graphs are tried if the card works for less of the job's time than this.
 BUSY = 0.95
 LISTED_KERNELS = 12
+EAGER_IS_FASTER = (
+    "this job is faster in eager PyTorch than under torch.compile, with the patch or without\n"
+    "help: leave it uncompiled, or have a model write kernels for the parts that have none"
+)
 
 
 def patch(job: dict[str, Any], gpu: int | None, precision: str, **request: Any) -> Any:
@@ -56,6 +61,7 @@ def choose(
     precision: str,
     may_graph: bool,
     graphs_ms: float | None = None,
+    has_needless_mask: bool = False,
 ) -> dict[str, Any]:
     """`shares` has the name of each kernel in `package`, with its part's share of the compiled graphs' time.
 
@@ -70,6 +76,7 @@ def choose(
     check = Check(steps, plain.unreplayed, precision)
     total_ms = min(graphs_ms or math.inf, plain.usage.busy_ms or plain.ms(plain.repeats))
     before_ms = {name: share * total_ms for name, share in shares.items()}
+    before_ms |= {MASKS: plain.usage.attention_ms()} if has_needless_mask else {}
     try:
         chooser = choice.Choice(package, before_ms, plain, check)
     # What is private to PyTorch may break in any way.
@@ -91,14 +98,17 @@ def choose(
             "before_ms": before_ms[name],
             "after_ms": chooser.after_ms.get(name) if chooser else None,
         }
-        for name in shares
+        for name in before_ms
     }
+    eager_ms = statistics.median(eager.ms(eager.repeats) for _ in range(3))
+    patched_ms = best.race.after_ms if best else compiled_ms
+    notes += [EAGER_IS_FASTER] * (eager_ms < patched_ms)
     return check.summary(best.findings if best else check.findings(plain.unreplayed)) | {
         "device": torch.cuda.get_device_name() if torch.cuda.is_initialized() else "CPU",
         "torch": str(torch.__version__),
-        "eager_ms": statistics.median(eager.ms(eager.repeats) for _ in range(3)),
+        "eager_ms": eager_ms,
         "compiled_ms": compiled_ms,
-        "patched_ms": best.race.after_ms if best else compiled_ms,
+        "patched_ms": patched_ms,
         "over_compiled": best and {"speedup": best.race.speedup, "interval": best.race.interval},
         "mode": plain.mode,
         "needs_cuda_graphs": needs_graphs,

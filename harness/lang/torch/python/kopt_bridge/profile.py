@@ -12,6 +12,8 @@ from .starts import memory, workload
 LEAST_SHARE = 0.005
 # Beyond these, only a part that has a kernel to start from, which costs no tokens.
 MOST_WORKLOADS = 12
+# A batch's parts compile at the same time, which could take all of the usual seconds.
+TUNE_SECONDS = 30
 
 
 def profile(job: dict[str, Any], gpu: int | None, top: int | None, precision: str) -> dict[str, Any]:
@@ -41,6 +43,7 @@ def profile(job: dict[str, Any], gpu: int | None, top: int | None, precision: st
             part |= {"has_kernel": has_kernel, "memory": needs}
             config = json.loads(files["config.json"])
             share = min(max(part["share"], 1e-6), 1.0)
-            config["optimizer"] = config.get("optimizer", {}) | {"share": share, "precision": precision}
+            settings = {"share": share, "precision": precision, "tune_seconds": TUNE_SECONDS}
+            config["optimizer"] = config.get("optimizer", {}) | settings
             part["files"], made = files | {"config.json": json.dumps(config, indent=2) + "\n"}, made + 1
     return found | {"total_ms": total, "parts": parts}

@@ -4,7 +4,18 @@ A patched model ships a copy of this package, so it imports only torch and the s
 """
 
 from .examples import example
+from .masks import MASKS, drop_masks, has_backward, needless_masks
 from .part import Part, cut
 from .replacing import define, replace
 
-__all__ = ["Part", "cut", "define", "example", "replace"]
+__all__ = [
+    "MASKS",
+    "Part",
+    "cut",
+    "define",
+    "drop_masks",
+    "example",
+    "has_backward",
+    "needless_masks",
+    "replace",
+]

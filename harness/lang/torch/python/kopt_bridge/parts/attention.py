@@ -25,10 +25,8 @@ class Attention:
     @classmethod
     def of(cls, node: Node) -> "Attention":
         given = named(node)
-        mask = given.get("attn_mask") or given.get("attn_bias")
         key, value = before_repeats(given["key"]), before_repeats(given["value"])
-        mask = mask and plain_mask(mask, (-math.inf, *CUDNN_MASKED * ("cudnn" in name_of(node))))
-        return cls(given["query"], key, value, mask, given["is_causal"], given["scale"])
+        return cls(given["query"], key, value, mask_of(node), given["is_causal"], given["scale"])
 
     def operands(self) -> list[Node]:
         return [self.query, self.key, self.value, *([self.mask] if self.mask else [])]
@@ -59,6 +57,12 @@ def before_repeats(node: Node) -> Node:
         repeated == (batch, heads, repeated[2], *rest) and shape_of(node.args[0].args[0].args[0])[2] == 1
     )
     return source if is_repeat and shape_of(node) == (batch, heads * repeated[2], *rest) else node
+
+
+def mask_of(attention: Node) -> Node | None:
+    given, masked = named(attention), (-math.inf, *CUDNN_MASKED * ("cudnn" in name_of(attention)))
+    mask = given.get("attn_mask") or given.get("attn_bias")
+    return mask and plain_mask(mask, masked)
 
 
 def plain_mask(node: Node, masked: tuple[float, ...]) -> Node:

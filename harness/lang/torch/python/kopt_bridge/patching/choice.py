@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..parts import MASKS
 from . import errors, sides
 from .accuracy import Check
 from .errors import Finding
@@ -40,7 +41,7 @@ class Choice:
     def __init__(self, package: str, before_ms: dict[str, float], plain: Side, check: Check) -> None:
         self.package, self.before_ms, self.plain, self.check = package, before_ms, plain, check
         self.hook = importlib.import_module(f"{package}._hook")
-        self.kernels = {name: self.hook.kernel(name) for name in before_ms}
+        self.kernels = {name: self.hook.kernel(name) for name in before_ms if name != MASKS}
         self.verdicts = dict.fromkeys(before_ms, "not tried")
         self.after_ms: dict[str, float] = {}
         self.warnings: list[str] = []
@@ -48,8 +49,7 @@ class Choice:
 
     def side(self, names: list[str], mode: str | None) -> Side:
         self.compiles += 1
-        config = {self.hook.SETTING: self.hook.joined(names)}
-        return Side(self.plain.steps, mode, config, lengths=self.plain.lengths)
+        return Side(self.plain.steps, mode, self.hook.settings(names), lengths=self.plain.lengths)
 
     def drop(self, names: list[str], dropped: list[str], verdict: str) -> list[str]:
         self.verdicts |= dict.fromkeys(dropped, verdict)
@@ -62,7 +62,7 @@ class Choice:
         for each in self.kernels.values():
             each.has_run = False
         yield ran
-        ran += [name for name, each in self.kernels.items() if each.has_run]
+        ran += [MASKS, *(name for name, each in self.kernels.items() if each.has_run)]
 
     @contextlib.contextmanager
     def only(self, side: Side, name: str | None) -> Iterator[None]:
@@ -87,6 +87,9 @@ class Choice:
             return errors.excess(self.check.findings(lambda: self.only(side, name), beside))
 
         return [name for name in names if alone(name) > 1]
+
+    def took(self, side: Side, name: str) -> float:
+        return side.usage.attention_ms() if name == MASKS else side.usage.operators[f"{self.package}::{name}"]
 
     def attempt(self, names: list[str]) -> tuple[Trial | None, list[str]]:
         """With the kernels to try next."""
@@ -115,7 +118,7 @@ class Choice:
 
         self.verdicts |= dict.fromkeys(names, NO_GAIN)
         trial = Trial(names, side, findings, sides.race(self.plain, side))
-        took = {name: side.usage.operators[f"{self.package}::{name}"] for name in names}
+        took = {name: self.took(side, name) for name in names}
         self.after_ms |= {name: ms for name, ms in took.items() if ms}
         sure = [name for name in names if took[name] <= DOUBTFUL * self.before_ms[name]]
         if 0 < len(sure) < len(names):
@@ -124,7 +127,7 @@ class Choice:
         return trial, [] if wins(trial.race) else by_saving[: len(names) // 2]
 
     def best(self) -> Trial | None:
-        names, trials = list(self.kernels), []
+        names, trials = list(self.before_ms), []
         while names and self.compiles < MOST_COMPILES:
             try:
                 trial, names = self.attempt(names)

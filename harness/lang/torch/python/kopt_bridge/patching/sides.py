@@ -72,6 +72,9 @@ class Usage:
     kernels: Counter[str] = field(default_factory=Counter)
     peak_bytes: int | None = None
 
+    def attention_ms(self) -> float:
+        return sum(ms for name, ms in self.operators.items() if name.startswith("aten::_scaled_dot_product_"))
+
 
 @dataclass
 class Side:

@@ -10,7 +10,7 @@ import torch
 from torch import fx
 
 from .. import Refusal
-from ..parts import Part, cut
+from ..parts import Part, cut, needless_masks
 
 # In a node's `custom` metadata, which Inductor's rewrites hand on to the nodes that they make.
 TAG = "kopt_node"
@@ -27,6 +27,7 @@ class Graph:
     # Its code, without CUDA graphs, and the inputs that it writes.
     run: Any = None
     written: list[int] = field(default_factory=list)
+    has_needless_mask: bool = False
     fault: str = ""
 
     def keep(self, module: fx.GraphModule) -> None:
@@ -38,7 +39,7 @@ class Graph:
             node.meta["custom"] = {**node.meta.get("custom", {}), TAG: twin.name}
         self.module = fx.GraphModule(module, graph)
         try:
-            self.parts = cut(graph)
+            self.parts, self.has_needless_mask = cut(graph), bool(needless_masks(graph))
         except Exception as error:
             self.fault = f"could not be cut into parts ({type(error).__name__}: {error})"
 

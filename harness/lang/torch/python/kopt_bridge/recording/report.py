@@ -40,6 +40,7 @@ def report(recorder: Recorder) -> dict[str, Any]:
             for graph, own in graphs.items()
         ],
         "parts": parts,
+        "has_needless_mask": any(graph.has_needless_mask for graph in graphs),
         "warnings": sorted({f"a graph {graph.fault[:400]}" for graph in graphs if graph.fault}),
     }
 

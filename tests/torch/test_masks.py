@@ -1,0 +1,89 @@
+"""A patch takes out those of attention's masks that it can do without, and no others."""
+
+import pytest
+import torch
+from kopt_bridge.parts import drop_masks, needless_masks
+from kopt_bridge.server import respond
+from patches import Package
+from test_patch import as_it_was  # noqa: F401
+from torch.fx.experimental.proxy_tensor import make_fx
+
+ATTENDS = """import torch
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.qkv = torch.nn.Linear(16, 48)
+    def forward(self, x):
+        at = torch.arange(x.shape[2])
+        mask = (at[:, None] >= at).expand(x.shape[0], 1, -1, -1)
+        return torch.nn.functional.scaled_dot_product_attention(*self.qkv(x).chunk(3, -1), mask).square().sum()
+def get_inputs():
+    return [torch.randn(2, 2, 24, 16)]
+"""
+exec(ATTENDS, SCRIPT := {"__name__": __name__})
+
+
+def triangle(rows=6, diagonal=0):
+    return torch.ones(rows, 6, dtype=torch.bool).tril(diagonal)
+
+
+def added(seen, hidden):
+    return torch.zeros(seen.shape).masked_fill(~seen, hidden)
+
+
+@pytest.mark.parametrize(
+    ("mask", "rows", "wanted"),
+    [
+        (lambda _: added(triangle(), -torch.inf), 6, [True]),
+        (lambda _: added(triangle(), torch.finfo().min), 6, [True]),
+        (lambda _: torch.zeros(1, 6), 6, [False]),
+        (lambda _: added(triangle(), -30), 6, []),
+        (lambda _: added(triangle(), -torch.inf) + torch.arange(6), 6, []),
+        (lambda _: added(triangle(diagonal=1), -torch.inf), 6, []),
+        (lambda _: added(triangle().T, -torch.inf), 6, []),
+        (lambda _: added(triangle(rows=4), -torch.inf), 4, []),
+        (lambda _: added(triangle(rows=1), -torch.inf), 6, []),
+        (lambda _: added(triangle() & (torch.rand(6) < 2), -torch.inf), 6, []),
+        (lambda given: added(triangle() & given, -torch.inf), 6, []),
+    ],
+)
+def test_only_a_constant_mask_that_is_causal_or_hides_nothing_goes(mask, rows, wanted):
+    def attend(q, k, given):
+        return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(q, k, k, attn_mask=mask(given))[0]
+
+    inputs = torch.randn(1, 2, rows, 8), torch.randn(1, 2, 6, 8), torch.ones(6, dtype=torch.bool)
+    module = make_fx(attend)(*inputs)
+    assert list(needless_masks(module.graph).values()) == wanted
+    drop_masks(module.graph)
+    module.recompile()
+    assert ("attn_mask = None" in module.code) == bool(wanted)
+    torch.testing.assert_close(module(*inputs), attend(*inputs))
+
+
+@pytest.mark.hooks
+@pytest.mark.parametrize(("trains", "dynamic"), [(True, False), (False, False), (True, True)])
+def test_a_patched_model_attends_without_its_mask_unless_its_length_is_dynamic(tmp_path, trains, dynamic):
+    model, (x,) = SCRIPT["Model"]().requires_grad_(trains), SCRIPT["get_inputs"]()
+
+    def step():
+        loss = model(x)
+        return loss, torch.autograd.grad(loss, model.parameters()) if trains else None
+
+    wanted = step()
+    assert Package(tmp_path, [], drops_masks=True).load().enable(dynamic=dynamic)
+    torch._dynamo.config.suppress_errors = False
+    step()
+    with torch.profiler.profile(record_shapes=True) as trace:
+        torch.testing.assert_close(step(), wanted, rtol=1e-4, atol=1e-4)
+    masks = [each.input_shapes[-2] for each in trace.events() if "flash_attention_for_cpu" in each.name]
+    assert [bool(shape) for shape in masks] == [dynamic] * (1 + trains)
+
+
+def test_the_profile_finds_the_mask_and_the_patch_tries_the_job_without_it(tmp_path):
+    request = {"job": {"source": ATTENDS, "train": True}, "gpu": None, "precision": "full"}
+    assert respond(request | {"command": "profile", "top": 1})["done"]["has_needless_mask"]
+    torch.compiler.reset()
+    request |= {"folder": str(tmp_path), "package": Package(tmp_path, []).name, "shares": {}}
+    tried = respond(request | {"command": "patch", "has_needless_mask": True})["done"]["tried"]
+    found = tried["attention-mask"]
+    assert found["verdict"] in ("kept", "no gain") and found["before_ms"] > 0 and found["after_ms"] > 0
