@@ -111,7 +111,7 @@ impl LoadedWorkload {
             .and_then(|at| programs.remove(at))
         {
             Some(known) => known,
-            None => Rc::new(Program::new(&self.context, source, &self.task.problem.signature, limits)?),
+            None => Rc::new(Program::of(&self.context, source, &self.task.problem, limits)?),
         };
         if programs.len() == RESIDENT_PROGRAMS {
             programs.pop_front();
@@ -131,7 +131,7 @@ impl LoadedWorkload {
         for case in &self.cases {
             program.dry_call(&case.full)?;
         }
-        Ok(plans)
+        self.cases.iter().map(|case| program.resolve_compiled(&case.full)).collect()
     }
 
     /// Of the case at its full size, since shrunk shapes rank kernels differently.

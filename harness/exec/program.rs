@@ -12,7 +12,7 @@ use crate::device::{Buffer, Call, Launch, Module};
 use crate::lang::cuda::with_delays;
 use crate::lang::{Kernel, Language, Unit};
 use crate::spec::{
-    Configuration, DeviceInfo, Fault, Instance, Limits, Outcome, Plan, Resolved, ResolvedLaunch,
+    Configuration, DeviceInfo, Fault, Instance, Limits, Outcome, Plan, Problem, Resolved, ResolvedLaunch,
     ResolvedScratch, Signature, Tuned, Verdict,
 };
 
@@ -65,6 +65,18 @@ impl Program {
         })
     }
 
+    /// A kernel of the workload's signature, which may assume what that says of its tensors.
+    pub(crate) fn of(
+        context: &DeviceContext,
+        source: &str,
+        problem: &Problem,
+        limits: Limits,
+    ) -> Outcome<Self> {
+        let mut program = Self::new(context, source, &problem.signature, limits)?;
+        program.plan = program.plan.clone().aligned_as(problem);
+        Ok(program)
+    }
+
     /// The same file, built so that a card follows a call's [`Schedule`](crate::device::Schedule).
     pub(crate) fn with_delays(&self) -> Option<Self> {
         let can_take_them =
@@ -92,6 +104,20 @@ impl Program {
 
     pub(crate) fn resolve(&self, instance: &Instance) -> Outcome<Resolved> {
         self.plan.resolve(&instance.scalars, &self.device).map_err(refused)
+    }
+
+    /// The same as the device launches it, for which a Triton file must first be compiled.
+    pub(crate) fn resolve_compiled(&self, instance: &Instance) -> Outcome<Resolved> {
+        let resolved = self.resolve(instance)?;
+        if resolved.configuration.entries.is_empty() {
+            return Ok(resolved);
+        }
+        self.build([&resolved])?;
+        let builds = self.builds.borrow();
+        let build =
+            builds.iter().find(|build| build.serves(&resolved)).context("the kernel was not built")?;
+        let conventions = Kernel::conventions(&build.kernels);
+        self.plan.resolve_compiled(&resolved, &conventions, &instance.scalars, &self.device).map_err(refused)
     }
 
     /// Compiles, at once, whatever these need and is not yet loaded.
@@ -192,15 +218,15 @@ impl Launchable for Program {
     }
 
     fn scratch(&self, instance: &Instance) -> Outcome<Vec<ResolvedScratch>> {
-        Ok(self.resolve(instance)?.scratch)
+        Ok(self.resolve_compiled(instance)?.scratch)
     }
 
     fn bind(&self, instance: &Instance, buffers: &[Buffer]) -> Outcome<Call> {
-        self.call(instance, &self.resolve(instance)?, buffers, false)
+        self.call(instance, &self.resolve_compiled(instance)?, buffers, false)
     }
 
     fn preparation(&self, instance: &Instance, buffers: &[Buffer]) -> Outcome<Option<(Call, Vec<usize>)>> {
-        let resolved = self.resolve(instance)?;
+        let resolved = self.resolve_compiled(instance)?;
         if let Some(tensor) =
             instance.tensors.iter().find(|tensor| !tensor.constant && resolved.is_prepared(&tensor.name))
         {

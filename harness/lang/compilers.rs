@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{CUDA, Image, LANGUAGES, Language, Unit};
@@ -47,8 +47,14 @@ impl Compilers {
         notice: &dyn Fn(&str),
     ) -> Result<Self> {
         let wanted = Wanted { card: capability, driver, offline, notice };
-        let find = |language: &&Language| Ok((language.name.into(), (language.find_compiler)(&wanted)?));
-        Ok(Self { capability, by_language: LANGUAGES.iter().map(find).collect::<Result<_>>()? })
+        let find = |language: &&Language| {
+            Some((language.one_shot?.find)(&wanted).map(|found| (language.name.into(), found)))
+        };
+        Ok(Self { capability, by_language: LANGUAGES.iter().filter_map(find).collect::<Result<_>>()? })
+    }
+
+    pub(crate) fn capability(&self) -> ComputeCapability {
+        self.capability
     }
 
     /// That of CUDA's, which every run needs for kopt's own kernels.
@@ -64,6 +70,7 @@ impl Compilers {
     /// Confines this process for good, to what the unit's compiler needs.
     pub(crate) fn confine_and_compile(&self, unit: &Unit) -> Outcome<Image> {
         let language = unit.source.language;
-        (language.compile)(&self.by_language[language.name], unit, self.capability)
+        let one_shot = language.one_shot.context("this language has a compiler of its own")?;
+        (one_shot.compile)(&self.by_language[language.name], unit, self.capability)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{DType, Resources};
+use crate::spec::{Convention, DType, Resources};
 
 /// A cubin, or a shared library for the emulator.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,15 @@ pub struct Kernel {
     pub parameters: Vec<Parameter>,
     /// Absent on the emulator.
     pub resources: Option<Resources>,
+    /// Of a Triton function in a cubin, whose `parameters` are not those of the plan's launch.
+    pub convention: Option<Convention>,
+}
+
+impl Kernel {
+    /// Those of an image's kernels. There are none where the plan's launches are already whole.
+    pub fn conventions(kernels: &[Self]) -> Vec<&Convention> {
+        kernels.iter().filter_map(|kernel| kernel.convention.as_ref()).collect()
+    }
 }
 
 /// A kernel parameter, as the compiler sees it.

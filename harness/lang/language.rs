@@ -39,8 +39,15 @@ pub struct Language {
     pub(super) configured: fn(&Plan, &Configuration) -> String,
     /// The file as a user gets it, which needs nothing of kopt's. It is a valid kernel file still.
     pub(super) standalone: fn(&Plan, &Configuration) -> String,
-    /// An error stops every run on a card, so a compiler that is optional says in `compile` that it is missing.
-    pub(super) find_compiler: fn(&Wanted) -> Result<Compiler>,
+    /// Absent for Triton, whose compiler is optional and slow to start: see `TritonCompiler`.
+    pub(super) one_shot: Option<OneShot>,
+}
+
+/// A compiler that is found when a worker starts, and is started anew for each unit.
+#[derive(Clone, Copy)]
+pub(super) struct OneShot {
+    /// An error stops every run on a card.
+    pub(super) find: fn(&Wanted) -> Result<Compiler>,
     /// Runs in a process of its own, which it must confine before it reads the unit.
     pub(super) compile: fn(&Compiler, &Unit, ComputeCapability) -> Outcome<Image>,
 }

@@ -7,13 +7,15 @@ pub mod cuda;
 mod image;
 mod language;
 pub mod torch;
+pub mod triton;
 mod unit;
 
 pub(crate) use compilers::Compilers;
 pub use cuda::CUDA;
 pub use image::{Image, Kernel, Parameter};
 pub use language::Language;
+pub use triton::TRITON;
 pub use unit::{Source, Unit};
 
 /// What a kernel file can be written in. The first is that of any file that no other one claims.
-pub static LANGUAGES: &[&Language] = &[&CUDA];
+pub static LANGUAGES: &[&Language] = &[&CUDA, &TRITON];

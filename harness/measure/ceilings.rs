@@ -58,6 +58,7 @@ impl Ceilings {
             source: Source::cuda(include_str!("ceilings.cu")),
             kernels: KERNELS.map(Into::into).into(),
             max_registers: None,
+            entries: Vec::new(),
         }
     }
 

@@ -18,6 +18,7 @@ mod operations;
 mod plan;
 mod problem;
 mod product_type;
+mod python;
 mod resources;
 mod scan;
 mod signature;
@@ -43,11 +44,13 @@ pub use number::{Number, Scalars, describe_scalars};
 pub use operations::{Operation, Work};
 pub(crate) use plan::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER, guards};
 pub use plan::{
-    Configuration, Dispatch, MAX_SOURCE_BYTES, NoLaunchLine, Passed, Passes, Plan, Resolved, ResolvedLaunch,
-    ResolvedMap, ResolvedScratch, Tuned, Value, Variant, describe_tuned,
+    Configuration, Convention, Dispatch, Entry, HINTED_MULTIPLE, Jit, MAX_SOURCE_BYTES, NoLaunchLine, Passed,
+    Passes, Plan, Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Slot, Specialized, Tuned, Value,
+    Variant, describe_tuned,
 };
 pub use problem::{Case, Precision, Problem, Purpose, Range, TensorSpec, Timing};
 pub use product_type::ProductType;
+pub use python::{JitParameter, is_triton, python_functions, without_python_comments};
 pub use resources::{Code, Resources};
 pub use scan::{
     Token, blank_comments, blank_only_comments, code_tokens, directive, directives, group_length, tokens,

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::support::child::{Child, Kind, is_secret};
+use crate::support::confine::{self, Policy};
 
 /// What the driver, the loader and the platform need. A prefix ends in `_`.
 const PASSED_ON: [&str; 13] = [
@@ -27,6 +28,10 @@ const PASSED_ON: [&str; 13] = [
     "TMP",
 ];
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+#[cfg(target_os = "linux")]
+const MAX_MEMORY_BYTES: u64 = 8 << 30;
+/// The variable that tells [`become_confined`] what to run.
+const CONFINED: &str = "KOPT_CONFINED";
 
 /// A program of the CUDA toolkit, such as `ncu`, which is often not on the `PATH`.
 pub fn cuda_tool(name: &str) -> Option<PathBuf> {
@@ -61,6 +66,41 @@ pub(crate) fn kopt_as(role: &str) -> Result<Command> {
     command.args(["worker", "--role", role]);
     Ok(command)
 }
+
+/// Runs another program under a policy. A process can confine only itself, so kopt starts first.
+pub(crate) fn confined(policy: Policy, program: &Path, arguments: &[&str]) -> Result<Command> {
+    let mut command = kopt_as("confined")?;
+    command.env(CONFINED, serde_json::to_string(&(policy, program, arguments))?);
+    Ok(command)
+}
+
+/// The other end of [`confined`]. It returns only an error.
+pub(crate) fn become_confined() -> Result<()> {
+    let (policy, program, arguments): (Policy, PathBuf, Vec<String>) =
+        serde_json::from_str(&std::env::var(CONFINED)?)?;
+    let mut command = Command::new(&program);
+    command.args(arguments).env_remove(CONFINED);
+    limit_resources(None);
+    confine::this_process(&policy);
+    #[cfg(unix)]
+    let error = std::os::unix::process::CommandExt::exec(&mut command);
+    #[cfg(not(unix))]
+    let error = std::io::Error::from(std::io::ErrorKind::Unsupported);
+    Err(error).with_context(|| format!("cannot start {}", program.display()))
+}
+
+/// Of this process, and of the children that it starts.
+#[cfg(target_os = "linux")]
+pub(crate) fn limit_resources(time: Option<Duration>) {
+    let time = time.map(|time| (libc::RLIMIT_CPU, 2 * time.as_secs() + 2));
+    for (resource, limit) in time.into_iter().chain([(libc::RLIMIT_DATA, MAX_MEMORY_BYTES)]) {
+        // SAFETY: the pointer is to a temporary that outlives the call.
+        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn limit_resources(_: Option<Duration>) {}
 
 /// With all three streams piped.
 pub(crate) fn spawn(mut command: Command) -> Result<Child> {

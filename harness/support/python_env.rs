@@ -25,11 +25,11 @@ impl PythonEnv {
         Some(Self { prefix, packages, programs })
     }
 
-    /// Its interpreter, unless that plainly has no PyTorch, as in the environment that pipx gives kopt to itself.
-    pub(crate) fn interpreter_for_torch(&self) -> Option<PathBuf> {
+    /// Its interpreter, unless that plainly lacks the package, as in the environment that pipx gives kopt to itself.
+    pub(crate) fn interpreter_for(&self, package: &str) -> Option<PathBuf> {
         let settings = fs::read_to_string(self.prefix.join("pyvenv.cfg")).unwrap_or_default().to_lowercase();
         let is_isolated = settings.replace(' ', "").contains("include-system-site-packages=false");
-        if is_isolated && !has_package(&self.packages, "torch") {
+        if is_isolated && !has_package(&self.packages, package) {
             return None;
         }
         // `lib/python3.12` names it. After `pip install --user` it is only on PATH.
@@ -90,7 +90,7 @@ mod tests {
             }
             fs::write(at("pyvenv.cfg"), settings).unwrap();
             std::os::unix::fs::symlink("/bin/sh", at("bin/python3.9")).unwrap();
-            let found = PythonEnv::of(&at("bin/kopt")).and_then(|own| own.interpreter_for_torch());
+            let found = PythonEnv::of(&at("bin/kopt")).and_then(|own| own.interpreter_for("torch"));
             assert_eq!(found, is_found.then(|| at("bin/python3.9")), "{settings}");
         }
     }

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::pool::{CompileFn, CompilePool, Compiled};
 use super::strategy::{Observation, Strategy};
 use super::{Sweep, Trial, builtin};
-use crate::lang::{CUDA, Image, Language, Unit};
+use crate::lang::{CUDA, Image, Kernel, Language, Unit};
 use crate::spec::{
     Check, DeviceInfo, Failure, Fault, Limits, Plan, Problem, Purpose, Rejection, Resolved, Scalars, Verdict,
 };
@@ -169,7 +169,8 @@ impl<'a> Search<'a> {
     /// The point's launches in each case where it applies and can launch. The error is for one that can nowhere.
     fn plans(&self, point: usize) -> Result<(Plan, Vec<(usize, Resolved)>)> {
         let (values, applies) = self.point(point);
-        let plan = Plan::parse(&self.pinned(values), &self.setup.problem.signature)?;
+        let plan =
+            Plan::parse(&self.pinned(values), &self.setup.problem.signature)?.aligned_as(self.setup.problem);
         let tried = (0..applies.len())
             .filter(|case| applies[*case])
             .map(|case| Ok((case, plan.resolve(&self.scalars[case], &self.device)?)));
@@ -296,9 +297,13 @@ impl<'a> Search<'a> {
     }
 
     fn measure(&mut self, point: usize, images: &[Image], trial: &mut Trial) -> Result<()> {
-        let (plans, mut code) = (self.plans(point)?.1, String::new());
+        let ((plan, plans), mut code) = (self.plans(point)?, String::new());
         let mut occupancies = Vec::new();
         for ((case, resolved), image) in plans.iter().zip(images) {
+            // Screening says why one cannot launch.
+            let conventions = Kernel::conventions(&image.kernels);
+            let compiled = plan.resolve_compiled(resolved, &conventions, &self.scalars[*case], &self.device);
+            let resolved = compiled.as_ref().unwrap_or(resolved);
             let launches: Vec<_> = resolved
                 .launches
                 .iter()

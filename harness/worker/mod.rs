@@ -30,6 +30,7 @@ pub enum Role {
     Runner,
     Compiler,
     Replay,
+    Confined,
 }
 
 /// Serves one role on this process's stdin and stdout. Call it before any thread is started, since
@@ -40,5 +41,6 @@ pub fn serve(role: Role) -> anyhow::Result<()> {
         Role::Runner => runner::serve(),
         Role::Compiler => compiler::confined::serve(),
         Role::Replay => runner::replay::serve(),
+        Role::Confined => crate::support::process::become_confined(),
     }
 }

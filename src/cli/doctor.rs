@@ -136,6 +136,7 @@ fn nvrtc() -> Result<String> {
     let toolkit = Toolkit::find(Some(Fit { card: capability, driver: driver_version() }))?;
     let unit = Unit {
         max_registers: None,
+        entries: Vec::new(),
         source: Source::cuda("#include <cuda_fp16.h>\n__global__ void k(__half* y) { *y = 1.0f; }"),
         kernels: vec!["k".into()],
     };

@@ -63,7 +63,7 @@ impl Exporter<'_> {
     }
 
     pub(super) fn compile(&self, units: &[Unit]) -> Result<Vec<Image>> {
-        compile_for(self.device.compute_capability, units, self.request.offline, self.request.notice)
+        compile_for(self.device.compute_capability, units, self.request.offline, None, self.request.notice)
     }
 
     /// Adds the files that launch one kernel file. Returns the values that they were made from.

@@ -31,7 +31,7 @@ fn known(cards: &[u32]) -> Vec<u32> {
 }
 
 fn compile(source: String, kernels: Vec<String>, card: u32, what: &str) -> Image {
-    let unit = Unit { source: Source::cuda(source), kernels, max_registers: None };
+    let unit = Unit { source: Source::cuda(source), kernels, max_registers: None, entries: Vec::new() };
     let image = nvrtc().compile(&unit, ComputeCapability::from_number(card));
     image.unwrap_or_else(|fault| panic!("{what} for sm_{card}: {fault:?}"))
 }

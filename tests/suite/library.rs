@@ -22,6 +22,7 @@ fn compile(source: String, kernels: &[&str], arch: u32) -> kopt_harness::lang::I
         source: Source::cuda(source),
         kernels: kernels.iter().map(|name| name.to_string()).collect(),
         max_registers: None,
+        entries: Vec::new(),
     };
     let card = ComputeCapability::from_number(arch);
     Nvrtc::open(&Toolkit::find(None).unwrap()).unwrap().compile(&unit, card).unwrap()

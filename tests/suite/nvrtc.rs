@@ -23,6 +23,7 @@ fn nvrtc() -> Nvrtc {
 fn unit(source: &str, kernels: &[&str]) -> Unit {
     Unit {
         max_registers: None,
+        entries: Vec::new(),
         source: Source::cuda(source),
         kernels: kernels.iter().map(|name| name.to_string()).collect(),
     }

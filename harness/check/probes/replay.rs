@@ -85,7 +85,7 @@ impl Replay {
 
     pub(crate) fn run(&self, context: &DeviceContext) -> Outcome<()> {
         let (program, helpers) = (
-            Program::new(context, &self.source, &self.problem.signature, self.limits)?,
+            Program::of(context, &self.source, &self.problem, self.limits)?,
             HelperKernels::new(context, &self.problem)?,
         );
         for instance in &self.instances {

@@ -121,6 +121,7 @@ impl Cuda {
     pub(crate) fn own_unit() -> Unit {
         Unit {
             max_registers: None,
+            entries: Vec::new(),
             source: Source::cuda(include_str!("own_kernels.cu")),
             kernels: ["sweep", "first_difference", "poison_shared"]
                 .into_iter()

@@ -117,7 +117,7 @@ impl HostCompiler {
 
         let kernels = unit.kernels.iter().enumerate().map(|(index, name)| {
             let (symbol, parameters) = (format!("kopt_entry_{index}"), object.parameters(index)?);
-            Ok(Kernel { name: name.clone(), symbol, parameters, resources: None })
+            Ok(Kernel { name: name.clone(), symbol, parameters, resources: None, convention: None })
         });
         Ok(Image {
             kernels: kernels.collect::<anyhow::Result<_>>()?,

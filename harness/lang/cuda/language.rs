@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::{Fit, Nvrtc, Toolkit, code, install, reach, source};
 use crate::lang::compilers::{Compiler, Wanted};
+use crate::lang::language::OneShot;
 use crate::lang::{Image, Language, Unit};
 use crate::spec::{ComputeCapability, Outcome};
 use crate::support::confine::{self, Policy};
@@ -28,8 +29,7 @@ pub static CUDA: Language = Language {
     compiles_as_cuda: true,
     configured: source::configured,
     standalone: source::standalone,
-    find_compiler,
-    compile,
+    one_shot: Some(OneShot { find: find_compiler, compile }),
 };
 
 fn find_compiler(&Wanted { card, driver, offline, notice }: &Wanted) -> Result<Compiler> {

@@ -52,7 +52,7 @@ pub fn is_script(source: &str) -> bool {
 /// That of the environment that pip installed kopt into, or else the one on `PATH`.
 pub fn default_python() -> String {
     let own =
-        PythonEnv::own().and_then(|own| own.interpreter_for_torch()?.into_os_string().into_string().ok());
+        PythonEnv::own().and_then(|own| own.interpreter_for("torch")?.into_os_string().into_string().ok());
     own.unwrap_or_else(|| if which::which("python3").is_ok() { "python3" } else { "python" }.into())
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::names::DEVICE_NAMES;
 use super::space::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER, Tuned};
-use super::{Line, Meaning, Plan};
+use super::{Entry, Line, Meaning, Plan};
 use crate::spec::instance::integer;
 use crate::spec::{DeviceInfo, Expr, Scalars};
 
@@ -20,6 +20,9 @@ pub struct Configuration {
     pub tuned: Tuned,
     /// The `tune` values and the `let` names that follow from them. They decide what is compiled.
     pub macros: Vec<(String, i64)>,
+    /// Of a Triton file, one for each launch that runs. They decide what is compiled too.
+    #[serde(skip)]
+    pub entries: Vec<Entry>,
 }
 
 /// The integers that expressions can name. A `let` that cannot be computed fails only where it is used.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::choose::Configuration;
 use super::names::DEVICE_NAMES;
 use super::resolve::Resolved;
-use super::{Argument, Meaning, Passes, Phase, Plan};
+use super::{Argument, Jit, Meaning, Passes, Phase, Plan};
 use crate::spec::scan::words;
 use crate::spec::{DType, DeviceInfo, Expr, Limits, Number, Problem, Scalars};
 use crate::support::random::Random;
@@ -62,6 +62,8 @@ pub struct LaunchStep {
     pub prepares: bool,
     pub backward: bool,
     pub arguments: Vec<Passed>,
+    /// Of a Triton function that has yet to be compiled. Of `geometry`, only the grid then counts.
+    pub jit: Option<Jit>,
 }
 
 #[derive(Debug)]
@@ -129,8 +131,14 @@ impl Plan {
                 values.iter().position(|value| *value == resolved.configuration.tuned[name])
             };
             let key = self.tunables().map(place).collect();
-            let launches =
+            let mut launches =
                 [std::mem::take(&mut resolved.prepares), std::mem::take(&mut resolved.launches)].concat();
+            // How a Triton function is specialized differs within a variant.
+            for (launch, entry) in
+                launches.iter_mut().zip(std::mem::take(&mut resolved.configuration.entries))
+            {
+                launch.kernel = entry.function;
+            }
             let known = &mut seen.entry(key).or_insert(resolved).launches;
             let lines: HashSet<usize> = known.iter().map(|launch| launch.line).collect();
             known.extend(launches.into_iter().filter(|launch| !lines.contains(&launch.line)));
@@ -178,7 +186,7 @@ impl Plan {
     }
 
     /// The listed shapes, and others from the ranges' ends, the powers of two and the plan's own numbers.
-    fn sample(&self, problem: &Problem) -> Result<Vec<Scalars>> {
+    pub(super) fn sample(&self, problem: &Problem) -> Result<Vec<Scalars>> {
         let listed = problem
             .cases
             .iter()
@@ -205,7 +213,7 @@ impl Plan {
         Ok(shapes)
     }
 
-    fn names(&self, configuration: &Configuration, device: &DeviceInfo) -> Result<Names<'_>> {
+    pub(super) fn names(&self, configuration: &Configuration, device: &DeviceInfo) -> Result<Names<'_>> {
         let mut names = Names(
             DEVICE_NAMES.into_iter().zip(super::choose::device_values(device).map(Expr::from)).collect(),
         );
@@ -230,9 +238,9 @@ impl Plan {
         Ok(Expr::all(tests.collect::<Result<Vec<_>>>()?))
     }
 
-    fn variant(&self, resolved: &Resolved, names: &Names) -> Result<Variant> {
+    pub(super) fn variant(&self, resolved: &Resolved, names: &Names) -> Result<Variant> {
         let (configuration, kernels) = (resolved.configuration.clone(), resolved.kernels());
-        let carveout = resolved.launches.first().and_then(|launch| launch.geometry.carveout);
+        let carveout = resolved.launches.iter().map(|launch| launch.geometry.carveout).min().flatten();
         let (scratch, scratch_passes, maps, launches) = Default::default();
         let mut variant =
             Variant { configuration, kernels, carveout, scratch, scratch_passes, maps, launches };
@@ -274,6 +282,7 @@ impl Plan {
                     .iter()
                     .map(|argument| self.passed(argument, names))
                     .collect::<Result<_>>()?,
+                jit: launch.jit.as_ref().map(|jit| names.options(jit)).transpose()?,
             });
         }
         variant.maps.retain(|map| map.condition.constant() != Some(0));
@@ -281,7 +290,7 @@ impl Plan {
         Ok(variant)
     }
 
-    fn passed(&self, argument: &Argument, names: &Names) -> Result<Passed> {
+    pub(super) fn passed(&self, argument: &Argument, names: &Names) -> Result<Passed> {
         let expr = match argument {
             Argument::Null => return Ok(Passed::Null),
             Argument::Float(value) => return Ok(Passed::Float(*value)),
@@ -307,18 +316,24 @@ impl Plan {
 }
 
 /// What each name that is no scalar stands for, in one configuration.
-struct Names<'a>(HashMap<&'a str, Expr>);
+pub(super) struct Names<'a>(HashMap<&'a str, Expr>);
 
 impl Names<'_> {
-    fn apply(&self, expr: &Expr) -> Result<Expr> {
+    pub(super) fn apply(&self, expr: &Expr) -> Result<Expr> {
         expr.specialized(&|name| self.0.get(name).cloned())
+    }
+
+    fn options(&self, jit: &Jit) -> Result<Jit> {
+        let [warps, stages, ctas] =
+            jit.options().map(|option| option.as_ref().map(|expr| self.apply(expr)).transpose());
+        Ok(Jit { warps: warps?, stages: stages?, ctas: ctas?, constexpr: jit.constexpr.clone() })
     }
 
     fn each(&self, list: &[Expr]) -> Result<Vec<Expr>> {
         list.iter().map(|expr| self.apply(expr)).collect()
     }
 
-    fn test(&self, condition: &Option<Expr>) -> Result<Expr> {
+    pub(super) fn test(&self, condition: &Option<Expr>) -> Result<Expr> {
         condition.as_ref().map_or(Ok(1.into()), |condition| self.apply(condition))
     }
 }

@@ -45,7 +45,7 @@ impl Plan {
 
     /// A source that defined a `tune` name for itself would ignore the plan's value.
     pub(super) fn check_macros_are_free(&self) -> Result<()> {
-        let code = blank_comments(&self.source);
+        let code = if self.is_triton { String::new() } else { blank_comments(&self.source) };
         let defined: Vec<&str> = code
             .lines()
             .filter_map(directive)

@@ -2,12 +2,15 @@
 
 mod choose;
 mod dispatch;
+mod entry;
+mod lower;
 mod macros;
 mod names;
 mod parse;
 mod passes;
 mod resolve;
 mod space;
+mod specialize;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +18,8 @@ use anyhow::{Result, anyhow, ensure};
 
 pub use choose::Configuration;
 pub use dispatch::{Dispatch, Passed, Variant};
+pub use entry::{Entry, HINTED_MULTIPLE, Jit, Specialized};
+pub use lower::{Convention, Slot};
 pub use parse::NoLaunchLine;
 pub use passes::Passes;
 pub use resolve::{Resolved, ResolvedLaunch, ResolvedMap, ResolvedScratch, Value};
@@ -23,7 +28,7 @@ pub(crate) use macros::guards;
 pub(crate) use space::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER};
 pub use space::{Tuned, describe_tuned};
 
-use super::{DType, Expr, Signature};
+use super::{DType, Expr, Signature, is_triton};
 
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 const MAX_LINES: usize = 1000;
@@ -32,6 +37,10 @@ const MAX_LINES: usize = 1000;
 pub struct Plan {
     pub(crate) source: String,
     signature: Signature,
+    /// Then each launch gives only a grid.
+    is_triton: bool,
+    /// The tensors that Triton may take to be aligned.
+    aligned: Vec<String>,
     /// Ordered so that each follows the names that it uses.
     definitions: Vec<Line<Definition>>,
     requirements: Vec<Line<Expr>>,
@@ -98,6 +107,9 @@ struct Launch {
     cluster: Option<Vec<Expr>>,
     cooperative: bool,
     phase: Phase,
+    /// Unless the plan tunes one.
+    carveout: Option<u32>,
+    jit: Option<Jit>,
 }
 
 /// Whether a line is a `prepare`, a `launch` or a `backward`. They run in this order.
@@ -131,6 +143,8 @@ impl Plan {
         let mut plan = Self {
             source: source.into(),
             signature: signature.clone(),
+            is_triton: is_triton(source),
+            aligned: Vec::new(),
             definitions: Vec::new(),
             requirements: Vec::new(),
             picks: Vec::new(),
@@ -144,9 +158,10 @@ impl Plan {
         }
         ensure!(
             plan.launches.iter().any(|line| line.item.phase == Phase::Forward),
-            NoLaunchLine { example: Self::example_launch(signature) }
+            NoLaunchLine { example: plan.in_own_words(&Self::example_launch(signature)) }
         );
         plan.launches.sort_by_key(|line| line.item.phase);
+        plan.complete_jit_launches()?;
         plan.check_names()?;
         Ok(plan)
     }
@@ -170,6 +185,21 @@ impl Plan {
         let grid = size.map_or("1".into(), |size| format!("ceil_div({}, 256)", size.name));
         let arguments: Vec<&str> = signature.operands.iter().map(|operand| operand.name.as_str()).collect();
         format!("// kopt: launch {}<<<{grid}, 256>>>({})", signature.name, arguments.join(", "))
+    }
+
+    /// Plan lines that were written for CUDA, as they are in this file's language.
+    fn in_own_words(&self, lines: &str) -> String {
+        let changes = [
+            ("// kopt:", "# kopt:"),
+            (", 256>>>", ">>>"),
+            (", BLOCK[, SHARED]>>>(ARGS)", ">>>(ARGS) [warps(N)] [stages(N)] [ctas(N)]"),
+            (" [cluster(x, y, z)]", ""),
+            (" [swizzle(N)]", ""),
+        ];
+        changes
+            .iter()
+            .filter(|_| self.is_triton)
+            .fold(lines.into(), |text, (old, new)| text.replace(old, new))
     }
 
     /// The source's `// kopt:` lines alone.

@@ -96,6 +96,7 @@ impl Plan {
                     _ => None,
                 });
             let geometry = launch.grid.iter().chain(&launch.block).chain(launch.cluster.iter().flatten());
+            let geometry = geometry.chain(launch.jit.iter().flat_map(|jit| jit.options()).flatten());
             check(
                 line.number,
                 names_in(geometry.chain([&launch.shared]).chain(arguments).chain(&line.condition)),

@@ -4,9 +4,9 @@ use std::fmt;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{Argument, Definition, Launch, Line, Meaning, Phase, Pick, Plan, Scratch, TensorMap};
+use super::{Argument, Definition, Jit, Launch, Line, Meaning, Phase, Pick, Plan, Scratch, TensorMap};
 use crate::spec::scan::{comma_separated, is_identifier, parenthesized};
-use crate::spec::{DType, Expr, suggestion};
+use crate::spec::{DType, Expr, is_triton, suggestion};
 
 const FORMS: [(&str, &str); 9] = [
     ("tune", "tune NAME = a, b, ... [if EXPR]"),
@@ -31,9 +31,13 @@ pub struct NoLaunchLine {
 
 impl fmt::Display for NoLaunchLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = match comment_mark(&self.example) {
+            Some("#") => "grid and arguments, `tl.constexpr` ones too",
+            _ => "grid, block and arguments, and a struct's fields in braces",
+        };
         write!(
             f,
-            "the file has no launch line\nhelp: add one like this, with the kernel's own name, grid, block and arguments, and a struct's fields in braces:\n{}",
+            "the file has no launch line\nhelp: add one like this, with the kernel's own name, {parts}:\n{}",
             self.example
         )
     }
@@ -63,7 +67,7 @@ impl Plan {
 
     pub(super) fn unchecked(source: &str) -> Result<Self> {
         let mut plan = Self::parse("// kopt: launch k<<<1, 1>>>()", &"void k(float* y)".parse()?)?;
-        (plan.source, plan.launches) = (source.into(), Vec::new());
+        (plan.source, plan.launches, plan.is_triton) = (source.into(), Vec::new(), is_triton(source));
         for (number, statement) in statements(source) {
             plan.add(number, statement).map_err(|cause| anyhow!("plan line {number}: {cause}"))?;
         }
@@ -76,13 +80,22 @@ impl Plan {
         let Some((_, form)) = FORMS.iter().find(|(known, _)| *known == keyword) else {
             bail!("unknown statement `{keyword}`{}", suggestion(keyword, FORMS.map(|(known, _)| known)));
         };
-        self.add_known(number, keyword, rest, form.contains("if EXPR"))
-            .map_err(|cause| anyhow!("{cause}\nhelp: the form is `// kopt: {form}`, on one line"))
+        self.add_known(number, keyword, rest, form.contains("if EXPR")).map_err(|cause| {
+            anyhow!(
+                "{cause}\nhelp: the form is `{}`, on one line",
+                self.in_own_words(&format!("// kopt: {form}"))
+            )
+        })
     }
 
     fn add_known(&mut self, number: usize, keyword: &str, rest: &str, conditional: bool) -> Result<()> {
         let (body, condition) = split_condition(rest)?;
         ensure!(conditional || condition.is_none(), "`{keyword}` takes no `if`");
+        let launch = |body, phase| launch(body, phase, self.is_triton);
+        ensure!(
+            !(self.is_triton && keyword == "tensormap" && body.contains("swizzle(")),
+            "Triton chooses the swizzle"
+        );
         match keyword {
             "tune" | "let" => {
                 self.definitions.push(Line { number, item: definition(keyword, body)?, condition })
@@ -195,7 +208,7 @@ fn tensor_map(body: &str) -> Result<TensorMap> {
     Ok(TensorMap { name, tensor: identifier(tensor)?, dims, strides, tile, swizzle })
 }
 
-fn launch(body: &str, phase: Phase) -> Result<Launch> {
+fn launch(body: &str, phase: Phase, is_triton: bool) -> Result<Launch> {
     let (kernel, rest) = body.split_once("<<<").context("`<<<` is missing")?;
     let kernel = kernel.trim();
     // The name is pasted into source, so it may hold nothing but a name and template arguments.
@@ -208,6 +221,10 @@ fn launch(body: &str, phase: Phase) -> Result<Launch> {
 
     let (geometry, rest) = rest.split_once(">>>").context("`>>>` is missing")?;
     let (grid, block, shared) = match comma_separated(geometry)[..] {
+        [grid] if is_triton => (grid, "1", "0"),
+        _ if is_triton => bail!(
+            "in a Triton file, `<<<...>>>` takes only a grid; use dim3(x, y, z) for more dimensions, and NUM_WARPS for the block"
+        ),
         [grid, block] => (grid, block, "0"),
         [grid, block, shared] | [grid, block, shared, "0"] => (grid, block, shared),
         _ => bail!(
@@ -215,6 +232,11 @@ fn launch(body: &str, phase: Phase) -> Result<Launch> {
         ),
     };
     let (arguments, mut rest) = parenthesized(rest).context("the arguments are missing")?;
+    let argument = |text| match (is_triton, text) {
+        (true, "None") => argument("nullptr"),
+        (true, "True" | "False") => argument(&text.to_lowercase()),
+        _ => argument(text),
+    };
     let mut launch = Launch {
         kernel: kernel.into(),
         grid: dimensions(grid)?,
@@ -224,10 +246,14 @@ fn launch(body: &str, phase: Phase) -> Result<Launch> {
         cluster: None,
         cooperative: false,
         phase,
+        carveout: None,
+        jit: is_triton.then(Jit::default),
     };
     while !rest.is_empty() {
         if let Some(after) = rest.strip_prefix("cooperative") {
             (launch.cooperative, rest) = (true, after.trim_start());
+        } else if let Some(jit) = &mut launch.jit {
+            jit_option(&mut rest, jit)?;
         } else {
             let cluster = clause(&mut rest, "cluster")?.with_context(|| format!("unexpected `{rest}`"))?;
             ensure!((1..=3).contains(&cluster.len()), "`cluster` takes 1 to 3 values");
@@ -235,6 +261,19 @@ fn launch(body: &str, phase: Phase) -> Result<Launch> {
         }
     }
     Ok(launch)
+}
+
+/// Takes one clause off the front of `rest`.
+fn jit_option(rest: &mut &str, jit: &mut Jit) -> Result<()> {
+    for (keyword, option) in [("warps", &mut jit.warps), ("stages", &mut jit.stages), ("ctas", &mut jit.ctas)]
+    {
+        if let Some(mut values) = clause(rest, keyword)? {
+            ensure!(values.len() == 1, "`{keyword}` takes one value");
+            *option = values.pop();
+            return Ok(());
+        }
+    }
+    bail!("unexpected `{rest}`")
 }
 
 fn dimensions(text: &str) -> Result<Vec<Expr>> {

@@ -33,7 +33,7 @@ impl Plan {
             of(Phase::Backward).next().is_some() || !problem.has_gradient(),
             "the workload has a gradient, but the file has no `backward` line\n\
              help: write the outputs in `launch` lines and the gradients in `backward` lines, as in:\n{}",
-            Self::example_launches(problem)
+            self.in_own_words(&Self::example_launches(problem))
         );
         for line in of(Phase::Forward) {
             if let Some((name, _)) = problem.gradients().find(|(name, _)| self.gives(&line.item, name)) {

@@ -109,13 +109,21 @@ impl Plan {
                     .push(self.tensor_map(&line.item, &scope).map_err(|cause| line.blame(cause))?);
             }
         }
-        for line in &self.launches {
+        for (at, line) in self.launches.iter().enumerate() {
             if scope.holds(line)? {
                 let geometry = geometry(&line.item, &scope, device).map_err(|cause| line.blame(cause))?;
-                let geometry = Geometry { carveout, ..geometry };
+                let geometry = Geometry { carveout: carveout.or(line.item.carveout), ..geometry };
                 let arguments =
                     line.item.arguments.iter().map(|argument| self.value(argument, scalars, &scope));
-                let arguments = arguments.collect::<Result<_>>().map_err(|cause| line.blame(cause))?;
+                let arguments = arguments.collect::<Result<Vec<_>>>().map_err(|cause| line.blame(cause))?;
+                let (mut kernel, entries) = (line.item.kernel.clone(), &mut resolved.configuration.entries);
+                if let Some(jit) = &line.item.jit {
+                    let entry = self
+                        .entry(at, jit, &arguments, &scope, entries)
+                        .map_err(|cause| line.blame(cause))?;
+                    kernel.clone_from(&entry.name);
+                    entries.push(entry);
+                }
                 let prepares = line.item.phase == Phase::Prepare;
                 if prepares {
                     self.check_preparation(&line.item).map_err(|cause| line.blame(cause))?;
@@ -123,7 +131,7 @@ impl Plan {
                 let list = if prepares { &mut resolved.prepares } else { &mut resolved.launches };
                 list.push(ResolvedLaunch {
                     line: line.number,
-                    kernel: line.item.kernel.clone(),
+                    kernel,
                     geometry,
                     arguments,
                     backward: line.item.phase == Phase::Backward,
@@ -185,7 +193,7 @@ impl Plan {
     }
 
     /// The limits are those of `cuTensorMapEncodeTiled`, whose own error names none of them.
-    fn tensor_map(&self, map: &TensorMap, scope: &Scope) -> Result<ResolvedMap> {
+    pub(super) fn tensor_map(&self, map: &TensorMap, scope: &Scope) -> Result<ResolvedMap> {
         let dtype = self.element_type(&map.tensor).context("the tensor is unknown")?;
         let all = |list: &[Expr], what: &str, most: u64| -> Result<Vec<u64>> {
             list.iter().map(|expr| within(scope, expr, what, 1, most)).collect()
@@ -217,7 +225,7 @@ impl Plan {
     }
 }
 
-fn within(scope: &Scope, expr: &Expr, what: &str, least: u64, most: u64) -> Result<u64> {
+pub(super) fn within(scope: &Scope, expr: &Expr, what: &str, least: u64, most: u64) -> Result<u64> {
     let value = scope.eval(expr)?;
     let fitting = u64::try_from(value).ok().filter(|value| (least..=most).contains(value));
     fitting.ok_or_else(|| anyhow!("{what} `{expr}` is {value}, and must be from {least} to {most}"))

@@ -12,10 +12,8 @@ use crate::lang::cuda::screen;
 use crate::lang::{Image, Unit};
 use crate::spec::{Fault, Outcome, Verdict};
 use crate::support::confine::{self, Policy};
+use crate::support::process::limit_resources;
 use crate::support::wire::send;
-
-#[cfg(target_os = "linux")]
-const MAX_MEMORY_BYTES: u64 = 8 << 30;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CompileRequest {
@@ -34,7 +32,7 @@ pub(super) enum Compiled {
 
 pub(crate) fn serve() -> Result<()> {
     let request: CompileRequest = serde_json::from_reader(std::io::stdin().lock())?;
-    limit_resources(request.limit);
+    limit_resources(Some(request.limit));
     let answer = match compile_here(&request) {
         Err(Fault::Harness(error)) if error.is::<CompilerKilled>() => Compiled::Killed,
         result => Compiled::Done(result),
@@ -58,17 +56,3 @@ fn compile_here(CompileRequest { toolchain, unit, scratch, .. }: &CompileRequest
         }
     }
 }
-
-/// The host compiler's own children inherit these.
-#[cfg(target_os = "linux")]
-fn limit_resources(time: Duration) {
-    for (resource, limit) in
-        [(libc::RLIMIT_CPU, 2 * time.as_secs() + 2), (libc::RLIMIT_DATA, MAX_MEMORY_BYTES)]
-    {
-        // SAFETY: the pointer is to a temporary that outlives the call.
-        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn limit_resources(_: Duration) {}

@@ -15,7 +15,8 @@ use tracing::{Span, debug_span};
 use super::cache::Cache;
 use crate::device::cuda::driver_version;
 use crate::device::emulated::CompilerKilled;
-use crate::lang::{Compilers, Image, Unit};
+use crate::lang::triton::TritonCompiler;
+use crate::lang::{Compilers, Image, TRITON, Unit};
 use crate::spec::{ComputeCapability, Fault, Outcome, Verdict};
 use crate::support::process;
 use crate::support::temp_folder::TempFolder;
@@ -26,18 +27,19 @@ pub(super) use toolchain::toolchain;
 
 const REMEMBERED_IMAGES: usize = 256;
 
-/// Compiles for a card that need not be here, on a machine that need not have a driver.
+/// Compiles for a card that need not be here, on a machine that need not have a driver. `python` is for Triton.
 pub fn compile_for(
     capability: ComputeCapability,
     units: &[Unit],
     offline: bool,
+    python: Option<&str>,
     notice: &dyn Fn(&str),
 ) -> Result<Vec<Image>> {
     // A driver that is too old for kopt will not be the one that loads them.
     let (folder, driver) = (TempFolder::private()?, driver_version().filter(|(major, _)| *major >= 12));
     let toolchain = Toolchain::Gpu(Compilers::find(capability, driver, offline, notice)?);
-    Compiler::new(toolchain, folder.path(), Duration::from_secs(600)).compile(units).map_err(|fault| {
-        match fault {
+    Compiler::new(toolchain, folder.path(), Duration::from_secs(600), python).compile(units).map_err(
+        |fault| match fault {
             Fault::Kernel(rejection) => anyhow!(
                 "the kernel does not compile for {}:\n{}",
                 capability.architecture(),
@@ -45,12 +47,13 @@ pub fn compile_for(
             ),
             Fault::Harness(error) => error,
             Fault::OutOfMemory(_) => anyhow!("the compiler ran out of memory"),
-        }
-    })
+        },
+    )
 }
 
 pub(super) struct Compiler {
     toolchain: Toolchain,
+    triton: TritonCompiler,
     folder: PathBuf,
     limit: Duration,
     /// A slot is locked while its unit compiles, so that two threads never compile the same.
@@ -58,8 +61,9 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
-    pub(super) fn new(toolchain: Toolchain, folder: &Path, limit: Duration) -> Self {
-        Self { toolchain, folder: folder.into(), limit, images: Mutex::default() }
+    pub(super) fn new(toolchain: Toolchain, folder: &Path, limit: Duration, python: Option<&str>) -> Self {
+        let triton = TritonCompiler::new(python.map(Into::into));
+        Self { toolchain, triton, folder: folder.into(), limit, images: Mutex::default() }
     }
 
     pub(super) fn library_folders(&self) -> Vec<PathBuf> {
@@ -84,8 +88,13 @@ impl Compiler {
         };
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
         // The emulator's images are native code, which is not left lying in the user's folders.
-        let disk =
-            matches!(self.toolchain, Toolchain::Gpu(_)).then(|| Cache::of_compile(&(&self.toolchain, unit)));
+        let disk = match &self.toolchain {
+            Toolchain::Gpu(compilers) if unit.source.language == &TRITON => {
+                Some(Cache::of_compile(&(self.triton.installation()?, compilers.capability(), unit)))
+            }
+            Toolchain::Gpu(_) => Some(Cache::of_compile(&(&self.toolchain, unit))),
+            Toolchain::Host { .. } => None,
+        };
         let image = match slot.take().or_else(|| disk.as_ref()?.get()) {
             Some(image) => image,
             None => self
@@ -101,6 +110,9 @@ impl Compiler {
 
     fn compile_one(&self, unit: &Unit, limit: Duration) -> Outcome<Image> {
         let _span = debug_span!("compile", kernels = unit.kernels.join(", ")).entered();
+        if let (Toolchain::Gpu(compilers), true) = (&self.toolchain, unit.source.language == &TRITON) {
+            return self.triton.compile(unit, compilers.capability(), limit)?.ok_or_else(|| too_slow(limit));
+        }
         let scratch =
             tempfile::tempdir_in(&self.folder).context("cannot make a temporary folder for the compiler")?;
         let request = CompileRequest {
@@ -126,17 +138,19 @@ impl Compiler {
             (_, Some(Compiled::Killed)) => {
                 Err(Fault::kernel(Verdict::CompileError, CompilerKilled.to_string()))
             }
-            (None, _) => Err(Fault::kernel(
-                Verdict::Timeout,
-                format!(
-                    "compiling took more than {} s\nhelp: unroll less, or raise --compile-timeout",
-                    limit.as_secs_f64()
-                ),
-            )),
+            (None, _) => Err(too_slow(limit)),
             (Some(status), _) => Err(Fault::kernel(
                 Verdict::CompileError,
                 format!("the compiler died ({status}). {}", ended.stderr),
             )),
         }
     }
+}
+
+fn too_slow(limit: Duration) -> Fault {
+    let seconds = limit.as_secs_f64();
+    Fault::kernel(
+        Verdict::Timeout,
+        format!("compiling took more than {seconds} s\nhelp: unroll less, or raise --compile-timeout"),
+    )
 }

@@ -36,7 +36,8 @@ impl Host for ReplayRequest {
     fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
         let image = |wanted: &Unit| {
             let serves = |unit: &Unit| {
-                unit.source == wanted.source && wanted.kernels.iter().all(|name| unit.kernels.contains(name))
+                (&unit.source, &unit.entries) == (&wanted.source, &wanted.entries)
+                    && wanted.kernels.iter().all(|name| unit.kernels.contains(name))
             };
             let (_, image) = self
                 .replay

@@ -73,6 +73,7 @@ impl<'a> Supervisor<'a> {
                 toolchain,
                 folder,
                 Duration::from_secs_f64(options.compile_timeout_seconds),
+                options.python.as_deref(),
             )),
             lock: joined.map_or_else(|| lock_for(&device, &options), Ok)?,
             health: gpu.and_then(|_| Health::watch(&device.id)),

@@ -3,6 +3,7 @@
 /// A struct as an object. Each field is stored under its own name, or under the one after `as`.
 ///
 /// An `#[optional]` field is left out while it has its default. An `#[inline]` one has its fields among these.
+/// An `#[unstored]` one is read as its default.
 macro_rules! object {
     ($type:ty { $($(#[$layout:ident])? $field:ident $(as $name:literal)?),* $(,)? }) => {
         impl Stored for $type {
@@ -84,6 +85,12 @@ macro_rules! field {
     };
     (read optional, $json:ident, $name:expr) => {
         if $json.get($name).is_some() { field!(read, $json, $name) } else { Default::default() }
+    };
+    (write unstored, $fields:ident, $name:expr, $value:expr) => {
+        ()
+    };
+    (read unstored, $json:ident, $name:expr) => {
+        Default::default()
     };
     (write inline, $fields:ident, $name:expr, $value:expr) => {
         $fields.extend(serde_json::from_value::<serde_json::Map<_, _>>($value.to_json()?)?)

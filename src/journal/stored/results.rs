@@ -94,7 +94,7 @@ object! { Code {
 } }
 
 object! { Resolved { configuration, scratch, tensor_maps, launches, #[optional] prepares } }
-object! { Configuration { tuned, macros } }
+object! { Configuration { tuned, macros, #[unstored] entries } }
 object! { ResolvedScratch { name, dtype, bytes, zeroed } }
 object! { ResolvedMap { name, tensor, layout } }
 object! { TensorMapLayout { dtype, dims, stride_bytes, tile, swizzle_bytes } }

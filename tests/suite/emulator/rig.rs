@@ -18,6 +18,7 @@ pub(crate) static TOOLS: LazyLock<(HostCompiler, PathBuf)> = LazyLock::new(|| {
 pub(crate) fn compile(source: &str, kernels: &[&str]) -> Outcome<Image> {
     let unit = Unit {
         max_registers: None,
+        entries: Vec::new(),
         source: Source::cuda(source),
         kernels: kernels.iter().map(|&name| name.into()).collect(),
     };

@@ -66,8 +66,8 @@ impl Nvrtc {
                 name: name.clone(),
                 symbol: symbol.clone(),
                 parameters: decode_parameters(symbol::integer_arguments(described)),
-                resources: log::resources(&raw_log, symbol)
-                    .map(|used| Resources { code: ptx::code(&ptx, symbol), ..used }),
+                resources: resources_of(&raw_log, &ptx, symbol),
+                convention: None,
             });
         Ok(Image { bytes: cubin, kernels: kernels.collect(), constants, log })
     }
@@ -107,6 +107,11 @@ impl Nvrtc {
             )
         })
     }
+}
+
+/// `report` is what `ptxas -v` printed.
+pub(crate) fn resources_of(report: &str, ptx: &str, symbol: &str) -> Option<Resources> {
+    log::resources(report, symbol).map(|used| Resources { code: ptx::code(ptx, symbol), ..used })
 }
 
 /// Two for each kernel: one lowers to its symbol, and the other to its parameter codes.

@@ -41,5 +41,10 @@ fn sweep() -> Unit {
     let source = "extern \"C\" __global__ void sweep(uint4* p, unsigned long long count) {\n\
                   for (auto i = blockIdx.x * 256ull + threadIdx.x; i < count; i += gridDim.x * 256ull) {\n\
                   const uint4 v = p[i]; if (v.x | v.y | v.z | v.w) p[0].x = 0; } }\n";
-    Unit { source: Source::cuda(source), kernels: vec!["sweep".into()], max_registers: None }
+    Unit {
+        source: Source::cuda(source),
+        kernels: vec!["sweep".into()],
+        max_registers: None,
+        entries: Vec::new(),
+    }
 }
