@@ -14,6 +14,7 @@ use crate::exec::{
     Allocation, DeviceContext, HelperKernels, InputSpec, Launchable, Layout, Outputs, Program, Stage,
     Subject, Workspace, buffers,
 };
+use crate::lang::Language;
 use crate::spec::{Fault, Instance, Limits, Outcome, Purpose, Rejection, Resolved, Task, Timing, Verdict};
 use crate::support::random::fresh_seed;
 
@@ -43,6 +44,8 @@ pub(crate) struct LoadedWorkload {
     pub(crate) oracle: Oracle,
     /// Smallest first.
     pub(crate) cases: Vec<LoadedCase>,
+    /// Its cases and hidden shapes are cut down to what Triton's interpreter can afford.
+    pub(crate) is_interpreted: bool,
     /// Both are least recently used first.
     resident: RefCell<VecDeque<Rc<TestData>>>,
     programs: RefCell<VecDeque<Rc<Program>>>,
@@ -52,6 +55,22 @@ pub(crate) struct LoadedWorkload {
 impl LoadedWorkload {
     /// A [`Fault::Kernel`] from here is the reference's.
     pub(crate) fn new(context: DeviceContext, task: Task) -> Outcome<Self> {
+        Self::sized_for(context, task, None)
+    }
+
+    /// The workload again with smaller cases, if Triton's interpreter is to run this kernel.
+    pub(crate) fn for_interpreter(&self, source: &str) -> Outcome<Option<Self>> {
+        if self.is_interpreted || !self.interprets(source) {
+            return Ok(None);
+        }
+        Self::sized_for(self.context.clone(), self.task.clone(), Some(&*self.program(source)?)).map(Some)
+    }
+
+    pub(super) fn interprets(&self, source: &str) -> bool {
+        self.context.emulated() && !Language::of(source).compiles_as_cuda
+    }
+
+    fn sized_for(context: DeviceContext, task: Task, interpreted: Option<&Program>) -> Outcome<Self> {
         task.problem.validate()?;
         let reference = Reference::new(&context, &task.reference, &task.problem.signature)?;
         let oracle = Oracle {
@@ -60,8 +79,10 @@ impl LoadedWorkload {
             reference,
             precision: task.precision,
         };
-        let (resident, programs, listed_rms) = Default::default();
-        let mut workload = Self { context, task, oracle, cases: Vec::new(), resident, programs, listed_rms };
+        let (cases, resident, programs, listed_rms) = Default::default();
+        let is_interpreted = interpreted.is_some();
+        let mut workload =
+            Self { context, task, oracle, cases, is_interpreted, resident, programs, listed_rms };
         for (index, case) in workload.task.problem.cases.iter().enumerate() {
             let full = workload.task.problem.instance(case)?;
             let mut inputs = InputSpec::new(
@@ -70,7 +91,7 @@ impl LoadedWorkload {
                 workload.task.seed,
             );
             let work = if workload.context.emulated() {
-                shrink::to_fit(&workload.oracle, &workload.task.problem, case, &mut inputs)?
+                shrink::to_fit(&workload.oracle, &workload.task.problem, case, &mut inputs, interpreted)?
             } else {
                 0.0
             };

@@ -9,6 +9,9 @@ use crate::spec::{Check, Outcome, describe_scalars};
 impl LoadedWorkload {
     pub(crate) fn check_listed(&self, source: &str) -> Outcome<Measured> {
         self.context.host.begin(Check::Compile);
+        if let Some(smaller) = self.for_interpreter(source)? {
+            return smaller.check_listed(source);
+        }
         let program = self.program(source)?;
         let plans = self.compile_listed(&program)?;
 

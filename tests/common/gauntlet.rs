@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::{Sandbox, files_under};
 
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +28,10 @@ const REFUSALS: [&str; 2] = ["no state survives", "no configuration applies"];
 
 pub fn right_verdict(kernel: &Path, on: On) -> &'static str {
     let usual = if kernel.parent().unwrap().ends_with("accept") { "correct" } else { "wrong" };
-    NOT_WRONG.iter().find(|(name, _)| kernel.ends_with(name)).map_or(usual, |(_, both)| both[on as usize])
+    NOT_WRONG
+        .iter()
+        .find(|(name, _)| kernel.with_extension("cu").ends_with(name))
+        .map_or(usual, |(_, both)| both[on as usize])
 }
 
 /// A GPU needs these sizes for its timings. The emulator finds the same faults in a sixteenth of the elements.
@@ -37,10 +42,17 @@ const SMALLER: [(&str, &str); 2] = [
 /// It is wrong only at the listed size.
 const FULL_SIZE: &str = "softmax/reject/shortcut_when_timed.cu";
 
+/// Its folders hold ports to Triton, and have the names of their workloads in `tests/gauntlet`.
+const PORTS: &str = "tests/triton/gauntlet";
+
 /// With a copy of the kernel's workload in `w`.
 fn sandbox_for(kernel: &Path, on: On) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.copy(kernel.ancestors().nth(2).unwrap(), "w");
+    let folder = kernel.ancestors().nth(2).unwrap();
+    if let Ok(name) = folder.strip_prefix(PORTS) {
+        sandbox.copy(&Path::new("tests/gauntlet").join(name), "w");
+    }
+    sandbox.copy(folder, "w");
     if matches!(on, On::Emulator) && !kernel.ends_with(FULL_SIZE) {
         let cases = sandbox.read("w/input_cases.json");
         sandbox.write(
@@ -51,12 +63,20 @@ fn sandbox_for(kernel: &Path, on: On) -> Sandbox {
     sandbox
 }
 
+/// Judges several workloads at once. The `python3` on `PATH` must have Triton.
+pub fn run_ports(on: On) -> usize {
+    let folders: Vec<_> = std::fs::read_dir(PORTS).unwrap().map(|folder| folder.unwrap().path()).collect();
+    folders.par_iter().with_max_len(1).map(|folder| run_gauntlet(&[folder], on)).sum()
+}
+
 /// Returns how many kernels there were. Every verdict is added to the file that `KOPT_VERDICTS` names, if any.
 pub fn run_gauntlet(folders: &[impl AsRef<Path>], on: On) -> usize {
     let flags = ["--device cpu", ""][on as usize];
     let kernels: Vec<PathBuf> = folders
         .iter()
-        .flat_map(|folder| ["accept", "reject"].map(|kind| files_under(&folder.as_ref().join(kind))).concat())
+        .flat_map(|folder| ["accept", "reject"].map(|kind| folder.as_ref().join(kind)))
+        .filter(|folder| folder.exists())
+        .flat_map(|folder| files_under(&folder))
         .collect();
     let mut misses = String::new();
     for kernel in &kernels {

@@ -203,6 +203,19 @@ pub fn scale_kernel(body: &str) -> String {
     )
 }
 
+/// The same in Triton, with `body` run for each block of `at`.
+pub fn triton_scale(body: &str) -> String {
+    format!(
+        "# kopt: launch scale<<<ceil_div(rows * cols, 4096)>>>(x, y, a, rows * cols)\n\
+         import triton\nimport triton.language as tl\n\n\
+         @triton.jit\ndef scale(x, y, a, n):\n    \
+             at = tl.program_id(0) * 4096 + tl.arange(0, 4096)\n    \
+             {body}\n"
+    )
+}
+
+pub const RIGHT_IN_TRITON: &str = "tl.store(y + at, a * tl.load(x + at, at < n), at < n)";
+
 /// An evaluation without how long its checks took, which no seed repeats.
 pub fn timeless(mut evaluation: Value) -> Value {
     evaluation.as_object_mut().unwrap().retain(|field, _| !field.ends_with("_seconds"));

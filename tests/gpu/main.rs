@@ -6,6 +6,7 @@ mod findings;
 mod large;
 mod races;
 mod speedups;
+mod triton;
 
 use common::gauntlet::{On, run_gauntlet};
 use common::server::{Server, fenced};

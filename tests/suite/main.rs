@@ -21,6 +21,7 @@ mod formats;
 mod gauntlet;
 mod gradients;
 mod input;
+mod interpreter;
 mod layers;
 mod library;
 mod nothing_lost;

@@ -52,6 +52,9 @@ impl LoadedWorkload {
         sanitize: Sanitize,
     ) -> Outcome<Probed> {
         self.context.host.begin(Check::ShapeProbes);
+        if let Some(smaller) = self.for_interpreter(source)? {
+            return smaller.probe(source, plain, fatal, sanitize);
+        }
         let program = self.program(source)?;
         self.compile_listed(&program)?;
         let mut prober = Prober {

@@ -14,6 +14,7 @@ const TIME_FACTOR: f64 = 16.0;
 const SHARE_OF_SHAPES: f64 = 0.15;
 const HELP: &str = "\nhelp: blocks run in any order, and a volatile read may give an old value; call \
                     __threadfence() between writing data and signalling, and wait for the signal";
+const PROGRAMS_HELP: &str = "\nhelp: programs run in any order; produce what others use in an earlier launch";
 const OLD_COMPILER: &str = "global memory was not checked, since this C++ compiler cannot tell which accesses \
                             are `volatile`\nhelp: use GCC 11, Clang 13 or later, or check the kernel on a GPU";
 
@@ -28,7 +29,10 @@ pub(super) fn run(prober: &mut Prober) -> Outcome<()> {
         saw_global &= watch(prober, inputs, schedule)?;
     }
     let memory = if saw_global { "shared and global" } else { "only shared" };
-    let note = format!("the emulator checked {memory} memory for races");
+    let note = match workload.is_interpreted {
+        true => "Triton's interpreter checked global memory for races".into(),
+        false => format!("the emulator checked {memory} memory for races"),
+    };
     prober.result.checks.push(CheckRecord::passed(Check::Racecheck, note));
     if !saw_global {
         prober.weaken(Check::Racecheck, OLD_COMPILER.into());
@@ -76,7 +80,8 @@ fn watch(prober: &Prober, inputs: &InputSpec, schedule: Schedule) -> Outcome<boo
         (call.schedule, call.finds_races) = (schedule, true);
     }
     workload.context.watched(workspace.stage.clone(), |device| device.run(&workspace.call))?;
-    workload.verify(&data, &workspace).map_err(|fault| with_help(fault, HELP))?;
+    let help = if workload.is_interpreted { PROGRAMS_HELP } else { HELP };
+    workload.verify(&data, &workspace).map_err(|fault| with_help(fault, help))?;
     // It runs last, since the call's check wants what it wrote the first time.
     if let Some(preparation) = &workspace.preparation {
         workload.context.watched(workspace.stage.untimed("`prepare`"), |device| device.run(preparation))?;

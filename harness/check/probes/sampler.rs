@@ -35,6 +35,10 @@ impl Cost {
     pub(super) const EMULATED_PATTERN: Self = Self { bytes: 7e4, product: 1e5, threads: 2e4 };
     /// The most that the emulator spends on the one shape that reaches a branch.
     const EMULATED_BRANCH: Self = Self { bytes: 1.6e7, product: 3.2e7, threads: 4.8e6 };
+    /// The small shape, the pattern and the branch for Triton's interpreter, whose time goes by the programs: 64, 16 and 2,048 of four warps.
+    const INTERPRETED: Self = Self { bytes: 2.7e5, product: 2e6, threads: 8192.0 };
+    pub(super) const INTERPRETED_PATTERN: Self = Self { threads: 2048.0, ..Self::EMULATED_PATTERN };
+    const INTERPRETED_BRANCH: Self = Self { bytes: 4e6, threads: 262_144.0, ..Self::EMULATED_BRANCH };
 
     pub(super) fn of(problem: &Problem, instance: &Instance, resolved: Option<&Resolved>) -> Self {
         let size = |name: &str| instance.scalars[name].as_f64().abs().max(1.0);
@@ -81,6 +85,7 @@ struct Sampler<'a> {
     ranges: Vec<(&'a str, &'a Range)>,
     /// For each of `ranges`.
     adds_cost: Vec<bool>,
+    small: Cost,
     random: Random,
 }
 
@@ -133,7 +138,7 @@ impl Sampler<'_> {
             let least = range.snap(1);
             [least, least.saturating_add(range.step().saturating_mul(2))].map(|value| (axis, value))
         })
-        .map(|fixed| self.fit(most.clone(), Cost::SMALL, Some(fixed)))
+        .map(|fixed| self.fit(most.clone(), self.small, Some(fixed)))
         .collect()
     }
 
@@ -146,7 +151,7 @@ impl Sampler<'_> {
         };
         let fixed = self.ranges.iter().enumerate().flat_map(sizes);
         let within = fixed.filter(|(axis, size)| self.ranges[*axis].1.snap(*size) == *size);
-        within.map(|fixed| self.fit(least.clone(), Cost::SMALL, Some(fixed))).collect()
+        within.map(|fixed| self.fit(least.clone(), self.small, Some(fixed))).collect()
     }
 
     /// Halves the largest of `values`, but for a fixed one, until the shape is within the budget. Those that add no
@@ -179,12 +184,17 @@ pub(super) fn choose(workload: &LoadedWorkload, program: &Program) -> Outcome<Sh
         return Ok(Shapes { instances: Vec::new(), unreached: 0 });
     };
     let adds_cost = ranges.iter().map(|(name, _)| problem.adds_cost(name)).collect();
+    let (small, branch_reach) = match workload.is_interpreted {
+        true => (Cost::INTERPRETED, Cost::INTERPRETED_BRANCH),
+        false => (Cost::SMALL, Cost::EMULATED_BRANCH),
+    };
     let mut sampler = Sampler {
         workload,
         program,
         base,
         ranges,
         adds_cost,
+        small,
         random: Random::new(workload.task.seed, "shapes"),
     };
     let axes = sampler.ranges.len();
@@ -198,8 +208,7 @@ pub(super) fn choose(workload: &LoadedWorkload, program: &Program) -> Outcome<Sh
     // Weights of a fixed size may fill the usual budget before any size has grown.
     let least = sampler.instance(&vec![i64::MIN; axes]).map_or(0.0, |least| least.bytes() as f64);
     let usual = Cost { bytes: Cost::MEDIUM.bytes + least, ..Cost::MEDIUM };
-    let (usual, large) =
-        if workload.context.emulated() { (Cost::SMALL, Cost::SMALL) } else { (usual, large) };
+    let (usual, large) = if workload.context.emulated() { (small, small) } else { (usual, large) };
 
     let mut chosen: Vec<Option<Instance>> =
         vec![sampler.instance(&vec![i64::MIN; axes]), sampler.instance(&vec![i64::MAX; axes])];
@@ -216,20 +225,20 @@ pub(super) fn choose(workload: &LoadedWorkload, program: &Program) -> Outcome<Sh
     }
     chosen.extend(sampler.at_limits());
     chosen.extend(
-        (0..RANDOM_SHAPES).map(|count| sampler.draw(if count % 2 == 0 { Cost::SMALL } else { usual }, None)),
+        (0..RANDOM_SHAPES).map(|count| sampler.draw(if count % 2 == 0 { small } else { usual }, None)),
     );
     for axis in 0..axes {
         // One past a multiple of any tile, where the last tile holds a single element.
         let range = sampler.ranges[axis].1;
         let below = range.snap(i64::MAX).saturating_sub(range.step()).clamp(1, LARGEST_TILE);
-        chosen.push(sampler.draw(Cost::SMALL, Some((axis, (1 << below.ilog2()) + range.step()))));
+        chosen.push(sampler.draw(small, Some((axis, (1 << below.ilog2()) + range.step()))));
     }
     chosen.extend(sampler.beside_tiles());
     let mut instances: Vec<Instance> =
         chosen.into_iter().flatten().filter(|instance| sampler.load(large, instance) <= 1.0).collect();
     instances.extend(settings::moved_alone(workload));
 
-    let reach = if workload.context.emulated() { Cost::EMULATED_BRANCH } else { large };
+    let reach = if workload.context.emulated() { branch_reach } else { large };
     let unreached = cover_branches(&mut sampler, usual, reach, &mut instances)?;
     let mut seen: HashSet<String> =
         workload.cases.iter().map(|case| describe_scalars(&case.inputs.instance.scalars)).collect();

@@ -73,7 +73,8 @@ pub(super) mod problem {
 pub(super) const ATOMIC_KINDS: u8 = 4;
 
 #[repr(C)]
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Deserialize)]
+#[serde(default)]
 pub(super) struct Counts {
     pub global_accesses: u64,
     pub shared_accesses: u64,

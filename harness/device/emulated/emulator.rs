@@ -2,14 +2,16 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::{ptr, slice};
 
 use anyhow::{Context, anyhow};
 
+use super::interpreted::{InterpreterLink, TritonProgram};
 use super::launch::{MAX_THREADS, Prepared};
 use super::library::Program;
 use super::memory::{Heap, Stacks};
-use super::survey::survey;
+use super::survey::{of_counts, survey};
 use crate::device::{Buffer, Call, Device, Module, Placement, Reset, Schedule, Survey};
 use crate::lang::Image;
 use crate::spec::{DeviceInfo, Fault, Outcome};
@@ -24,12 +26,14 @@ pub struct Emulator {
     info: DeviceInfo,
     cores: usize,
     state: RefCell<State>,
+    interpreter: Option<Rc<dyn InterpreterLink>>,
 }
 
 #[derive(Default)]
 struct State {
     heap: Heap,
     programs: HashMap<Module, Program>,
+    interpreted: HashMap<Module, Rc<TritonProgram>>,
     modules_loaded: usize,
     stacks: Vec<Stacks>,
 }
@@ -37,7 +41,16 @@ struct State {
 impl Emulator {
     pub fn new() -> Self {
         let cores = address_space::threads().min(MAX_WORKERS);
-        Self { info: DeviceInfo::emulator(), cores, state: RefCell::default() }
+        Self { info: DeviceInfo::emulator(), cores, state: RefCell::default(), interpreter: None }
+    }
+
+    /// One that also runs Triton.
+    pub(crate) fn with_interpreter(link: Rc<dyn InterpreterLink>) -> Self {
+        Self { interpreter: Some(link), ..Self::new() }
+    }
+
+    fn interpreted(&self, module: Module) -> Option<(Rc<TritonProgram>, &dyn InterpreterLink)> {
+        self.state.borrow().interpreted.get(&module).cloned().zip(self.interpreter.as_deref())
     }
 
     /// The start of a buffer that must be live and hold at least `bytes`.
@@ -52,6 +65,9 @@ impl Emulator {
     fn run_blocks(&self, call: &Call, backwards: bool) -> Outcome<bool> {
         let zeroing = call.zeroed.iter().map(|&buffer| Reset::Fill { buffer, byte: 0 });
         call.resets.iter().copied().chain(zeroing).try_for_each(|reset| self.reset(reset))?;
+        if let Some((program, link)) = self.interpreted(call.module) {
+            return program.run(call, backwards, self, link);
+        }
         let garbage = call.poison();
         let State { heap, programs, stacks, .. } = &mut *self.state.borrow_mut();
         let program = programs.get_mut(&call.module).context(NOT_LOADED)?;
@@ -97,16 +113,21 @@ impl Device for Emulator {
     }
 
     fn load(&self, image: &Image) -> Outcome<Module> {
-        let program = Program::load(image)?;
         let mut state = self.state.borrow_mut();
         let module = Module(state.modules_loaded);
         state.modules_loaded += 1;
-        state.programs.insert(module, program);
+        if let Some(program) = TritonProgram::load(image)? {
+            state.interpreted.insert(module, Rc::new(program));
+        } else {
+            state.programs.insert(module, Program::load(image)?);
+        }
         Ok(module)
     }
 
     fn unload(&self, module: Module) {
-        self.state.borrow_mut().programs.remove(&module);
+        let mut state = self.state.borrow_mut();
+        state.programs.remove(&module);
+        state.interpreted.remove(&module);
     }
 
     fn allocate(&self, bytes: usize, _: Placement) -> Outcome<Buffer> {
@@ -176,6 +197,9 @@ impl Device for Emulator {
     }
 
     fn survey(&self, call: &Call) -> Outcome<Survey> {
+        if let Some((program, link)) = self.interpreted(call.module) {
+            return Ok(of_counts(call, program.trace(call, link)?, &self.info));
+        }
         let State { programs, stacks, .. } = &mut *self.state.borrow_mut();
         let program = programs.get(&call.module).context(NOT_LOADED)?;
         survey(program, call, &mut stacks_for(stacks, 1)?[0], &self.info)

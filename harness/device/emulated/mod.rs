@@ -2,6 +2,7 @@
 //!
 //! [`HostCompiler`] builds a kernel file into a shared library, with the CUDA stand-ins of
 //! `include/` and the scheduler and checks of `runtime/`. [`Emulator`] loads and runs that library.
+//! It hands a Triton file's launches to Triton's interpreter.
 
 mod abi;
 mod compiler;
@@ -10,6 +11,7 @@ mod emulator;
 mod explain;
 mod headers;
 mod inspect;
+mod interpreted;
 mod launch;
 mod layout;
 mod library;
@@ -20,6 +22,7 @@ mod toolchain;
 
 pub(crate) use compiler::CompilerKilled;
 pub use emulator::Emulator;
+pub(crate) use interpreted::InterpreterLink;
 pub use toolchain::HostCompiler;
 
 const NEEDS_UNIX: &str = "the CPU emulator runs only on Linux and other Unix systems\n\

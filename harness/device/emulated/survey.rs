@@ -35,13 +35,30 @@ pub(super) fn survey(
     stacks: &mut Stacks,
     device: &DeviceInfo,
 ) -> Outcome<Survey> {
-    let zeroed: f64 = call.zeroed.iter().map(|buffer| buffer.bytes as f64).sum();
-    let (mut work, mut memory_cost, mut totals) = (zeroed / 32.0, zeroed / DRAM_BYTES_PER_CYCLE, [0.0; 4]);
-    for launch in call.launches.iter().filter(|launch| launch.geometry.blocks() > 0) {
+    let sample = |launch| {
         let mut zeros = Heap::default();
         let prepared = Prepared::new(program, launch, |buffer| Ok(zeros.allocate(buffer.bytes)?.address))?;
-        let sample = Sample::take(&prepared, launch, stacks)?;
-        let static_shared: u64 = prepared.entry.shared.iter().map(|variable| variable.bytes).sum();
+        let static_shared = prepared.entry.shared.iter().map(|variable| variable.bytes).sum();
+        Ok((Sample::take(&prepared, launch, stacks)?, static_shared))
+    };
+    Ok(total(call, launches(call).map(sample).collect::<Outcome<_>>()?, device))
+}
+
+/// From a whole block of each launch that has any, traced elsewhere.
+pub(super) fn of_counts(call: &Call, counts: Vec<Counts>, device: &DeviceInfo) -> Survey {
+    let sample = |counts| (Sample { counts, scale: 1.0, sector_scale: 1.0 }, 0);
+    total(call, counts.into_iter().map(sample).collect(), device)
+}
+
+fn launches(call: &Call) -> impl Iterator<Item = &Launch> {
+    call.launches.iter().filter(|launch| launch.geometry.blocks() > 0)
+}
+
+/// Each sample comes with its kernel's static shared memory.
+fn total(call: &Call, samples: Vec<(Sample, u64)>, device: &DeviceInfo) -> Survey {
+    let zeroed: f64 = call.zeroed.iter().map(|buffer| buffer.bytes as f64).sum();
+    let (mut work, mut memory_cost, mut totals) = (zeroed / 32.0, zeroed / DRAM_BYTES_PER_CYCLE, [0.0; 4]);
+    for (launch, (sample, static_shared)) in launches(call).zip(samples) {
         work += sample.block_work() * launch.geometry.blocks() as f64;
         memory_cost += LAUNCH_CYCLES + sample.cycles(launch, static_shared, device);
         let Counts { sectors, least_sectors, bank_turns, least_bank_turns, .. } = sample.counts;
@@ -50,11 +67,11 @@ pub(super) fn survey(
         }
     }
     let [sectors, least_sectors, turns, least_turns] = totals.map(|total: f64| total.max(1.0));
-    Ok(Survey {
+    Survey {
         work,
         memory_cost,
         waste: Waste { sectors: sectors / least_sectors, banks: turns / least_turns },
-    })
+    }
 }
 
 struct Sample {

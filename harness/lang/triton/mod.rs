@@ -2,10 +2,12 @@
 
 mod compiler;
 mod installation;
+mod interpret;
 mod language;
 mod script;
 
 pub(crate) use compiler::TritonCompiler;
 pub use installation::Installation;
+pub(crate) use interpret::{Interpreted, TritonInterpreter, without_hints};
 pub use language::TRITON;
 pub use script::{Script, Unanswered};

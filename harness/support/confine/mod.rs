@@ -46,6 +46,14 @@ pub fn this_process(_policy: &Policy) -> Confinement {
     Confinement::Missing("confinement needs Linux".into())
 }
 
+/// A seccomp filter, for a program that was started under [`Policy::spawn`] to give that up. Empty if there is none.
+pub(crate) fn filter_of_spawning() -> Vec<u8> {
+    #[cfg(target_os = "linux")]
+    return syscalls::against_spawning().unwrap_or_default();
+    #[cfg(not(target_os = "linux"))]
+    Vec::new()
+}
+
 /// What [`this_process`] would achieve here. The caller stays free.
 pub fn available() -> Confinement {
     // Both mechanisms bind one thread and its descendants, so a thread can try them and end.

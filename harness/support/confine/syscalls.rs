@@ -75,10 +75,12 @@ const FCHMODAT2: c_long = 452;
 /// The bits of a socket's type that are not flags.
 const SOCKET_TYPE: u64 = 0xf;
 
+type Refused = BTreeMap<c_long, Vec<SeccompRule>>;
+
 pub(super) fn restrict(spawn: bool) -> Result<()> {
     let always = [NETWORK, OTHER_PROCESSES, KERNEL_SERVICES, FILE_CHANGES].concat();
     // A call with no rules is always refused, and one with rules when any of them holds.
-    let mut refused: BTreeMap<_, _> = always.into_iter().map(|call| (call, vec![])).collect();
+    let mut refused: Refused = always.into_iter().map(|call| (call, vec![])).collect();
     refused.insert(libc::SYS_ioctl, vec![argument(1, Eq, libc::TIOCSTI as _)?]);
     refused.insert(libc::SYS_prlimit64, vec![argument(0, Ne, 0)?]);
     if spawn {
@@ -88,17 +90,36 @@ pub(super) fn restrict(spawn: bool) -> Result<()> {
         let rules = kinds.into_iter().map(|kind| argument(1, MaskedEq(SOCKET_TYPE), kind as u64));
         refused.insert(libc::SYS_socketpair, rules.collect::<Result<_>>()?);
     } else {
-        refused.extend(SPAWNING.iter().map(|&call| (call, vec![])));
-        refused.insert(libc::SYS_clone, vec![argument(0, MaskedEq(libc::CLONE_THREAD as u64), 0)?]);
+        refused.extend(spawning()?);
         for &call in SIGNALS {
             refused.insert(call, vec![argument(0, Ne, std::process::id().into())?]);
         }
     }
+    seccompiler::apply_filter(&refusing(refused)?)?;
+    Ok(seccompiler::apply_filter(&unfilterable_calls())?)
+}
+
+/// As the kernel takes it. It is for another process, whose id is not known, so it allows no signal at all.
+pub(super) fn against_spawning() -> Result<Vec<u8>> {
+    let mut refused = spawning()?;
+    refused.extend(SIGNALS.iter().map(|&call| (call, vec![])));
+    let bytes = |step: sock_filter| {
+        [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat()
+    };
+    Ok(refusing(refused)?.into_iter().flat_map(bytes).collect())
+}
+
+fn spawning() -> Result<Refused> {
+    let mut refused: Refused = SPAWNING.iter().map(|&call| (call, vec![])).collect();
+    refused.insert(libc::SYS_clone, vec![argument(0, MaskedEq(libc::CLONE_THREAD as u64), 0)?]);
+    Ok(refused)
+}
+
+fn refusing(refused: Refused) -> Result<BpfProgram> {
     let denial = SeccompAction::Errno(libc::EPERM as u32);
     let filter =
         SeccompFilter::new(refused, SeccompAction::Allow, denial, std::env::consts::ARCH.try_into()?)?;
-    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?;
-    Ok(seccompiler::apply_filter(&unfilterable_calls())?)
+    Ok(BpfProgram::try_from(filter)?)
 }
 
 fn argument(index: u8, test: SeccompCmpOp, value: u64) -> Result<SeccompRule> {
@@ -117,4 +138,24 @@ fn unfilterable_calls() -> [sock_filter; 5] {
         step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
         step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+    use std::thread;
+
+    #[test]
+    fn the_filter_for_another_process_leaves_it_threads_but_no_programs() {
+        let code = super::against_spawning().unwrap();
+        let confined = thread::spawn(move || {
+            super::restrict(true).unwrap();
+            assert!(Command::new("true").status().is_ok());
+            let program = libc::sock_fprog { len: code.len() as u16 / 8, filter: code.as_ptr() as _ };
+            // SAFETY: the program outlives the call, and binds only this thread.
+            assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) }, 0);
+            (Command::new("true").status().is_ok(), thread::spawn(|| ()).join().is_ok())
+        });
+        assert_eq!(confined.join().unwrap(), (false, true));
+    }
 }

@@ -10,7 +10,7 @@ use super::toolchain::Toolchain;
 use crate::device::emulated::CompilerKilled;
 use crate::lang::cuda::screen;
 use crate::lang::{Image, Unit};
-use crate::spec::{Fault, Outcome, Verdict};
+use crate::spec::{Fault, Outcome};
 use crate::support::confine::{self, Policy};
 use crate::support::process::limit_resources;
 use crate::support::wire::send;
@@ -46,9 +46,6 @@ fn compile_here(CompileRequest { toolchain, unit, scratch, .. }: &CompileRequest
     match toolchain {
         Toolchain::Gpu(compilers) => compilers.confine_and_compile(unit),
         Toolchain::Host { compiler, prepared } => {
-            if !unit.source.language.compiles_as_cuda {
-                return Err(Fault::kernel(Verdict::Unsupported, "the emulator runs only CUDA"));
-            }
             screen(&unit.source.text)?;
             let read = [compiler.readable(), vec![prepared.clone(), scratch.clone()]].concat();
             confine::this_process(&Policy { read, write: vec![scratch.clone()], spawn: true });

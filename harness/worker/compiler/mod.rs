@@ -15,7 +15,7 @@ use tracing::{Span, debug_span};
 use super::cache::Cache;
 use crate::device::cuda::driver_version;
 use crate::device::emulated::CompilerKilled;
-use crate::lang::triton::TritonCompiler;
+use crate::lang::triton::{Installation, TritonCompiler, without_hints};
 use crate::lang::{Compilers, Image, TRITON, Unit};
 use crate::spec::{ComputeCapability, Fault, Outcome, Verdict};
 use crate::support::process;
@@ -71,6 +71,10 @@ impl Compiler {
         compilers.library_folders()
     }
 
+    pub(super) fn triton_installation(&self) -> Result<&Installation> {
+        self.triton.installation()
+    }
+
     pub(super) fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {
         let span = Span::current();
         let one = |unit| span.in_scope(|| self.cached(unit, self.limit));
@@ -79,6 +83,8 @@ impl Compiler {
 
     /// From memory, else from the disk, else compiled within `limit` and the user's own.
     pub(super) fn cached(&self, unit: &Unit, limit: Duration) -> Outcome<Image> {
+        let general = matches!(self.toolchain, Toolchain::Host { .. }).then(|| without_hints(unit));
+        let unit = general.as_ref().unwrap_or(unit);
         let slot = {
             let mut images = self.images.lock().unwrap_or_else(PoisonError::into_inner);
             if images.len() > REMEMBERED_IMAGES {
@@ -110,8 +116,12 @@ impl Compiler {
 
     fn compile_one(&self, unit: &Unit, limit: Duration) -> Outcome<Image> {
         let _span = debug_span!("compile", kernels = unit.kernels.join(", ")).entered();
-        if let (Toolchain::Gpu(compilers), true) = (&self.toolchain, unit.source.language == &TRITON) {
-            return self.triton.compile(unit, compilers.capability(), limit)?.ok_or_else(|| too_slow(limit));
+        if unit.source.language == &TRITON {
+            let image = match &self.toolchain {
+                Toolchain::Gpu(compilers) => self.triton.compile(unit, compilers.capability(), limit),
+                Toolchain::Host { .. } => self.triton.compile_for_interpreter(unit, limit),
+            };
+            return image?.ok_or_else(|| too_slow(limit));
         }
         let scratch =
             tempfile::tempdir_in(&self.folder).context("cannot make a temporary folder for the compiler")?;

@@ -9,6 +9,7 @@ use super::client::{Answer, Job};
 use crate::check::{Dropped, Replay};
 use crate::exec::Stage;
 use crate::lang::torch::{TorchAnswer, TorchRequest};
+use crate::lang::triton::Interpreted;
 use crate::lang::{Image, Unit};
 use crate::spec::{Check, CheckRecord, DeviceInfo, Outcome, Task, Tuned};
 use crate::worker::sharing::Share;
@@ -34,6 +35,7 @@ pub(crate) enum ToRunner {
     Compiled(Outcome<Vec<Image>>),
     Sanitized(Outcome<Vec<CheckRecord>>),
     TorchAnswered(Outcome<TorchAnswer>),
+    Interpreted(Outcome<Interpreted>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,5 +52,7 @@ pub(crate) enum FromRunner {
     Compile(Vec<Unit>),
     Sanitize(Box<Replay>),
     Torch(Box<TorchRequest>),
+    /// For Triton's interpreter.
+    Interpret(serde_json::Value),
     Done(Outcome<Answer>),
 }

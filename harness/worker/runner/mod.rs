@@ -16,9 +16,10 @@ use super::sharing::{Share, StageLock};
 use crate::check::{Dropped, LoadedWorkload, Replay};
 use crate::device::Device;
 use crate::device::cuda::Cuda;
-use crate::device::emulated::Emulator;
+use crate::device::emulated::{Emulator, InterpreterLink};
 use crate::exec::{DeviceContext, Host, Stage};
 use crate::lang::torch::{TorchAnswer, TorchRequest};
+use crate::lang::triton::Interpreted;
 use crate::lang::{Image, Unit};
 use crate::measure::{self, Ceilings};
 use crate::spec::{Check, CheckRecord, Outcome, Task, Tuned};
@@ -100,6 +101,20 @@ impl Host for SupervisorLink {
 
     fn blob(&self, hash: &str) -> PathBuf {
         self.blobs.join(hash)
+    }
+}
+
+impl InterpreterLink for SupervisorLink {
+    fn interpret(&self, request: serde_json::Value) -> Outcome<Interpreted> {
+        self.tell(&FromRunner::Interpret(request));
+        let ToRunner::Interpreted(answer) = receive()? else {
+            return Err(anyhow!("expected the interpreter's answer").into());
+        };
+        answer
+    }
+
+    fn arena(&self) -> &File {
+        &self.exchange
     }
 }
 
@@ -194,10 +209,10 @@ fn open_gpu(ordinal: u32, share: Option<Share>, supervisor: &SupervisorLink) -> 
 }
 
 /// Emulated kernels are native code, so the process gives up files, the network and new processes first.
-fn open_emulator(supervisor: &SupervisorLink) -> Rc<dyn Device> {
+fn open_emulator(supervisor: &Rc<SupervisorLink>) -> Rc<dyn Device> {
     // Counting the cores reads files, so it cannot wait until the pool is first needed.
     let cores = address_space::threads();
-    let emulator = Emulator::new();
+    let emulator = Emulator::with_interpreter(supervisor.clone());
     let read = [confine::system_libraries(), vec![supervisor.blobs.clone()]].concat();
     let unconfined = match confine::this_process(&Policy { read, write: Vec::new(), spawn: false }) {
         Confinement::Full => None,

@@ -55,7 +55,7 @@ impl Supervisor<'_> {
             let (verdict, what) = match runner.next_line(limit).map(|line| serde_json::from_slice(&line)) {
                 Ok(Ok(FromRunner::Done(result))) => return Ok((Some(runner), result)),
                 Ok(Ok(message)) => {
-                    self.serve(message, &mut runner, state)?;
+                    self.serve(message, &mut runner, state, limit)?;
                     continue;
                 }
                 Err(RecvTimeoutError::Timeout) => (
@@ -79,7 +79,13 @@ impl Supervisor<'_> {
         }
     }
 
-    fn serve(&mut self, message: FromRunner, runner: &mut Runner, state: &mut JobState) -> Result<()> {
+    fn serve(
+        &mut self,
+        message: FromRunner,
+        runner: &mut Runner,
+        state: &mut JobState,
+        limit: Duration,
+    ) -> Result<()> {
         match message {
             FromRunner::Begin(check) => {
                 // The last one closes first, or it would be the parent of this one.
@@ -118,6 +124,10 @@ impl Supervisor<'_> {
                 let answer = self.interpreter.carry_out(&request);
                 self.lock.iter_mut().for_each(|lock| lock.set_python(self.interpreter.is_running()));
                 runner.tell(&ToRunner::TorchAnswered(answer))
+            }
+            FromRunner::Interpret(request) => {
+                let answer = self.triton.ask(self.compiler.triton_installation()?, &request, limit);
+                runner.tell(&ToRunner::Interpreted(answer));
             }
             FromRunner::Started { .. } | FromRunner::Done(_) => {}
         }

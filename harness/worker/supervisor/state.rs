@@ -13,9 +13,10 @@ use super::lock::{self, GpuLock};
 use super::runner::Runner;
 use crate::check::Dropped;
 use crate::device::cuda::{driver_version, gpus};
+use crate::lang::triton::TritonInterpreter;
 use crate::spec::{DeviceInfo, Fault, Task};
 use crate::worker::compiler::{Compiler, toolchain};
-use crate::worker::protocol::{DeviceChoice, FromRunner, Machine, NoGpu, Options, Update};
+use crate::worker::protocol::{DeviceChoice, EXCHANGE, FromRunner, Machine, NoGpu, Options, Update};
 
 pub(super) struct Supervisor<'a> {
     pub(super) machine: Machine,
@@ -26,6 +27,7 @@ pub(super) struct Supervisor<'a> {
     pub(super) compiler: Arc<Compiler>,
     pub(super) runner: Option<Runner>,
     pub(super) interpreter: Interpreter,
+    pub(super) triton: TritonInterpreter,
     pub(super) lock: Option<GpuLock>,
     /// For other processes, in all.
     pub(super) waited: Duration,
@@ -79,6 +81,7 @@ impl<'a> Supervisor<'a> {
             health: gpu.and_then(|_| Health::watch(&device.id)),
             machine: Machine { device, compiler, unconfined, gpus: cards.len() as u32 },
             interpreter: Interpreter::new(&options, gpu, blobs.into()),
+            triton: TritonInterpreter::new(blobs.join(EXCHANGE)),
             waited: Duration::ZERO,
             options,
             gpu,

@@ -51,6 +51,7 @@ impl Plain {
         for (name, implementation) in prober.plain.iter().map(named).chain(rounded) {
             if let Implementation::Kernel(source) = &implementation
                 && ([&prober.program.source, &reference.source].contains(&source)
+                    || (workload.interprets(source) && !workload.is_interpreted)
                     || narrower_type(source, tensors, workload.task.precision).is_some())
             {
                 continue;

@@ -24,7 +24,11 @@ fn cost(prober: &Prober, instance: &Instance) -> Cost {
 }
 
 fn load(prober: &Prober, instance: &Instance) -> f64 {
-    let budget = if prober.workload.context.emulated() { Cost::EMULATED_PATTERN } else { Cost::PATTERN };
+    let budget = match prober.workload {
+        workload if workload.is_interpreted => Cost::INTERPRETED_PATTERN,
+        workload if workload.context.emulated() => Cost::EMULATED_PATTERN,
+        _ => Cost::PATTERN,
+    };
     budget.load(cost(prober, instance))
 }
 

@@ -1,0 +1,11 @@
+# tl.max returns the operand that is not NaN.
+# kopt: launch row_max<<<rows>>>(x, y, cols, 2048)
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def row_max(x, y, cols, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    values = tl.load(x + tl.program_id(0) * cols + at, at < cols, float("-inf"))
+    tl.store(y + tl.program_id(0), tl.max(values))
