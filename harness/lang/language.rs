@@ -68,6 +68,12 @@ impl Language {
     }
 }
 
+impl Default for &'static Language {
+    fn default() -> Self {
+        LANGUAGES[0]
+    }
+}
+
 impl PartialEq for Language {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name

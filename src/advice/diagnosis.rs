@@ -1,11 +1,13 @@
 //! Turns one case's measurements into a few findings. A model does worse with raw figures than with these.
 
 use kopt_harness::evaluate::Evaluation;
+use kopt_harness::lang::TRITON;
 use kopt_harness::measure::Ceilings;
 use kopt_harness::spec::{DeviceInfo, Precision, Signature};
 use serde::Serialize;
 
 use super::rules::Subject;
+use super::triton;
 use crate::journal::{Bottleneck, Candidate, Move, State};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -53,7 +55,12 @@ impl State {
         let device = &self.machines.get(&result.device)?.device;
         let ceilings =
             self.baselines.as_ref().filter(|_| self.is_current(&result.device)).map(|found| &found.ceilings);
-        Diagnosis::of(&result.evaluation, case, signature, self.settings.precision, device, ceilings)
+        let mut found =
+            Diagnosis::of(&result.evaluation, case, signature, self.settings.precision, device, ceilings)?;
+        if candidate.proposal.language == &TRITON {
+            found.findings = found.findings.into_iter().map(triton::reworded).collect();
+        }
+        Some(found)
     }
 }
 

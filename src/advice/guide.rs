@@ -132,7 +132,9 @@ mod tests {
 
     #[test]
     fn every_move_has_a_section() {
-        assert!(Move::ALL.iter().all(|each| names(&CUDA).contains(&each.section())));
+        for language in kopt_harness::lang::LANGUAGES {
+            assert!(Move::all_in(language).all(|each| names(language).contains(&each.section())));
+        }
         assert_eq!(section(&CUDA, "Shared memory").unwrap(), section(&CUDA, "stage").unwrap());
         assert!(section(&CUDA, "../mod").unwrap_err().to_string().contains("hopper"));
     }

@@ -4,6 +4,7 @@ mod diagnosis;
 pub(crate) mod guide;
 mod moves;
 mod rules;
+mod triton;
 mod units;
 pub(crate) mod words;
 

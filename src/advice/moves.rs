@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kopt_harness::lang::{CUDA, Language};
+
 use crate::journal::{Bottleneck, Move};
 
 impl Move {
@@ -37,6 +39,15 @@ impl Move {
             Self::Reshape => ("reshape the block", "blocks", [0.19, 0.20, 0.40]),
             Self::StartAfresh => ("start afresh", "tiling", [0.15, 0.15, 0.15]),
         }
+    }
+
+    /// Only in CUDA does an author place data in shared memory, or see warps.
+    pub(crate) fn exists_in(self, language: &Language) -> bool {
+        language == &CUDA || !matches!(self, Self::Stage | Self::WarpReduce)
+    }
+
+    pub(crate) fn all_in(language: &Language) -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|each| each.exists_in(language))
     }
 
     pub(crate) fn section(self) -> &'static str {

@@ -36,9 +36,9 @@ pub(super) struct Subject<'a> {
 }
 
 /// A name, the evidence if it applies, the suggestion, and the move that it comes under.
-type Rule = (&'static str, fn(&Subject) -> Option<String>, &'static str, Move);
+pub(super) type Rule = (&'static str, fn(&Subject) -> Option<String>, &'static str, Move);
 
-const RULES: [Rule; 20] = [
+pub(super) const RULES: [Rule; 20] = [
     (
         "uncoalesced",
         uncoalesced,

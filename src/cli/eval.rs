@@ -31,7 +31,7 @@ fn help_for(failed: Option<Check>) -> Option<&'static str> {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// The kernel file, with its `// kopt:` launch plan
+    /// The kernel file, in CUDA or Triton, with its `kopt:` launch plan
     kernel: PathBuf,
     /// Print one JSON object and nothing else
     #[arg(long)]

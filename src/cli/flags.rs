@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::engine::RunOptions;
-use crate::settings::{Devices, Effort, Overrides, Price, ProviderKind};
+use crate::settings::{Devices, Effort, Languages, Overrides, Price, ProviderKind};
 
 #[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Checking and timing", allow_negative_numbers = true)]
@@ -66,6 +66,9 @@ pub(super) struct BenchFlags {
 #[derive(Debug, Clone, Default, clap::Args, Serialize)]
 #[command(next_help_heading = "Search")]
 pub(super) struct SearchFlags {
+    /// What the model writes [default: cuda, or triton if the kernel to start from is in Triton]
+    #[arg(long, value_enum)]
+    language: Option<Languages>,
     /// Rounds of proposals in all, after the first kernel [default: 7]
     #[arg(long, value_name = "N")]
     max_iterations: Option<u32>,

@@ -6,6 +6,7 @@ use super::flags::{BenchFlags, TuneFlags};
 use super::{Context, Exit, profile};
 use crate::engine::RunOptions;
 use crate::mcp::{Folders, Tools};
+use crate::settings::{Languages, Overrides};
 use crate::support::{Failure, bad_input};
 
 #[derive(Debug, clap::Args)]
@@ -13,6 +14,9 @@ pub(super) struct Args {
     /// Where run directories go [default: results]
     #[arg(long, value_name = "DIR")]
     results_dir: Option<PathBuf>,
+    /// What the agent is briefed on, unless it asks for another [default: that of the kernel to start from]
+    #[arg(long, value_enum)]
+    language: Option<Languages>,
     /// A folder besides the current one whose files the agent may name; repeatable
     #[arg(long, value_name = "DIR")]
     allow_dir: Vec<PathBuf>,
@@ -33,7 +37,8 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let options = RunOptions { allow_unconfined: args.allow_unconfined, ..args.bench.options() };
-    let (results_dir, given) = (args.results_dir, args.bench.overrides(&args.tune)?);
+    let given = Overrides { language: args.language, ..args.bench.overrides(&args.tune)? };
+    let results_dir = args.results_dir;
     let mut batch_flags = args.bench.words()?;
     batch_flags
         .extend(results_dir.iter().flat_map(|dir| ["--results-dir".into(), dir.display().to_string()]));

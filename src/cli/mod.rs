@@ -35,7 +35,7 @@ use crate::engine::Reporter;
 use crate::support::{Cause, Env, Failure};
 use console::Console;
 
-/// Turns a description of a GPU operation into the fastest CUDA kernel that it can show to be right.
+/// Turns a description of a GPU operation into the fastest CUDA or Triton kernel that it can show to be right.
 #[derive(Parser)]
 #[command(
     version,
@@ -58,7 +58,7 @@ enum Command {
     Eval(eval::Args),
     /// Search one kernel's `tune` space, with no model
     Tune(tune::Args),
-    /// Recheck and retime a run's best.cu, and fail on a regression
+    /// Recheck and retime a run's best kernel, and fail on a regression
     Verify(verify::Args),
     /// Turn a run's best kernel into C++, a PyTorch package or a Rust crate
     Export(export::Args),

@@ -95,7 +95,7 @@ fn name_config(file: PathBuf, sources: &mut Sources) -> Result<()> {
     }
     ensure!(
         !LANGUAGES.iter().any(|language| file.extension() == Some(language.extension.as_ref())),
-        "{0} is no config\nhelp: optimize it with `kopt --source {0} --description TEXT`",
+        "{0} is no config\nhelp: optimize a kernel with `kopt --source {0} --description TEXT`, or PyTorch code with --reference",
         file.display()
     );
     let named = if file.is_dir() { &mut sources.workload } else { &mut sources.config };

@@ -32,6 +32,11 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let (console, names) = (&context.console, Vec::from_iter(LANGUAGES.iter().map(|each| each.file("best"))));
+    let summary = read_summary(&args.run).map_err(bad_input)?;
+    // A file of the user's may have the name that a winner in another language would.
+    let named =
+        |name: &&String| summary["kernel_source_path"].as_str().is_some_and(|path| path.ends_with(*name));
+    let names = names.iter().find(named).map_or(&names[..], std::slice::from_ref);
     let Some(best) = names.iter().map(|name| args.run.join(name)).find(|path| path.is_file()) else {
         return Err(bad_input(anyhow!(
             "{} has no {}\nhelp: give a run that found a correct kernel, such as results/run-001",
@@ -39,7 +44,6 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> 
             names.join(" or ")
         )));
     };
-    let summary = read_summary(&args.run).map_err(bad_input)?;
     let sources = Sources { workload: Some(args.run.clone()), ..Sources::default() };
     let options = RunOptions { allow_unconfined: args.allow_unconfined, ..args.bench.options() };
     let request =

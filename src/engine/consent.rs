@@ -28,7 +28,7 @@ struct Use {
 }
 
 /// What these settings use. `is_given` is for what the flags hold.
-fn uses(settings: &Settings, has_script: bool, given: &Overrides) -> Vec<Use> {
+fn uses(settings: &Settings, runs_python: bool, given: &Overrides) -> Vec<Use> {
     let one = |flag: &'static str, value: &String, is_given| Use {
         flag,
         kind: flag.into(),
@@ -40,7 +40,7 @@ fn uses(settings: &Settings, has_script: bool, given: &Overrides) -> Vec<Use> {
         kind: format!("{:?}", settings.provider),
         ..one(ADDRESS, url, given.base_url.is_some())
     });
-    let python = settings.python.iter().filter(|_| has_script);
+    let python = settings.python.iter().filter(|_| runs_python);
     let workers = settings.worker_command.iter();
     (command.map(|line| one("--model-command", line, given.model_command.is_some())))
         .chain(settings.agent().map(|name| one("--provider", &name.into(), given.provider.is_some())))
@@ -97,7 +97,7 @@ fn refuse_workload(unasked: &str) -> Result<()> {
 /// Notes all that a new run uses as the user's own.
 pub(super) fn record_start(run: &Run, context: &Context) {
     let (state, trust) = (run.state(), Trust::of(run, &context.env));
-    let all = uses(&state.settings, script(state).is_some(), &Overrides::default());
+    let all = uses(&state.settings, true, &Overrides::default());
     let mut entries = vec![(STARTED, "")];
     entries.extend(script(state).map(|script| (SCRIPT, script.as_str())));
     // An address in a `.env` holds only where that file is.
@@ -140,7 +140,8 @@ pub(super) fn check_run(
     context: &Context,
 ) -> Result<bool> {
     let (trust, script, dir) = (Trust::of(run, &context.env), script(run.state()), run.dir.display());
-    let mut all = uses(&run.storable(settings), script.is_some(), given);
+    // Any later kernel may be in Triton, which that Python would compile.
+    let mut all = uses(&run.storable(settings), true, given);
     let (mut unasked, mut entries) = (String::new(), Vec::new());
     all.retain(|each| {
         each.flag != ADDRESS || each.is_given || model::address_variable(settings, &context.env).is_none()

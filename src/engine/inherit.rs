@@ -33,7 +33,7 @@ pub(crate) fn inherit(loaded: &Loaded, earlier: &Run) -> Result<Vec<Proposal>> {
         });
     }
     if let Some(edit) = new_edit(earlier)? {
-        let blank = Proposal::of(inherited.len() + taken, loaded.blobs.put_from(edit.as_bytes())?);
+        let blank = Proposal::of(inherited.len() + taken, &edit, &loaded.blobs)?;
         inherited.push(Proposal { parent: None, ..as_edit(earlier, blank) });
     }
     Ok(inherited)

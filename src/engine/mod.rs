@@ -13,6 +13,7 @@ mod request;
 mod resume;
 mod search;
 mod start;
+mod triton;
 mod trust;
 mod verified;
 mod winners;

@@ -57,7 +57,7 @@ impl Engine {
         let mut lease = context.lease(&settings, &options);
         lease.allow_unconfined = options.allow_unconfined;
         let start = Start { brief: Brief { initial: None, ..loaded.brief.clone() }, inherited: Vec::new() };
-        let run = create(start, &loaded, &mut lease, context, |_| ()).await?;
+        let run = create(start, &loaded, false, &mut lease, context, |_| ()).await?;
         let mut engine = Self {
             unjudged_initial: loaded.brief.initial,
             _folder: Some(scratch),

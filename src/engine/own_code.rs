@@ -13,7 +13,7 @@ use crate::workload::Loaded;
 
 /// While a model has yet to draft the rest of the workload.
 pub(super) async fn check(loaded: &Loaded, lease: &mut WorkerLease, context: &Context) -> Result<()> {
-    let source = loaded.brief.reference.as_ref().filter(|source| Language::of(source) == &CUDA);
+    let source = loaded.brief.reference.as_ref();
     let Some((source, file)) = source.zip(loaded.reference_file.as_ref()) else { return Ok(()) };
     context.reporter.step("compiling your file");
     let Some(Rejection { verdict, reason }) = lease.worker().await?.compile(source).await? else {
@@ -22,7 +22,7 @@ pub(super) async fn check(loaded: &Loaded, lease: &mut WorkerLease, context: &Co
     let mut fixes = Vec::new();
     if verdict == Verdict::Unsupported {
         fixes.push("use a GPU, with --device or --worker-command".into());
-    } else if !reason.contains("help:") {
+    } else if !reason.contains("help:") && Language::of(source) == &CUDA {
         fixes.push("give the headers and macros that it needs with -I and -D".into());
     }
     let others = several_kernels(source).filter(|_| !Plan::has_launch(source));

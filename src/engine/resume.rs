@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use kopt_harness::worker::NoGpu;
 
 use super::search::tidy;
-use super::{Context, Engine, RunOptions, consent};
+use super::{Context, Engine, RunOptions, consent, triton};
 use crate::journal::{Event, Run};
 use crate::model;
 use crate::report::{check_unedited, restart_command};
@@ -34,11 +34,16 @@ impl Engine {
         let is_untrusted = settings.has_model() || options.for_agent || by_model || !state.calls.is_empty();
         lease.allow_unconfined = options.allow_unconfined || (is_own && !is_untrusted);
         // Drafts can be answered anywhere. Later prompts hold measurements, which must be this device's.
-        let needs_device = state.frozen.is_some() || state.machine().is_none();
+        let needs_device = state.frozen.is_some()
+            || state.machine().is_none()
+            || settings.language != state.settings.language;
+        let has_author = settings.has_model() || options.for_agent;
         let mut engine = Self::new(run, lease, options, context);
         if needs_device {
             let started = engine.lease.machine().await;
             started.map_err(|error| bad_input(engine.with_fitting_help(error)))?;
+            let initial = engine.run.state().frozen.iter().map(|frozen| &frozen.initial);
+            triton::check(initial.filter(|_| has_author), has_author, &mut engine.lease, context).await?;
             engine.attach().await?;
         }
         if engine.run.storable(&settings) != engine.run.state().settings {

@@ -6,13 +6,13 @@ use kopt_harness::spec::Plan;
 use kopt_harness::worker::DeviceChoice;
 
 use super::inherit::inherit;
-use super::{Context, Engine, NewRun, RunOptions, Winners, baseline, consent, own_code};
+use super::{Context, Engine, NewRun, RunOptions, Winners, baseline, consent, own_code, triton};
 use crate::journal::{Run, Start};
 use crate::model;
 use crate::pool::WorkerLease;
 use crate::settings::{Device, Overrides, ProviderKind, Settings};
 use crate::support::{Failure, bad_input};
-use crate::workload::{self, Brief, Loaded, Sources};
+use crate::workload::{self, Brief, Loaded, Origin, Sources};
 
 impl Engine {
     pub(super) async fn start(
@@ -39,18 +39,24 @@ impl Engine {
         let earlier = earlier.as_ref().map(|run| &run.state().settings);
         let settings = settle(&new, &loaded, earlier, given, &options, context).map_err(bad_input)?;
 
+        let has_author = settings.has_model() || options.for_agent;
+        if inherited.is_none() && has_author {
+            keep_to_language(&mut loaded.brief, &settings);
+        }
         let winners = kept_for(&loaded, &settings, context).filter(|_| inherited.is_none());
 
         let mut lease = context.lease(&settings, &options);
-        let has_foreign_kernels = settings.has_model() || from_run || winners.is_some() || options.for_agent;
+        let has_foreign_kernels = has_author || from_run || winners.is_some();
         lease.allow_unconfined = options.allow_unconfined || !has_foreign_kernels;
         if let Some(winners) = winners {
             let device = settings.limits().narrow(&lease.machine().await.map_err(bad_input)?.device);
-            inherited = winners.recall(&loaded, &device)?.map(|winner| vec![winner]);
+            inherited = winners.recall(&loaded, &settings, &device)?.map(|winner| vec![winner]);
         }
         let start = Start { brief: loaded.brief.clone(), inherited: inherited.unwrap_or_default() };
-        let run =
-            create(start, &loaded, &mut lease, context, |run| consent::record_start(run, context)).await?;
+        let run = create(start, &loaded, has_author, &mut lease, context, |run| {
+            consent::record_start(run, context)
+        })
+        .await?;
         context.reporter.progress(&format!(
             "Run {} on {}",
             run.dir.display(),
@@ -59,6 +65,15 @@ impl Engine {
         let mut engine = Self::new(run, lease, options, context);
         engine.attach().await?;
         Ok(engine)
+    }
+}
+
+/// kopt's own kernels in another language could win, and nobody asked for them. The user's own initial kernel stays.
+fn keep_to_language(brief: &mut Brief, settings: &Settings) {
+    brief.library.retain(|source| settings.allows(source));
+    let is_unasked = |source: &String| !settings.allows(source) && brief.author_of(source) == Origin::Library;
+    if settings.has_model() && brief.initial.as_ref().is_some_and(is_unasked) {
+        brief.initial = None;
     }
 }
 
@@ -81,6 +96,7 @@ pub(super) async fn load(sources: Sources, given: &Overrides, context: &Context)
 pub(super) async fn create(
     start: Start,
     loaded: &Loaded,
+    has_author: bool,
     lease: &mut WorkerLease,
     context: &Context,
     before_it_appears: impl Fn(&Run),
@@ -94,6 +110,8 @@ pub(super) async fn create(
         .device
         .get_or_insert(if device.emulated { Device::Cpu } else { Device::Gpu(device.device) }.into());
     lease.settings.check_device().map_err(bad_input)?;
+    let kernels = start.brief.reference.iter().chain(&start.brief.initial);
+    triton::check(kernels, has_author, lease, context).await?;
     if let Ok((problem, reference)) = start.brief.complete() {
         let opened = lease.open(&problem, reference, &loaded.blobs).await;
         let warnings = opened.map_err(|error| own_code::with_lost_headers(error, loaded))?;

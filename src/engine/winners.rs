@@ -52,21 +52,26 @@ impl Winners {
     }
 
     /// The one for these very sizes, or else the newest whose plan suits them, as a run's first candidate.
-    pub(super) fn recall(&self, loaded: &Loaded, device: &DeviceInfo) -> Result<Option<Proposal>> {
+    pub(super) fn recall(
+        &self,
+        loaded: &Loaded,
+        settings: &Settings,
+        device: &DeviceInfo,
+    ) -> Result<Option<Proposal>> {
         let Some(problem) = loaded.brief.problem()? else { return Ok(None) };
         let own = self.file(&problem, device);
         let entries = own.with_file_name("").read_dir().into_iter().flatten().flatten();
         let mut files: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
         files.sort_by_key(|file| (*file == own, file.metadata().and_then(|found| found.modified()).ok()));
         let mut winners = files.iter().rev().filter_map(|file| Winner::read(file));
-        let Some(winner) = winners.find(|winner| suits(&winner.source, &problem, device)) else {
-            return Ok(None);
-        };
+        let fits =
+            |winner: &Winner| settings.allows(&winner.source) && suits(&winner.source, &problem, device);
+        let Some(winner) = winners.find(fits) else { return Ok(None) };
         Ok(Some(Proposal {
             origin: winner.origin,
             change: one_line(&winner.change, 200),
             idea: "It won for this part of an earlier model.".into(),
-            ..Proposal::of(0, loaded.blobs.put_from(winner.source.as_bytes())?)
+            ..Proposal::of(0, &winner.source, &loaded.blobs)?
         }))
     }
 

@@ -1,6 +1,7 @@
 //! What can happen in a run. `stored/` gives the names under which the journal holds it.
 
 use kopt_harness::evaluate::Evaluation;
+use kopt_harness::lang::Language;
 use kopt_harness::measure::{Baselines, Ratio, Standing};
 use kopt_harness::spec::{Check, Verdict};
 use kopt_harness::tune::Findings;
@@ -136,6 +137,8 @@ pub(crate) struct Turn {
     /// The parent's, when the proposal was first asked for.
     pub bottleneck: Option<Bottleneck>,
     pub suggested: Option<Move>,
+    /// The one that it asks for.
+    pub language: &'static Language,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -170,6 +173,7 @@ pub(crate) struct Proposal {
     pub call: Option<usize>,
     pub origin: Origin,
     pub source: String,
+    pub language: &'static Language,
     pub change: String,
     pub idea: String,
     pub expectation: String,

@@ -87,9 +87,10 @@ impl State {
             Event::Answered { call, answer } => self.call(call)?.outcome = Some(Outcome::Answered(answer)),
             Event::Stopped { call, reason } => {
                 self.call(call)?.outcome = Some(Outcome::Stopped);
-                // While another proposer has ideas, the search goes on.
+                // While another proposer or another language has ideas, the search goes on.
                 let stopped = |(call, _): &(usize, Turn)| self.calls[*call].outcome == Some(Outcome::Stopped);
-                self.stop = self.last_turns().values().all(stopped).then_some(reason);
+                let is_spent = self.languages().iter().all(|language| self.has_stopped_in(language));
+                self.stop = (is_spent && self.last_turns().values().all(stopped)).then_some(reason);
             }
             Event::Evaluated { candidate, result } => self.set_result(candidate, *result)?,
             Event::Concluded(conclusion) => self.conclusion = Some(*conclusion),
@@ -105,8 +106,11 @@ impl State {
     }
 
     fn change_settings(&mut self, settings: Settings) {
-        // A higher limit or a new hint is a request for more, even of a model that had stopped.
-        if settings.max_iterations > self.settings.max_iterations || settings.hint != self.settings.hint {
+        // A higher limit, a new hint or another language is a request for more, even of a model that had stopped.
+        if settings.max_iterations > self.settings.max_iterations
+            || settings.hint != self.settings.hint
+            || settings.language != self.settings.language
+        {
             self.stop = None;
         }
         self.service = settings.service().or(self.service);

@@ -5,6 +5,7 @@ mod candidate;
 mod event;
 mod file;
 mod fold;
+mod languages;
 mod migrations;
 mod run;
 mod spending;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use kopt_harness::lang::Language;
 use kopt_harness::support::temp_folder::TempFolder;
 
 use super::event::{Entry, Stamp};
@@ -172,7 +173,7 @@ impl Run {
     /// The next candidate, with only its source filled in.
     pub(crate) fn proposal(&self, source: &str) -> Result<Proposal> {
         refuse_key(source, "the kernel", &self.secrets)?;
-        Ok(Proposal::of(self.state.candidates.len(), self.blobs.put_from(source.as_bytes())?))
+        Proposal::of(self.state.candidates.len(), source, &self.blobs)
     }
 
     /// As it was evaluated, with the tuner's picks.
@@ -191,9 +192,10 @@ impl Run {
 }
 
 impl Proposal {
-    /// A model's, with only its number and its source's hash filled in.
-    pub(crate) fn of(candidate: usize, source: String) -> Self {
-        Self { candidate, source, ..Self::default() }
+    /// A model's, with only its number and its source filled in. The source is stored in `blobs`.
+    pub(crate) fn of(candidate: usize, source: &str, blobs: &Blobs) -> Result<Self> {
+        let (source, language) = (blobs.put_from(source.as_bytes())?, Language::of(source));
+        Ok(Self { candidate, source, language, ..Self::default() })
     }
 }
 

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 
+use crate::settings::Languages;
+
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Open {
@@ -14,7 +16,7 @@ pub(super) struct Open {
     pub description: Option<String>,
     /// The path of a Python file with `get_inputs` and a function or a `Model`, or of a kernel that is right
     pub reference: Option<PathBuf>,
-    /// The path of a .cu file of the project, as the reference, the kernel to start from and the baseline
+    /// The path of a CUDA or Triton file of the project, as the reference, the kernel to start from and the baseline
     pub source: Option<PathBuf>,
     /// The kernels that are meant in that file, or the host functions that launch them
     pub functions: Vec<String>,
@@ -34,6 +36,8 @@ pub(super) struct Open {
     pub fix: Vec<String>,
     /// Also hold kernels to `torch.allclose` with this tolerance
     pub allclose: Option<f64>,
+    /// What the briefing teaches; by default the language of the kernel to start from
+    pub language: Option<Languages>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,7 +52,7 @@ pub(super) struct Answer {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Kernel {
-    /// The whole .cu file, with its `// kopt:` launch plan
+    /// The whole file, in CUDA or Triton, with its `kopt:` launch plan
     pub source: String,
     /// What is different, in a few words
     pub change: Option<String>,
@@ -68,6 +72,8 @@ pub(super) struct Profile {
 pub(super) struct Guide {
     /// Leave it out for the list of sections
     pub section: Option<String>,
+    /// Whose guide; by default that of the open run's first language
+    pub language: Option<Languages>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

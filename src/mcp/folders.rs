@@ -56,7 +56,7 @@ impl Folders {
     /// A workload may lie anywhere, since it is read as someone else's.
     pub(super) fn sources(&self, open: Open) -> Result<Sources> {
         ensure!(
-            open != Open::default(),
+            open != Open { language: open.language, ..Open::default() },
             "nothing is named\nhelp: give `workload`, `reference`, `source` or `description`"
         );
         ensure!(

@@ -11,7 +11,6 @@ mod wording;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
-use kopt_harness::lang::CUDA;
 use kopt_harness::spec::Plan;
 use kopt_harness::support::cancel::unless_cancelled;
 use serde_json::{Value, json};
@@ -22,7 +21,7 @@ use crate::advice::guide;
 use crate::batch::Job;
 use crate::engine::{Context, NewRun, RunOptions, RunRequest, Subject, briefing};
 use crate::journal::Run;
-use crate::settings::{Overrides, ProviderKind};
+use crate::settings::{Languages, Overrides, ProviderKind};
 use crate::support::clean_json;
 use crate::workload::{self, Loaded};
 use arguments::Open;
@@ -65,8 +64,10 @@ impl Tools {
     async fn answer(&self, call: Call, open: &mut Option<OpenRun>) -> Result<Value> {
         match (call, open.as_mut()) {
             (Call::Guide(asked), open) => {
-                let frozen = open.and_then(|open| open.run().state().frozen.as_ref());
-                let language = frozen.map_or(&CUDA, |frozen| frozen.language());
+                let listed = (asked.language.map(Languages::list))
+                    .or(open.map(|open| open.run().state().languages()))
+                    .or(self.given.language.map(Languages::list));
+                let language = listed.map(|listed| listed[0]).unwrap_or_default();
                 let text = asked.section.map(|topic| guide::section(language, &topic)).transpose()?;
                 Ok(json!({"sections": guide::names(language), "text": text}))
             }
@@ -104,9 +105,10 @@ impl Tools {
     async fn present(&self, mut run: OpenRun, open: &mut Option<OpenRun>) -> Result<Value> {
         let questions = run.questions();
         if questions.is_empty() && run.run().state().settings.has_model() {
-            let drafted = Subject::Resume(run.run().dir.clone());
+            let (drafted, language) =
+                (Subject::Resume(run.run().dir.clone()), run.run().state().settings.language);
             drop(run);
-            run = OpenRun::new(self.request(drafted, false), &self.context).await?;
+            run = OpenRun::new(self.request(drafted, false, language), &self.context).await?;
         }
         let run = open.insert(run);
         let briefing = questions.is_empty().then(|| briefing(run.run())).transpose()?;
@@ -117,10 +119,11 @@ impl Tools {
 
     /// With the notices of loading. A workload that does not load leaves the open run as it is.
     async fn request_for(&self, asked: Open) -> Result<(RunRequest, Vec<String>)> {
-        let is_alone = asked == Open { workload: asked.workload.clone(), ..Open::default() };
+        let language = asked.language;
+        let is_alone = asked == Open { workload: asked.workload.clone(), language, ..Open::default() };
         if let Some(dir) = asked.workload.clone().filter(|dir| is_alone && Run::exists(dir)) {
             let drafts = Run::read(&dir, self.context.env.secrets())?.state().frozen.is_none();
-            return Ok((self.request(Subject::Resume(dir), drafts), Vec::new()));
+            return Ok((self.request(Subject::Resume(dir), drafts, language), Vec::new()));
         }
         let sources = self.folders.sources(asked)?;
         let (copy, python) = (sources.clone(), self.given.python.clone());
@@ -129,13 +132,14 @@ impl Tools {
         let drafts =
             brief.complete().is_err() || brief.initial.iter().any(|kernel| !Plan::has_launch(kernel));
         let new = NewRun { sources, results_dir: self.results_dir.clone(), ..NewRun::default() };
-        Ok((self.request(Subject::New(new), drafts), notices))
+        Ok((self.request(Subject::New(new), drafts, language), notices))
     }
 
     /// The agent is the model. It answers drafts as a person would, and sends kernels unasked.
-    fn request(&self, subject: Subject, drafts: bool) -> RunRequest {
+    fn request(&self, subject: Subject, drafts: bool, language: Option<Languages>) -> RunRequest {
+        let language = language.or(self.given.language);
         let provider = Some(if drafts { ProviderKind::Manual } else { ProviderKind::None });
         let options = RunOptions { for_agent: true, draft_only: drafts, ..self.options.clone() };
-        RunRequest { subject, given: Overrides { provider, ..self.given.clone() }, options }
+        RunRequest { subject, given: Overrides { provider, language, ..self.given.clone() }, options }
     }
 }

@@ -39,7 +39,7 @@ impl Server {
 
 #[tool_router]
 impl Server {
-    /// Start a run on a workload, a PyTorch file, a CUDA file or a description, or go on with a run. Returns the card, the operation, the kernel file's format and the best kernel so far, or first `questions` on what the workload lacks.
+    /// Start a run on a workload, a PyTorch file, a CUDA or Triton file or a description, or go on with a run. Returns the card, the operation, the kernel file's format and the best kernel so far, or first `questions` on what the workload lacks.
     #[tool]
     async fn open_workload(&self, Parameters(open): Parameters<Open>) -> CallToolResult {
         self.forward(Call::Open(open.into())).await
@@ -69,7 +69,7 @@ impl Server {
         self.forward(Call::Profile(profile)).await
     }
 
-    /// Read a section of the CUDA guide.
+    /// Read a section of the guide to CUDA or Triton.
     #[tool(annotations(read_only_hint = true))]
     async fn guide(&self, Parameters(guide): Parameters<Guide>) -> CallToolResult {
         self.forward(Call::Guide(guide)).await
@@ -96,7 +96,7 @@ impl Server {
 
 #[tool_handler(
     name = "kopt",
-    instructions = "Checks, tunes and times CUDA kernels. Call open_workload first, or profile_model to find workloads in a model."
+    instructions = "Checks, tunes and times CUDA and Triton kernels. Call open_workload first, or profile_model to find workloads in a model."
 )]
 impl ServerHandler for Server {}
 

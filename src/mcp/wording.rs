@@ -10,7 +10,7 @@ pub(super) const START_AGAIN: &str = "help: call open_workload with the first ar
 const NOT_YOURS: &str = "(Only the user can run a command, or give `kopt mcp` a flag.)";
 /// The flags that a tool has an argument for.
 const FLAGS: &str = "allclose|arch|baseline|define|description|fix|function|include-dir|initial-kernel|input-cases|\
-    name|out|reference|signature|sm-count|source|to|top|train|workload";
+    language|name|out|reference|signature|sm-count|source|to|top|train|workload";
 /// Where a result has advice.
 const LISTS: [&str; 4] = ["/notices", "/warnings", "/profile/warnings", "/profile/findings"];
 

@@ -5,9 +5,9 @@ pub(crate) mod reply;
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use kopt_harness::check::{MOST_ERROR_RATIO, UpdateBounds, default_rtol};
-use kopt_harness::lang::Language;
 use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::lang::torch::is_script;
+use kopt_harness::lang::{CUDA, Language};
 use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN, ValueKind};
 use serde_json::{Value, json};
 
@@ -23,10 +23,14 @@ pub(crate) struct Question {
     pub body: String,
 }
 
-/// `language` is the one that the model is to write. Its own templates can be included.
+/// `language` is the one that the model is to write. Its own templates can be included, or take the place of these.
 pub(crate) fn render(template: &str, language: &Language, mut values: Value) -> Result<String> {
-    values["language"] =
-        json!({"name": language.name, "fence": language.fence(), "comment": language.comment});
+    values["language"] = json!({"name": language.name, "fence": language.fence(), "comment": language.comment, "is_cuda": language == &CUDA});
+    if let Some(Value::String(example)) =
+        values.pointer_mut("/workload/example_launch").filter(|_| language != &CUDA)
+    {
+        *example = example.replace("//", language.comment).replace(", 256>>>", ">>>");
+    }
     fill_in(&[&TEMPLATES, language.prompts], template, &values).map(|text| fold_header(&text))
 }
 

@@ -2,20 +2,14 @@
 
 use anyhow::Result;
 use kopt_harness::evaluate::{CaseResult, Evaluation};
-use kopt_harness::lang::Language;
 use kopt_harness::spec::{Plan, Role, Verdict};
 use serde_json::{Value, json};
 
 use crate::journal::{Candidate, Run};
 
-/// A kernel that cannot be read is reported by whatever needs its text, and not by what only names it.
-fn language(run: &Run, candidate: Option<&Candidate>) -> &'static Language {
-    Language::of(&candidate.and_then(|candidate| run.source(candidate).ok()).unwrap_or_default())
-}
-
 /// `best.cu`, if the winner is in CUDA.
 pub(crate) fn best_file(run: &Run) -> String {
-    language(run, run.state().best()).file("best")
+    run.state().best().map(|best| best.proposal.language).unwrap_or_default().file("best")
 }
 
 /// `candidate-I.cu` is the last attempt of iteration I, so it is the one that can be the best.
@@ -29,7 +23,7 @@ pub(super) fn file_name(run: &Run, candidate: &Candidate) -> String {
         true => format!("candidate-{}-attempt-{}", candidate.round(), proposal.attempt),
         false => format!("candidate-{}", candidate.round()),
     };
-    language(run, Some(candidate)).file(&stem)
+    proposal.language.file(&stem)
 }
 
 /// As `best.cu` has it, with defaults for its macros.

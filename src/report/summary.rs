@@ -221,5 +221,23 @@ pub(crate) fn warnings(run: &Run) -> Vec<String> {
             best_file(run)
         ));
     }
-    all.into_iter().chain(super::edit::lost_edit(run)).collect()
+    all.into_iter().chain(other_language(run)).chain(super::edit::lost_edit(run)).collect()
+}
+
+/// Says so if the winner is not in the language that the user asked for.
+fn other_language(run: &Run) -> Option<String> {
+    let state = run.state();
+    let ([asked], winner) =
+        (<[_; 1]>::try_from(state.settings.language?.list()).ok()?, state.best()?.proposal.language);
+    let fastest = state.best_in(asked).map(|candidate| {
+        format!("; the fastest is {}, which `kopt eval` can probe", super::history::file_name(run, candidate))
+    });
+    (asked != winner).then(|| {
+        format!(
+            "the winner is in {}, since no kernel in {} has beaten it{}",
+            winner.name,
+            asked.name,
+            fastest.unwrap_or_default()
+        )
+    })
 }

@@ -1,16 +1,19 @@
 //! Every flag's value. The same names make up a config's `optimizer` object.
 
 mod devices;
+mod languages;
 mod price;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use kopt_harness::lang::Language;
 use kopt_harness::spec::{Limits, Precision, Sampling};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub(crate) use devices::{Device, Devices, WorkerAddress};
+pub(crate) use languages::Languages;
 pub(crate) use price::Price;
 
 const MAX_PARALLEL: u32 = 8;
@@ -25,6 +28,9 @@ pub(crate) struct Settings {
     pub results_dir: PathBuf,
     /// Absent until a flag, a config or the first worker decides.
     pub device: Option<Devices>,
+    /// Absent for that of the initial kernel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub language: Option<Languages>,
     pub max_iterations: u32,
     pub max_retries: u32,
     pub parallel: u32,
@@ -70,6 +76,7 @@ impl Default for Settings {
         Self {
             results_dir: "results".into(),
             device: None,
+            language: None,
             max_iterations: 7,
             max_retries: 2,
             parallel: 1,
@@ -217,6 +224,11 @@ impl Settings {
         (self.precision, self.deterministic, self.limits())
     }
 
+    /// Whether `--language` leaves room for this kernel.
+    pub(crate) fn allows(&self, source: &str) -> bool {
+        self.language.is_none_or(|asked| asked.list().contains(&Language::of(source)))
+    }
+
     pub(crate) fn has_model(&self) -> bool {
         self.provider.is_some_and(|provider| provider != ProviderKind::None)
     }
@@ -271,6 +283,7 @@ pub(crate) struct Overrides {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub worker_command: Vec<String>,
     pub python: Option<String>,
+    pub language: Option<Languages>,
     pub max_iterations: Option<u32>,
     pub max_minutes: Option<f64>,
     pub max_tokens: Option<u64>,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use kopt_harness::check::Implementation;
-use kopt_harness::lang::Language;
+use kopt_harness::lang::{CUDA, LANGUAGES, Language};
 use kopt_harness::spec::{GemmForm, Plan, Signature, blank_comments};
 use kopt_harness::support::temp_folder::TempFolder;
 
@@ -13,6 +13,7 @@ use super::config::{CUBLAS, Config};
 use super::formats::READERS;
 use super::formats::original_run::with_saved_launches;
 use super::parts::Parts;
+use super::paths::has_extension;
 use super::project::{Project, bad_plan};
 use super::{Brief, CasesFile, Sources};
 use crate::settings::Settings;
@@ -92,9 +93,10 @@ fn kernel(code: Code, signature: Option<&Signature>, notices: &mut Vec<String>) 
         Some(signature) => with_saved_launches(code.text, &code.file, signature)?,
         None => code.text,
     };
-    let Language { name: language, kernel_mark, has_kernel, .. } = Language::of(&source);
+    let by_name = LANGUAGES.iter().copied().find(|language| has_extension(&code.file, language.extension));
+    let Language { name: language, kernel_mark, .. } = by_name.unwrap_or(&CUDA);
     ensure!(
-        has_kernel(&source),
+        (Language::of(&source).has_kernel)(&source),
         "{name}: it holds no `{kernel_mark}` function\nhelp: give a {language} source file with the kernel in it"
     );
     if !Plan::has_launch(&source) {

@@ -135,7 +135,7 @@ pub(crate) struct Frozen {
 }
 
 impl Frozen {
-    /// The one that a model is asked to write: that of the kernel that it starts from.
+    /// That of the initial kernel.
     pub(crate) fn language(&self) -> &'static Language {
         Language::of(&self.initial)
     }
@@ -197,7 +197,7 @@ pub(crate) struct Sources {
     /// What you would run otherwise: `cublas` for a matrix product, a kernel of yours, or a PyTorch file
     #[arg(long, value_name = "cublas|FILE")]
     pub baseline: Option<PathBuf>,
-    /// A .cu file of your own project, as the reference, the kernel to start from and the baseline
+    /// A CUDA or Triton file of your own project, as the reference, the kernel to start from and the baseline
     #[arg(long, value_name = "FILE", conflicts_with_all = ["reference", "initial_kernel"])]
     pub source: Option<PathBuf>,
     /// The kernel that you mean in that file, or the host function that launches it; repeatable

@@ -1,5 +1,6 @@
 //! Finds the built-in workload that a model can learn most from, if there is one.
 
+use kopt_harness::lang::{CUDA, Language};
 use kopt_harness::spec::Operation::{self, *};
 use kopt_harness::spec::{DeviceInfo, ProductType};
 
@@ -22,11 +23,22 @@ const KIN: [(Operation, Operation, f64); 11] = [
 ];
 
 /// With its best kernel for the device. The heaviest operations must be alike, and the rest only choose among those.
-pub(crate) fn nearest(wanted: &Outline, device: &DeviceInfo) -> Option<(Builtin, String)> {
+pub(crate) fn nearest(
+    wanted: &Outline,
+    language: &Language,
+    device: &DeviceInfo,
+) -> Option<(Builtin, String)> {
     let scored = |builtin: Builtin| Some((likeness(wanted, &builtin.outline()?)?, builtin));
     let mut near = Vec::from_iter(builtins().filter_map(scored));
     near.sort_by(|a, b| b.0.total_cmp(&a.0));
-    near.into_iter().find_map(|(_, builtin)| builtin.best_kernel_for(device).map(|source| (builtin, source)))
+    let kernel = |builtin: &Builtin| match language == &CUDA {
+        true => builtin.best_kernel_for(device),
+        false => {
+            let file = language.prompts.get_file(format!("examples/{}", language.file(builtin.name())))?;
+            Some(file.contents_utf8()?.replace("\r\n", "\n"))
+        }
+    };
+    near.into_iter().find_map(|(_, builtin)| kernel(&builtin).map(|source| (builtin, source)))
 }
 
 fn likeness(wanted: &Outline, known: &Outline) -> Option<f64> {
@@ -53,7 +65,8 @@ mod tests {
 
     fn example(operations: &str, product_type: ProductType, has_backward: bool) -> &'static str {
         let operations = serde_json::from_value(operations.split_whitespace().collect()).unwrap();
-        let found = nearest(&Outline { operations, has_backward, product_type }, &DeviceInfo::emulator());
+        let found =
+            nearest(&Outline { operations, has_backward, product_type }, &CUDA, &DeviceInfo::emulator());
         found.map_or("none", |(builtin, _)| builtin.name())
     }
 

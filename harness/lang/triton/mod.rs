@@ -1,6 +1,7 @@
 //! Triton: how it is read and taught, and how the user's own Python compiles it.
 
 mod compiler;
+pub mod import;
 mod installation;
 mod interpret;
 mod language;

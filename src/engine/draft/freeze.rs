@@ -32,7 +32,7 @@ pub(crate) async fn freeze(run: &Run, lease: &mut WorkerLease, context: &engine:
         Ok(Some((run.blobs.text(draft)?, own.map_or(Origin::Model, |(_, author)| author))))
     };
     let (reference, reference_origin) = kernel(Part::Reference)?.context("the workload has no reference")?;
-    let (initial, initial_origin) = match kernel(Part::Initial)? {
+    let (mut initial, initial_origin) = match kernel(Part::Initial)? {
         Some(initial) => initial,
         None if starts_from_reference(state, &reference) => (reference.clone(), reference_origin),
         None => (String::new(), Origin::Model),
@@ -81,6 +81,10 @@ pub(crate) async fn freeze(run: &Run, lease: &mut WorkerLease, context: &engine:
             // The user's kernel fails in a way of its own, which the search will be shown.
             _ => {}
         }
+    }
+    // A plain kernel that was drafted to test the reference must not win a search in another language.
+    if initial_origin == Origin::Model && state.inherited.is_empty() && !state.settings.allows(&initial) {
+        initial.clear();
     }
     // A card checks it when it is timed.
     if let Some(script) =

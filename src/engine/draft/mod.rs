@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use kopt_harness::check::Implementation;
 use kopt_harness::lang::cuda::{has_quoted_host_code, narrow_to_plan};
 use kopt_harness::lang::torch::is_script;
-use kopt_harness::lang::{CUDA, Language};
+use kopt_harness::lang::{CUDA, Language, triton};
 use kopt_harness::spec::{GemmForm, Plan, Problem};
 use serde_json::{Value, json};
 
@@ -191,10 +191,10 @@ pub(crate) fn read(run: &Run, part: Part, reply: &Reply) -> Result<Result<String
                     let planned =
                         format!("{}\n\n{}", own.trim_end(), Plan::lines_of(&plan).replace("//", comment));
                     let is_extracted = state.brief.one_file || has_quoted_host_code(own);
-                    if is_extracted && language(state, part) == &CUDA {
-                        narrow_to_plan(&planned)
-                    } else {
-                        planned
+                    match language(state, part) == &CUDA {
+                        true if is_extracted => narrow_to_plan(&planned),
+                        true => planned,
+                        false => triton::import::narrow_to_plan(&planned),
                     }
                 }
                 None if part == Part::Reference => {

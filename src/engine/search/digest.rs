@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 use kopt_harness::evaluate::CaseResult;
+use kopt_harness::lang::Language;
 use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::{Purpose, Verdict};
 use serde_json::{Value, json};
@@ -25,20 +26,24 @@ pub(super) fn research(run: &Run) -> Result<Question> {
     let values = json!({"card": prompts::card(device, state), "description": run.frozen()?.description});
     Ok(Question {
         prefix: String::new(),
-        body: prompts::render("research.md", run.frozen()?.language(), values)?,
+        body: prompts::render("research.md", state.languages()[0], values)?,
     })
 }
 
 pub(super) fn question(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<Question> {
     Ok(Question {
-        prefix: prompts::render("search.md", run.frozen()?.language(), constants(run)?)?,
+        prefix: prompts::render("search.md", turn.language, constants(run, turn.language)?)?,
         body: body(run, turn, experience)?,
     })
 }
 
-/// All that a kernel's author needs to know of the run, less how to reply.
+/// All that a kernel's author needs to know of the run, less how to reply. It has a part for each of the run's languages.
 pub(crate) fn briefing(run: &Run) -> Result<String> {
-    prompts::render("briefing.md", run.frozen()?.language(), constants(run)?)
+    let part = |language| prompts::render("briefing.md", language, constants(run, language)?);
+    match &run.state().languages()[..] {
+        [only] => part(only),
+        several => several.iter().map(|each| Ok(format!("# In {}\n\n{}", each.name, part(each)?))).collect(),
+    }
 }
 
 fn outline(run: &Run) -> Result<Option<Outline>> {
@@ -46,20 +51,19 @@ fn outline(run: &Run) -> Result<Option<Outline>> {
     Ok(Outline::new(&frozen.description, &frozen.problem, &frozen.reference, run.state().settings.precision))
 }
 
-/// The sections of the guide that every prompt of the run has.
-fn standing_sections(run: &Run) -> Result<Vec<&'static str>> {
-    let language = run.frozen()?.language();
+/// The sections of the guide that every prompt of the run has, in this language.
+fn standing_sections(run: &Run, language: &Language) -> Result<Vec<&'static str>> {
     Ok(outline(run)?.map(|outline| guide::for_operations(language, &outline)).unwrap_or_default())
 }
 
-fn constants(run: &Run) -> Result<Value> {
+fn constants(run: &Run, language: &Language) -> Result<Value> {
     let (state, frozen) = (run.state(), run.frozen()?);
     let device = &state.machine().context("the run has no device")?.device;
     let mut workload = prompts::workload(&frozen.description, &frozen.problem, state.settings.precision)?;
     let torch_error = state.baselines.as_ref().and_then(|baselines| baselines.torch_error);
     workload["torch_error"] = torch_error.map(|error| (100.0 * error).round() / 100.0).into();
     let example = outline(run)?
-        .and_then(|outline| nearest(&outline, &state.settings.limits().narrow(device)))
+        .and_then(|outline| nearest(&outline, language, &state.settings.limits().narrow(device)))
         .map(|(builtin, source)| json!({"description": builtin.description(), "source": source.trim_end()}));
     Ok(json!({
             "card": prompts::card(device, state),
@@ -71,18 +75,18 @@ fn constants(run: &Run) -> Result<Value> {
                 "fence": prompts::fence(&frozen.reference),
                 "is_script": is_script(&frozen.reference),
             },
-            "architecture_guide": guide::for_card(frozen.language(), device),
-            "operations_guide": standing_sections(run)?,
+            "architecture_guide": guide::for_card(language, device),
+            "operations_guide": standing_sections(run, language)?,
             "research": state.research().map(|brief| run.blobs.text(brief)).transpose()?,
-            "moves": Move::ALL.map(|each| each.to_string()),
-            "sections": guide::names_for(frozen.language(), device),
+            "moves": Vec::from_iter(Move::all_in(language).map(|each| each.to_string())),
+            "sections": guide::names_for(language, device),
             "questions": MOST_QUESTIONS,
             "counters": state.settings.use_nsight && !state.emulated(),
     }))
 }
 
 fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String> {
-    let (state, language) = (run.state(), run.frozen()?.language());
+    let (state, language) = (run.state(), turn.language);
     let recent = state.candidates.len().saturating_sub(RECENT_CANDIDATES);
     let baseline = state.baseline().map(|baseline| baseline.proposal.candidate);
     let shown = |candidate: &&Candidate| {
@@ -101,6 +105,7 @@ fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String
             "label": candidate.label(),
             "source": source.trim_end(),
             "fence": prompts::fence(&source),
+            "language": candidate.proposal.language,
             "verdict": candidate.verdict().map(|verdict| verdict.to_string()),
             "reason": reason,
         }))
@@ -111,16 +116,18 @@ fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String
         Some(Outcome::Refused(reason)) => Some(reason),
         _ => None,
     };
-    let diagnosis = sound.and_then(|parent| state.diagnosis(parent, None));
+    let is_native = |parent: &&Candidate| parent.proposal.language == language;
+    let diagnosis = sound.filter(is_native).and_then(|parent| state.diagnosis(parent, None));
     let remedy = diagnosis.as_ref().and_then(|diagnosis| diagnosis.findings.first()?.remedy);
     let suggested = turn.suggested.filter(|_| sound.is_some());
     // With no kernel to diagnose, any of the moves may be the one that is needed.
-    let every = Move::ALL.into_iter().filter(|_| parent.is_none());
+    let every = Move::all_in(language).filter(|_| parent.filter(is_native).is_none());
     let sections: IndexSet<&str> =
         suggested.into_iter().chain(remedy).chain(every).map(Move::section).collect();
     let sections = sections.iter().filter_map(|name| guide::section(language, name).ok());
-    let standing = standing_sections(run)?;
-    let recalled = experience.zip(turn.bottleneck).map(|(store, bottleneck)| store.recall(state, bottleneck));
+    let standing = standing_sections(run, language)?;
+    let recalled =
+        experience.zip(turn.bottleneck).map(|(store, bottleneck)| store.recall(state, language, bottleneck));
     let is_slower_elsewhere =
         |candidate: &Candidate| candidate.cases().iter().any(|case| case.slowdown.is_some());
     let body = json!({
@@ -132,6 +139,7 @@ fn body(run: &Run, turn: Turn, experience: Option<&Experience>) -> Result<String
         "history": history,
         "slowdowns": state.candidates.iter().filter(shown).any(is_slower_elsewhere),
         "parent": sound.map(listing).transpose()?,
+        "best_is_foreign": state.best().is_some_and(|best| !is_native(&best)),
         "parent_is_best": sound.is_some_and(|parent| state.is_best(parent)),
         "repair": parent.filter(|_| sound.is_none()).map(listing).transpose()?,
         "suggested": suggested.map(|each| each.to_string()),
@@ -162,7 +170,9 @@ fn entry(state: &State, candidate: &Candidate, turn: Turn) -> Value {
     }
     // Older sweeps and findings would only crowd the prompt: their kernels are no longer shown.
     let number = candidate.proposal.candidate;
-    let current = turn.parent == Some(number) || number + 1 == state.candidates.len();
+    let language = candidate.proposal.language;
+    let current =
+        language == turn.language && (turn.parent == Some(number) || number + 1 == state.candidates.len());
     if let Some(diagnosis) = state.diagnosis(candidate, None).filter(|_| current) {
         let worded =
             |finding: &Finding| format!("Finding in case {}: {}", diagnosis.case_index, finding.sentence());
@@ -177,7 +187,7 @@ fn entry(state: &State, candidate: &Candidate, turn: Turn) -> Value {
         findings.into_iter().flat_map(words::sweep).map(|line| one_line(&line, 2 * MAX_REASON_CHARS)),
     );
     let result = one_line(&words::outcome(state, candidate), MAX_REASON_CHARS);
-    json!({"label": candidate.label(), "change": candidate.proposal.change, "idea": candidate.proposal.idea, "result": result, "details": details})
+    json!({"label": candidate.label(), "language": language, "change": candidate.proposal.change, "idea": candidate.proposal.idea, "result": result, "details": details})
 }
 
 /// A case's time and rates, and what each of its kernels takes of an SM.

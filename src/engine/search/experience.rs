@@ -8,6 +8,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use kopt_harness::lang::{CUDA, Language};
 use kopt_harness::support::blob;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,13 @@ pub(super) struct Entry {
     /// A lesson with none is shown only when all are asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     project: Option<String>,
+    /// What a move earns in one language says little of another.
+    #[serde(default, skip_serializing_if = "is_cuda")]
+    language: &'static Language,
+}
+
+fn is_cuda(language: &&Language) -> bool {
+    *language == &CUDA
 }
 
 pub(crate) struct Experience {
@@ -67,6 +75,7 @@ impl Experience {
         Some(Entry {
             format: FORMAT,
             project: Some(self.project.clone()),
+            language: proposal.language,
             source: proposal.source.clone(),
             architecture: device.architecture.clone(),
             bottleneck: state.turn_of(candidate)?.bottleneck?,
@@ -88,7 +97,7 @@ impl Experience {
     }
 
     /// Oldest first, less this run's own. A line that is torn, or of a later format, is passed over.
-    pub(super) fn recall(&self, state: &State, bottleneck: Bottleneck) -> Vec<Entry> {
+    pub(super) fn recall(&self, state: &State, language: &Language, bottleneck: Bottleneck) -> Vec<Entry> {
         let mut bytes = Vec::new();
         let _ = File::open(&self.file).and_then(|mut file| {
             file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(RECENT_BYTES)))?;
@@ -100,6 +109,7 @@ impl Experience {
             bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Entry>(line).ok());
         let applies = |entry: &Entry| {
             state.machine().is_some_and(|machine| machine.device.architecture == entry.architecture)
+                && entry.language == language
                 && entry.bottleneck == bottleneck
                 && entry.format <= FORMAT
                 && (0.0..=1.0).contains(&entry.reward)
@@ -138,6 +148,8 @@ pub(super) fn lessons(entries: &[Entry], suggested: Option<Move>) -> Vec<String>
 
 #[cfg(test)]
 mod tests {
+    use kopt_harness::lang::TRITON;
+
     use super::*;
 
     /// The run in the format fixture, as if its winner had been a suggested move on a card.
@@ -201,11 +213,16 @@ mod tests {
             }
         });
         store.add(&own).unwrap();
-        let recalled = store.recall(&state, Bottleneck::Memory);
+        let recalled = store.recall(&state, &CUDA, Bottleneck::Memory);
         assert_eq!((recalled.len(), lessons(&recalled, None).len()), (200, 1));
-        assert_eq!(store.recall(&state, Bottleneck::Latency), []);
+        assert_eq!(store.recall(&state, &CUDA, Bottleneck::Latency), []);
 
-        let elsewhere = Experience { project: "other".into(), ..store }.recall(&state, Bottleneck::Memory);
+        let in_triton = Entry { source: "another".into(), language: &TRITON, ..own };
+        store.add(&in_triton).unwrap();
+        assert_eq!(store.recall(&state, &TRITON, Bottleneck::Memory), [in_triton]);
+
+        let elsewhere =
+            Experience { project: "other".into(), ..store }.recall(&state, &CUDA, Bottleneck::Memory);
         assert_eq!((elsewhere.len(), lessons(&elsewhere, None).len()), (200, 0));
     }
 }

@@ -8,6 +8,7 @@ mod bandit;
 mod calls;
 mod digest;
 mod experience;
+mod language;
 mod limits;
 mod plan;
 mod read;

@@ -18,7 +18,7 @@ const MOST_COUNTERS: usize = 30;
 pub(super) fn read(run: &Run, call: usize) -> Result<Event> {
     let asked = &run.state().calls[call];
     let reply = asked.reply.as_ref().context("the call has no reply")?;
-    let language = language_of(run, asked.topic)?;
+    let language = language_of(run, asked.topic);
     let parsed = Reply::parse(&run.blobs.text(&reply.text)?, &run.blobs.text(&asked.prompt)?, language);
     let made = match (&reply.defect, asked.topic, parsed) {
         (Some(defect), ..) => Err(anyhow!("{defect}")),
@@ -34,10 +34,11 @@ pub(super) fn read(run: &Run, call: usize) -> Result<Event> {
 }
 
 /// The one that a call asks for.
-fn language_of(run: &Run, topic: Topic) -> Result<&'static Language> {
+fn language_of(run: &Run, topic: Topic) -> &'static Language {
     match topic {
-        Topic::Draft(part) => Ok(draft::language(run.state(), part)),
-        Topic::Research | Topic::Kernel(_) => Ok(run.frozen()?.language()),
+        Topic::Draft(part) => draft::language(run.state(), part),
+        Topic::Research => Default::default(),
+        Topic::Kernel(turn) => turn.language,
     }
 }
 
@@ -53,6 +54,14 @@ fn take_turn(run: &Run, call: usize, turn: Turn, reply: &Reply) -> Result<Result
         if helps { unpicked } else { source }
     };
     Ok(match reply.intent(&shown) {
+        Ok(Intent::Kernel { is_edited: true, .. })
+            if parent.is_some_and(|parent| parent.proposal.language != turn.language) =>
+        {
+            Err(anyhow!(
+                "edits cannot change a kernel's language; send a whole file in {}",
+                turn.language.name
+            ))
+        }
         Ok(Intent::Kernel { source, is_edited, change, idea, expectation, made }) => {
             Ok(Event::Proposed(Proposal {
                 iteration: turn.iteration,
@@ -90,8 +99,9 @@ fn take_turn(run: &Run, call: usize, turn: Turn, reply: &Reply) -> Result<Result
 fn answer(run: &Run, turn: Turn, question: &str) -> Result<String> {
     let (state, question) = (run.state(), question.trim_matches(['`', '.', ' ']).to_lowercase());
     let parent = turn.parent.and_then(|parent| state.candidates.get(parent));
+    let parent = parent.filter(|parent| parent.proposal.language == turn.language);
     match question.split_once(' ').unwrap_or((&question, "")) {
-        ("guide", topic) => guide::section(run.frozen()?.language(), topic).map(Into::into),
+        ("guide", topic) => guide::section(turn.language, topic).map(Into::into),
         ("device", _) => Ok(serde_json::to_string(&state.machine().map(|machine| &machine.device))?),
         ("profile", case) => {
             let case = case.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().ok();

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use indexmap::IndexMap;
+use kopt_harness::lang::Language;
 use kopt_harness::spec::{Number, Precision, Problem, Purpose, Timing};
 use serde::Deserialize;
 use serde_json::Value;
@@ -32,6 +33,8 @@ as_serde_has_it!(bool, u32, u64, usize, i64, f64, [u32; 3], [f64; 2], String, Va
 as_serde_has_it!((String, i64), (i64, Option<f64>));
 // Users write these in configs and cases, so their serde forms are documented formats already.
 as_serde_has_it!(Settings, Problem, Purpose, Timing, Precision, Number);
+// By its name.
+as_serde_has_it!(&'static Language);
 
 impl<T: Stored> Stored for Option<T> {
     fn to_json(&self) -> Result<Value> {

@@ -62,13 +62,13 @@ variants! { Part {
     Reference as "reference",
     Initial as "initial",
 } }
-object! { Turn { iteration, attempt, parent, proposer, bottleneck, suggested } }
+object! { Turn { iteration, attempt, parent, proposer, bottleneck, suggested, #[optional] language } }
 object! { Terms { most_input_tokens, most_output_tokens, most_searches, cache_write_factor } }
 object! { Usage { input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, reasoning_tokens } }
 
 object! { Proposal {
     candidate, iteration, attempt, parent, call, origin, source, change, idea, expectation, proposer,
-    made as "move", untuned,
+    made as "move", untuned, #[optional] language,
 } }
 object! { CandidateResult { device, evaluation, challenge, promoted, tuned, findings, sweep, profile } }
 object! { Conclusion {

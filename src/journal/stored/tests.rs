@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{read_line, write_line};
 use crate::journal::migrations::migrate;
 
-const JOURNALS: [&str; 15] = [
+const JOURNALS: [&str; 16] = [
     "tests/fixtures/run-format-1",
     "tests/fixtures/run-format-2",
     "tests/fixtures/lines-format-1",
@@ -21,6 +21,7 @@ const JOURNALS: [&str; 15] = [
     "tests/fixtures/lines-allclose",
     "tests/fixtures/lines-tensor-peak",
     "tests/fixtures/lines-definition",
+    "tests/fixtures/lines-language",
     "tests/fixtures/gemm-format-1",
     "results/row-norm-h200",
 ];

@@ -13,7 +13,7 @@ static LEFT_OUT: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:the )?(?:rest|remaining|remainder|existing|unchanged|same as (?:before|above)|as before)\b";
     let rest = r"(?:the )?rest (?:of the \w+ )?(?:is |stays |remains )?(?:unchanged|as before|omitted)";
     pattern(&format!(
-        r"(?im)^\s*(?:\.\.\.|…)\s*$|\{{\s*\.\.\.\s*\}}\s*$|^\s*(?://|/\*)\s*(?:(?:\.\.\.|…)\s*\(?{words}|{rest})"
+        r"(?im)^\s*(?:\.\.\.|…)\s*$|\{{\s*\.\.\.\s*\}}\s*$|^\s*(?://|/\*|#)\s*(?:(?:\.\.\.|…)\s*\(?{words}|{rest})"
     ))
 });
 
@@ -62,9 +62,9 @@ pub(super) fn defines_kernel(source: &str, language: &Language) -> bool {
     let lines: Vec<&str> = source.lines().map(str::trim).collect();
     // Among other comments, dots are part of a drawing or a list.
     let is_gap = |three: &[&str]| {
-        matches!(three[1], "// ..." | "/* ... */")
-            && !three[0].starts_with("//")
-            && !three[2].starts_with("//")
+        matches!(three[1], "// ..." | "/* ... */" | "# ...")
+            && !three[0].starts_with(language.comment)
+            && !three[2].starts_with(language.comment)
     };
     source.contains(language.kernel_mark)
         && source.contains(language.body_mark)

@@ -1,6 +1,7 @@
 //! Search-and-replace edits, so that a small change does not cost a whole file.
 
 use anyhow::{Result, bail};
+use kopt_harness::lang::{CUDA, Language};
 
 use crate::support::plain::one_line;
 
@@ -21,6 +22,7 @@ pub(super) fn ends(line: &str) -> bool {
 }
 
 /// Each edit is the lines after its first marker. Whole lines are matched, whatever their indentation.
+/// Where that has a meaning, the new lines are shifted as far as the old ones were.
 pub(super) fn apply(edits: &[&[String]], source: &str) -> Result<String> {
     edits.iter().zip(1..).try_fold(source.to_owned(), |source, (lines, number)| {
         let lines: Vec<&str> = lines.iter().map(String::as_str).collect();
@@ -33,17 +35,31 @@ pub(super) fn apply(edits: &[&[String]], source: &str) -> Result<String> {
     })
 }
 
+fn depth(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
 fn replace(source: &str, old: &[&str], new: &[&str]) -> Result<String> {
-    let Some(first) = old.iter().find(|line| !line.trim().is_empty()) else {
+    let Some((skipped, first)) = old.iter().enumerate().find(|(_, line)| !line.trim().is_empty()) else {
         bail!("it searches for nothing; quote a line to put the new ones beside")
     };
-    let mut lines: Vec<&str> = source.lines().collect();
-    let same = |window: &[&str]| window.iter().zip(old).all(|(a, b)| a.trim() == b.trim());
+    let mut lines: Vec<String> = source.lines().map(String::from).collect();
+    let same = |window: &[String]| window.iter().zip(old).all(|(a, b)| a.trim() == b.trim());
     let places: Vec<usize> =
         lines.windows(old.len()).enumerate().filter(|(_, window)| same(window)).map(|(at, _)| at).collect();
-    let first = one_line(first, 80);
+    let (quoted_depth, first) = (depth(first), one_line(first, 80));
     match places[..] {
-        [at] => drop(lines.splice(at..at + old.len(), new.iter().copied())),
+        [at] => {
+            let true_depth = depth(&lines[at + skipped]);
+            let is_shifted = true_depth != quoted_depth && Language::of(source) != &CUDA;
+            let shifted = |line: &&str| match is_shifted && !line.trim().is_empty() {
+                true => {
+                    " ".repeat((depth(line) + true_depth).saturating_sub(quoted_depth)) + line.trim_start()
+                }
+                false => (*line).into(),
+            };
+            lines.splice(at..at + old.len(), new.iter().map(shifted));
+        }
         [] => bail!(
             "the file has no such lines, from `{first}` on; quote whole lines exactly, or send the whole file"
         ),

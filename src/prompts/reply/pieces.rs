@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
-use kopt_harness::lang::LANGUAGES;
+use kopt_harness::lang::{CUDA, LANGUAGES, Language};
 use kopt_harness::spec::{Plan, blank_comments, words};
 use regex_lite::Regex;
 
@@ -41,8 +41,14 @@ struct Block<'a> {
 }
 
 impl Block<'_> {
+    /// A block in a list is indented as a whole, which Python would refuse.
     fn text(&self) -> String {
-        self.lines.iter().flat_map(|line| [line, "\n"]).collect()
+        let text: String = self.lines.iter().flat_map(|line| [line, "\n"]).collect();
+        let depths = self.lines.iter().filter_map(|line| line.find(|c: char| c != ' '));
+        let depth = depths.min().unwrap_or(0);
+        let flush: String =
+            self.lines.iter().flat_map(|line| [line.get(depth..).unwrap_or(""), "\n"]).collect();
+        if Language::of(&flush) == &CUDA { text } else { flush }
     }
 
     fn is_diff(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Scripted replies in the forms that models use, and the replies that are recorded in `results/`.
 
-use kopt_harness::lang::CUDA;
+use kopt_harness::lang::{CUDA, TRITON};
 use proptest::prelude::*;
 
 use super::*;
@@ -274,5 +274,41 @@ proptest! {
         if let Ok(Intent::Kernel { source, change, .. }) = read(&text) {
             prop_assert!(source.contains("__global__") && !change.contains(char::is_control));
         }
+    }
+}
+
+const IN_TRITON: &str = "# kopt: launch k<<<1>>>(y)\nimport triton\n\n@triton.jit\ndef k(y):\n    if y:\n        a = 1\n    b = 2\n";
+
+fn read_in_triton(reply: &str) -> Result<String> {
+    match Reply::parse(reply, "", &TRITON)?.intent(IN_TRITON)? {
+        Intent::Kernel { source, .. } => Ok(source),
+        other => bail!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_triton_kernel_keeps_its_indentation() {
+    let in_list: String = IN_TRITON.lines().map(|line| format!("   {line}\n")).collect();
+    for reply in
+        [format!("Change: x\n```python\n{IN_TRITON}```"), format!("1. It is:\n   ```py\n{in_list}   ```")]
+    {
+        assert_eq!(read_in_triton(&reply).unwrap(), IN_TRITON);
+    }
+    let wanted = IN_TRITON.replace("a = 1\n", "for i in y:\n            a = 3\n");
+    for depth in ["", "        "] {
+        let edit = format!(
+            "<<<<<<< SEARCH\n{depth}a = 1\n=======\n{depth}for i in y:\n{depth}    a = 3\n>>>>>>> REPLACE"
+        );
+        assert_eq!(read_in_triton(&edit).unwrap(), wanted);
+    }
+}
+
+#[test]
+fn cuda_or_a_part_of_a_file_is_no_triton_kernel() {
+    let gaps = ["# ...", "...", "# the rest is unchanged"]
+        .map(|gap| IN_TRITON.replace("b = 2", &format!("{gap}\n    b = 2")));
+    for code in gaps.iter().map(String::as_str).chain([KERNEL]) {
+        let error = read_in_triton(&format!("```\n{code}\n```")).unwrap_err().to_string();
+        assert!(error.contains("`# kopt:` lines") && error.contains("```python"), "{code}: {error}");
     }
 }

@@ -4,17 +4,21 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use kopt_harness::check::Implementation;
+use kopt_harness::spec::Plan;
 
 use super::imports::bundle;
 use crate::workload::code::Code;
 use crate::workload::parts::Parts;
+use crate::workload::paths::has_extension;
 
 /// Its name in a built-in workload, and in a run.
 pub(crate) const PYTHON_BASELINE: &str = "baseline.py";
 
 pub(super) fn read(parts: &mut Parts) -> Result<()> {
-    let is_python =
-        |file: &mut PathBuf| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("py"));
+    // With a plan, it is a kernel file in Triton.
+    let is_python = |file: &mut PathBuf| {
+        has_extension(file, "py") && !Code::read(file).is_ok_and(|code| Plan::has_launch(&code.text))
+    };
     let Some(file) = built_in(parts).or_else(|| parts.config.baseline.take_if(is_python)) else {
         return Ok(());
     };

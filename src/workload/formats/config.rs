@@ -52,7 +52,7 @@ fn find(workload: &Path) -> Result<PathBuf> {
 pub(super) fn read_flags(parts: &mut Parts) -> Result<()> {
     let (sources, config) = (parts.sources, &mut parts.config);
     config.override_with(sources);
-    parts.project = Project::new(config.include_dirs.clone(), &config.defines)?;
+    parts.project = Project::new(config.include_dirs.clone(), &config.defines, parts.python)?;
     parts.reference =
         config.source.as_ref().or(config.reference.as_ref()).map(|file| Code::read(file)).transpose()?;
     parts.initial = config.initial.as_deref().map(Code::read).transpose()?;

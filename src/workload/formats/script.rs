@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use kopt_harness::check::Implementation;
 use kopt_harness::lang::torch::{Bridge, ScriptError, default_python, is_script};
+use kopt_harness::lang::{Language, TRITON};
 use kopt_harness::spec::{Precision, Problem};
 use kopt_harness::support::cancel::CancellationToken;
 use serde::Deserialize;
@@ -34,7 +35,13 @@ struct Derived {
 }
 
 pub(super) fn read(parts: &mut Parts) -> Result<()> {
-    let is_python = |code: &mut Code| is_script(&code.text) || code.file.extension() == Some("py".as_ref());
+    let is_python = |code: &mut Code| match Language::of(&code.text) == &TRITON {
+        true => code
+            .text
+            .lines()
+            .any(|line| line.starts_with("def get_inputs") || line.starts_with("get_inputs =")),
+        false => is_script(&code.text) || code.file.extension() == Some("py".as_ref()),
+    };
     let script = parts.reference.take_if(is_python);
     ensure!(
         parts.config.fix.is_empty() || (script.is_some() && parts.brief.cases.is_none()),

@@ -5,9 +5,10 @@ mod headers;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use kopt_harness::lang::cuda::{extract_kernel, with_first_lines};
-use kopt_harness::lang::{CUDA, Language};
+use kopt_harness::lang::triton::import::OwnFile;
+use kopt_harness::lang::{Language, TRITON};
 use kopt_harness::spec::{MAX_SOURCE_BYTES, blank_comments, words};
 
 use super::code::read_source;
@@ -19,10 +20,12 @@ pub(super) struct Project {
     include_dirs: Vec<PathBuf>,
     /// Each macro's name and value.
     defines: Vec<(String, String)>,
+    /// The interpreter that the user named, which reads a Triton file.
+    python: Option<String>,
 }
 
 pub(super) fn bad_plan(error: anyhow::Error) -> anyhow::Error {
-    anyhow!("{error:#}\nhelp: correct the file's `// kopt:` lines")
+    anyhow!("{error:#}\nhelp: correct the file's `kopt:` lines")
 }
 
 /// Those that [`Project::bundle`] would copy into `text`, which is that of `file`.
@@ -32,7 +35,7 @@ pub(super) fn local_headers(text: &str, file: &Path, include_dirs: &[PathBuf]) -
 
 impl Project {
     /// A later definition of a name replaces an earlier one.
-    pub(super) fn new(include_dirs: Vec<PathBuf>, defines: &[String]) -> Result<Self> {
+    pub(super) fn new(include_dirs: Vec<PathBuf>, defines: &[String], python: Option<&str>) -> Result<Self> {
         for folder in &include_dirs {
             ensure!(
                 folder.is_dir(),
@@ -40,7 +43,7 @@ impl Project {
                 folder.display()
             );
         }
-        let mut project = Self { include_dirs, defines: Vec::new() };
+        let mut project = Self { include_dirs, defines: Vec::new(), python: python.map(Into::into) };
         for define in defines {
             let (name, value) = define.split_once('=').unwrap_or((define, "1"));
             let is_name = words(name).next() == Some(name) && !name.starts_with(|c: char| c.is_ascii_digit());
@@ -58,12 +61,27 @@ impl Project {
         self.bundle(&read_source(file)?, file, notices)
     }
 
-    /// `text` is that of `file`. One that is not CUDA, or needs nothing of the project, comes back as it is.
+    /// `text` is that of `file`. One that needs nothing of the project comes back as it is.
     pub(super) fn bundle(&self, text: &str, file: &Path, notices: &mut Vec<String>) -> Result<String> {
-        if Language::of(text) != &CUDA {
-            return Ok(text.into());
+        if Language::of(text) == &TRITON {
+            return self.import(text, file, None, notices);
         }
         within_limit(extract_kernel(&self.join(text, file, notices)?), file)
+    }
+
+    /// The device code of a Triton file. A reference comes with the `functions` that are meant.
+    pub(super) fn import(
+        &self,
+        text: &str,
+        file: &Path,
+        functions: Option<&[String]>,
+        notices: &mut Vec<String>,
+    ) -> Result<String> {
+        let (is_reference, functions) = (functions.is_some(), functions.unwrap_or_default());
+        let own = OwnFile { file, text, folders: &self.include_dirs, functions, is_reference };
+        let imported = own.import(self.python.as_deref()).with_context(|| file.display().to_string())?;
+        notices.extend(imported.notices.iter().map(|notice| format!("{}: {notice}", file.display())));
+        within_limit(imported.text, file)
     }
 
     /// The text with its macros and its headers, and its host code still.

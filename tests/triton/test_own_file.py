@@ -1,0 +1,163 @@
+"""What kopt takes from a user's own Triton file. These call the reader's Python directly."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+READER = Path(__file__).parents[2] / "harness/lang/triton/import/python"
+HEAD = "import itertools, math, os\nimport torch\nimport triton\nimport triton.language as tl\n"
+KERNEL = "@triton.jit\ndef k(x, A: tl.constexpr, B: tl.constexpr):\n    tl.store(x, A + B)\n"
+OPTIONS = ["tune NUM_WARPS = 4", "tune NUM_STAGES = 3"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Returns the kernel file and the notices, or else the refusal."""
+
+    def ask(text, file="own.py", **options):
+        request = {"file": str(tmp_path / file), "text": HEAD + text, "is_reference": True}
+        request |= {"folders": [], "functions": [], "launched": []} | options
+        command = [sys.executable, "-I", "-S", "-B", READER]
+        answer = json.loads(
+            subprocess.check_output(command, input=json.dumps(request), text=True, cwd=tmp_path)
+        )
+        return answer.get("Err") or (answer["Ok"]["text"], "\n".join(answer["Ok"]["notices"]))
+
+    return ask
+
+
+def own(text):
+    return [line.removeprefix("# own: ") for line in text.splitlines() if line.startswith("# own: ")]
+
+
+def code(text):
+    return "\n".join(line for line in text.splitlines() if not line.startswith("#"))
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        "configs = [triton.Config({'A': a, 'B': 2 ** b}) for a in (1, 2) for b in range(3, 5)]",
+        "configs = [triton.Config(dict(A=a, B=b)) for a, b in itertools.product([1, 2], [8, 16])]",
+        "configs = []\nfor a in [1, 2, 3]:\n    if a > 2:\n        break\n    configs += [triton.Config({'A': a} | {'B': b}) for b in (8, 16)]",
+        "def made(bs=(8, 16)):\n    found = []\n    for a in (1, 2):\n        for b in bs:\n            found.append(triton.Config({'A': a, 'B': b}))\n    return found\nconfigs = made()",
+        "every = [triton.Config({'A': a, 'B': b}) for a in (1, 2, 4) for b in (8, 16)]\nconfigs = list(filter(lambda it: it.kwargs['A'] < it.num_warps, every))",
+        "def is_hip():\n    return triton.runtime.driver.active.get_current_target().backend == 'hip'\n"
+        "configs = [triton.Config({'A': a, 'B': b}) for a in ([9] if is_hip() or torch.version.hip else [1, 2]) for b in (8, 16)]",
+    ],
+)
+def test_configurations_are_listed_however_they_are_made(read, making):
+    text, notices = read(f"{making}\n@triton.autotune(configs, key=[])\n{KERNEL}configs = []\n")
+    assert (own(text), notices) == (["tune A = 1, 2", "tune B = 8, 16", *OPTIONS], "")
+
+
+def test_only_the_listed_combinations_apply_and_each_kernel_has_its_own(read):
+    tuned = "@triton.autotune(configs=[triton.Config({'A': 2, 'B': 1}, 8), triton.Config({'A': 1, 'B': 1}, num_ctas=2)], key=[])\n"
+    text, notices = read(tuned + KERNEL + tuned + KERNEL.replace("def k", "def other"))
+    first = ["tune A = 2, 1", "tune B = 1", "tune NUM_WARPS = 8, 4", "tune NUM_STAGES = 3"]
+    assert own(text)[:5] == [*first, "require (A == 2 && NUM_WARPS == 8) || (A == 1 && NUM_WARPS == 4)"]
+    assert own(text)[-1] == "require (A_2 == 2 && NUM_WARPS_2 == 8) || (A_2 == 1 && NUM_WARPS_2 == 4)"
+    assert "also set num_ctas" in notices
+
+
+@pytest.mark.parametrize(
+    "configs, lines, notice",
+    [
+        ("torch.load('configs')", 0, "only running the file would list"),
+        (
+            "[triton.Config({'A': 1 if torch.cuda.device_count() else 2, 'B': 1})]",
+            4,
+            "cannot decide line 5 of own.py",
+        ),
+        ("[triton.Config({'A': a, 'B': a}) for a in range(60)]", 4, "combine freely"),
+    ],
+)
+def test_what_is_not_known_of_the_configurations_is_said(read, configs, lines, notice):
+    text, notices = read(f"@triton.autotune({configs}, key=[])\n{KERNEL}")
+    assert len(own(text)) == lines and notice in notices
+
+
+def test_none_of_the_file_runs_and_its_launcher_is_quoted(read, tmp_path):
+    host = (
+        "def size(x):\n    return len(x)\ndef launch(x):\n    k[(size(x),)](x)\ndef unrelated():\n    pass\n"
+    )
+    text, _ = read(
+        f"RAN = open('ran', 'w')\nos.mkdir('made')\n@triton.heuristics({{'B': lambda args: 7}})\n{KERNEL}{host}"
+    )
+    assert list(tmp_path.iterdir()) == []
+    assert code(text).split() == f"import triton import triton.language as tl {KERNEL}".split()
+    assert all(f"# host: {start}" in text for start in ("@triton.heuristics", "def size", "def launch"))
+    assert "unrelated" not in text
+
+
+def test_constants_imports_and_functions_come_from_the_package(read, tmp_path):
+    (tmp_path / "ops").mkdir()
+    (tmp_path / "ops/__init__.py").touch()
+    shared = "from triton import jit\nSTEP: tl.constexpr = 1 << 3\n@jit(noinline=True)\ndef step(x):\n    return x + STEP\n"
+    (tmp_path / "ops/shared.py").write_text(f"# Copyright them\n{HEAD}{shared}")
+    imports = "from .shared import step as bump\nif torch.anything():\n    from triton.language.extra.libdevice import tanh\nelse:\n    tanh = None\n"
+    kernel = "KIND = tl.float16\n@triton.jit\ndef k(x):\n    tl.store(x, bump(tanh(math.log2(8) * math.inf)).to(KIND))\n"
+    text, notices = read(imports + kernel, file="ops/own.py")
+    wanted = [
+        "# Copyright them",
+        "from triton.language.extra.libdevice import tanh",
+        "from triton.language import float16 as KIND",
+        "STEP = tl.constexpr(8)",
+        "@triton.jit(noinline=True)\ndef bump(x):",
+        'tanh(3.0 * float("inf"))',
+    ]
+    assert [line for line in wanted if line not in text] == []
+    assert "takes `tanh` from the first branch" in notices and "imports from shared.py" in notices
+
+
+def test_a_number_picks_a_string(read):
+    text, _ = read(
+        "@triton.jit\ndef k(x, ACT: tl.constexpr = 'none'):\n    if ACT in ('relu', 'gelu'):\n        pass\n"
+    )
+    assert "def k(x, ACT_CHOICE: tl.constexpr = 0):\n" in text
+    assert (
+        "    ACT: tl.constexpr = 'relu' if ACT_CHOICE == 1 else 'gelu' if ACT_CHOICE == 2 else 'none'\n    if ACT"
+        in text
+    )
+
+
+def test_a_launcher_or_a_method_names_its_kernels(read):
+    host = "def run(x):\n    k[(1,)](x)\nclass Op:\n    def forward(x):\n        run(x)\n    def backward(x):\n        back[(1,)](x)\n"
+    for name, kernels in {"k": "k", "run": "k", "Op.backward": "back", "Op": "k back"}.items():
+        text, _ = read(KERNEL + KERNEL.replace("def k", "def back") + host, functions=[name])
+        assert [
+            line[4:].split("(")[0] for line in text.splitlines() if line.startswith("def ")
+        ] == kernels.split()
+
+
+@pytest.mark.parametrize(
+    "text, functions, refusal",
+    [
+        (KERNEL + "def (", [], "not valid Python"),
+        (KERNEL, ["kk"], "did you mean `k`?"),
+        ("def f():\n    pass\n" + KERNEL.replace("A + B", "f()"), [], "line 9 of own.py uses `f`"),
+        (KERNEL.replace("A + B", "math.exp(A)"), [], "calls Python's `math`"),
+        (
+            "if torch.anything():\n    C = 1\nelse:\n    C = 2\n" + KERNEL.replace("A + B", "C"),
+            [],
+            "depends on line 5",
+        ),
+        (
+            "C = tl.constexpr(int(os.getenv('C', '1')))\n" + KERNEL.replace("A + B", "C"),
+            [],
+            "depends on line 5",
+        ),
+        (KERNEL + "def run(x):\n    k[(1,)](x)\n    return x.sum(0)\n", ["run"], "`sum` on line 10"),
+        ("def make():\n    @triton.jit\n    def k(x):\n        pass\n", [], "at its top level"),
+    ],
+)
+def test_a_file_that_cannot_be_taken_is_refused(read, text, functions, refusal):
+    assert refusal in read(text, functions=functions)
+
+
+def test_a_kernel_that_nobody_named_is_only_left_out(read):
+    text, notices = read(KERNEL + KERNEL.replace("def k", "def odd").replace("A + B", "torch.pi"))
+    assert "def odd" not in text and "`odd` is left out" in notices
