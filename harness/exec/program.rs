@@ -10,7 +10,7 @@ use super::context::DeviceContext;
 use super::launchable::Launchable;
 use crate::device::{Buffer, Call, Launch, Module};
 use crate::lang::cuda::with_delays;
-use crate::lang::{Kernel, Language, Unit};
+use crate::lang::{Kernel, Language, TRITON, Unit};
 use crate::spec::{
     Configuration, DeviceInfo, Fault, Instance, Limits, Outcome, Plan, Problem, Resolved, ResolvedLaunch,
     ResolvedScratch, Signature, Tuned, Verdict,
@@ -79,8 +79,7 @@ impl Program {
 
     /// The same file, built so that a card follows a call's [`Schedule`](crate::device::Schedule).
     pub(crate) fn with_delays(&self) -> Option<Self> {
-        let can_take_them =
-            Language::of(&self.source).compiles_as_cuda && with_delays(&self.source).is_some();
+        let can_take_them = Language::of(&self.source) == &TRITON || with_delays(&self.source).is_some();
         can_take_them.then(|| Self {
             context: self.context.clone(),
             source: self.source.clone(),
@@ -94,7 +93,9 @@ impl Program {
 
     fn unit(&self, configuration: &Configuration, kernels: Vec<String>) -> Unit {
         let mut unit = Unit::new(&self.plan, configuration, kernels, self.limits);
+        unit.entries.iter_mut().for_each(|entry| entry.delayed = self.has_delays);
         if self.has_delays
+            && unit.source.language.compiles_as_cuda
             && let Some(text) = with_delays(&unit.source.text)
         {
             unit.source.text = text;

@@ -2,7 +2,9 @@
 
 use regex_lite::Regex;
 
-use crate::spec::{CARVEOUT_PARAMETER, REGISTERS_PARAMETER, blank_comments};
+use crate::spec::{
+    CARVEOUT_PARAMETER, Plan, REGISTERS_PARAMETER, blank_comments, is_triton, without_python_comments, words,
+};
 
 const UNROLL_PARAMETER: &str = "KOPT_UNROLL";
 
@@ -13,8 +15,14 @@ const PARAMETERS: [(&str, &str); 3] = [
     (CARVEOUT_PARAMETER, "-1, 0, 100"),
 ];
 
+/// The first value of each is Triton's default.
+const TRITON_PARAMETERS: [(&str, &str); 2] = [("NUM_WARPS", "4, 8, 2, 16, 1"), ("NUM_STAGES", "3, 2, 4, 1")];
+
 /// The source with a `tune` line for each parameter that `wanted` accepts and that has something to act on.
 pub(super) fn add(source: &str, wanted: impl Fn(&str) -> bool) -> String {
+    if is_triton(source) {
+        return add_to_triton(source, wanted);
+    }
     let code = blank_comments(source);
     let loops = if wanted(UNROLL_PARAMETER) { innermost_loops(&code) } else { Vec::new() };
     let acts = |name: &str| match name {
@@ -46,6 +54,19 @@ pub(super) fn add(source: &str, wanted: impl Fn(&str) -> bool) -> String {
         offset += line.len();
     }
     text
+}
+
+/// A name that the plan already has is the author's choice, and only a loop has stages.
+fn add_to_triton(source: &str, wanted: impl Fn(&str) -> bool) -> String {
+    let (plan, has_loop) =
+        (Plan::lines_of(source), words(&without_python_comments(source)).any(|word| word == "for"));
+    let wanted = |name: &str| wanted(name) && (has_loop || name != "NUM_STAGES");
+    let free =
+        TRITON_PARAMETERS.iter().filter(|(name, _)| wanted(name) && words(&plan).all(|word| word != *name));
+    let added: String = free.map(|(name, values)| format!("# kopt: tune {name} = {values}\n")).collect();
+    let before = source.split_inclusive('\n').take_while(|line| Plan::lines_of(line).is_empty());
+    let (head, tail) = source.split_at(before.map(str::len).sum());
+    format!("{head}{added}{tail}")
 }
 
 /// The offsets of the lines that begin a `for` loop with no pragma of its own and no loop inside it.
@@ -81,6 +102,14 @@ fn statement(code: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn triton_gets_the_options_that_its_plan_leaves_open() {
+        let source =
+            "import triton\n# kopt: let NUM_WARPS = 8\n@triton.jit\ndef k():\n  for i in range(2): pass\n";
+        let expected = source.replace("# kopt:", "# kopt: tune NUM_STAGES = 3, 2, 4, 1\n# kopt:");
+        assert_eq!((add(source, |_| true), add(source, |_| false)), (expected, source.into()));
+    }
 
     #[test]
     fn only_free_innermost_loops_are_unrolled() {

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::pool::{CompileFn, CompilePool, Compiled};
 use super::strategy::{Observation, Strategy};
 use super::{Sweep, Trial, builtin};
-use crate::lang::{CUDA, Image, Kernel, Language, Unit};
+use crate::lang::{Image, Kernel, Unit};
 use crate::spec::{
     Check, DeviceInfo, Failure, Fault, Limits, Plan, Problem, Purpose, Rejection, Resolved, Scalars, Verdict,
 };
@@ -83,11 +83,7 @@ impl<'a> Search<'a> {
         let start = (Instant::now(), tester.waited());
         let (problem, device) = (setup.problem, setup.limits.narrow(setup.device));
         let knobs = Plan::parse(source, &problem.signature)?.tunables().next().is_none();
-        let source = if knobs && Language::of(source) == &CUDA {
-            builtin::add(source, |_| true)
-        } else {
-            source.into()
-        };
+        let source = if knobs { builtin::add(source, |_| true) } else { source.into() };
         let plan = Plan::parse(&source, &problem.signature)?;
         let cases: Vec<usize> = (0..problem.cases.len())
             .filter(|case| problem.cases[*case].purpose == Purpose::Performance)

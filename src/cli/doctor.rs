@@ -5,7 +5,7 @@ use kopt_harness::device::cuda::{driver_version, gpus};
 use kopt_harness::device::emulated::HostCompiler;
 use kopt_harness::lang::cuda::{Fit, Nvrtc, Toolkit};
 use kopt_harness::lang::torch::default_python;
-use kopt_harness::lang::{Source, Unit};
+use kopt_harness::lang::{Source, Unit, triton};
 use kopt_harness::spec::{ComputeCapability, Fault};
 use kopt_harness::support::confine;
 use kopt_harness::support::confine::Confinement;
@@ -19,6 +19,9 @@ pub(super) struct Args {
     /// Print one JSON array and nothing else
     #[arg(long)]
     json: bool,
+    /// The interpreter to look for Triton in [default: kopt's own, or python3]
+    #[arg(long, value_name = "PROGRAM")]
+    python: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +42,10 @@ impl Finding {
                 Self { name, ok: false, detail: detail.into(), fix: Some(fix.trim().into()) }
             }
         }
+    }
+
+    fn optional(self, purpose: &str) -> Self {
+        Self { fix: self.fix.map(|fix| format!("optional: {purpose}, {fix}")), ..self }
     }
 }
 
@@ -75,9 +82,17 @@ pub(super) fn run(args: &Args, context: &Context) -> Exit {
         ),
         Finding::new(
             "Python",
-            which::which(default_python()).map(|path| path.display().to_string()).context("not found"),
+            which::which(args.python.clone().unwrap_or_else(default_python))
+                .map(|path| path.display().to_string())
+                .context("not found"),
             "optional: for PyTorch code, install Python with PyTorch, or name one with --python",
         ),
+        Finding::new(
+            "Triton",
+            triton::try_compiler(args.python.as_deref(), first_capability()),
+            "reinstall Triton",
+        )
+        .optional("for Triton kernels"),
         Finding::new(
             "confinement",
             confinement(),
@@ -127,12 +142,14 @@ fn cards() -> Result<String> {
     Ok(cards.into_iter().map(describe).collect::<Vec<_>>().join("\n"))
 }
 
+fn first_capability() -> ComputeCapability {
+    let first = gpus().ok().and_then(|cards| cards.first().map(|card| card.compute_capability));
+    first.unwrap_or(ComputeCapability { major: 8, minor: 0 })
+}
+
 /// Compiles a kernel that needs the headers, since a library that merely exists may not work.
 fn nvrtc() -> Result<String> {
-    let capability = gpus()
-        .ok()
-        .and_then(|cards| cards.first().map(|card| card.compute_capability))
-        .unwrap_or(ComputeCapability { major: 8, minor: 0 });
+    let capability = first_capability();
     let toolkit = Toolkit::find(Some(Fit { card: capability, driver: driver_version() }))?;
     let unit = Unit {
         max_registers: None,

@@ -46,7 +46,7 @@ pub(super) struct BenchFlags {
     #[arg(long, value_name = "CMD")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     worker_command: Vec<String>,
-    /// The interpreter for PyTorch code; giving it sets a built-in against its own [default: that of kopt's pip install, or python3]
+    /// The interpreter for PyTorch code and for Triton; giving it sets a built-in against its own [default: that of kopt's pip install, or python3]
     #[arg(long, value_name = "PROGRAM")]
     python: Option<String>,
     /// Add findings from Nsight Compute's counters, or else from the emulator's counts

@@ -224,6 +224,7 @@ fn the_doctor_gives_a_fix_for_whatever_is_missing() {
         "NVRTC",
         "host compiler",
         "Python",
+        "Triton",
         "confinement",
         "ncu",
         "compute-sanitizer",
@@ -232,7 +233,7 @@ fn the_doctor_gives_a_fix_for_whatever_is_missing() {
     ];
     assert_eq!(column(&findings, "name"), json!(names));
     assert!(findings.as_array().unwrap().iter().all(|finding| finding["ok"] == finding["fix"].is_null()));
-    assert_eq!(findings[8]["ok"], false);
+    assert_eq!(findings[9]["ok"], false);
     sandbox.write(".env", "OPENAI_API_KEY=sk-scripted-key");
     assert!(!sandbox.kopt("doctor").exits(0).says("set, from the .env").stdout.contains("sk-scripted"));
 }

@@ -4,8 +4,7 @@ use super::prober::Prober;
 use crate::check::tolerance::ulp;
 use crate::exec::has_wide_range;
 use crate::lang::cuda::fold_header;
-use crate::lang::{CUDA, Language};
-use crate::spec::{DType, Precision, Tensor, blank_only_comments, words};
+use crate::spec::{DType, Precision, Tensor, blank_only_comments, is_triton, without_python_comments, words};
 
 /// What a kernel cannot use each type without. TF32 has half's precision, and float32's range.
 const SIGNS: [(&str, DType, &[&str]); 5] = [
@@ -16,15 +15,33 @@ const SIGNS: [(&str, DType, &[&str]); 5] = [
     ("TF32", DType::Float16, &["tf32", "0xffffe000"]),
 ];
 
-/// In another language the signs are unknown, so it is taken to use every type.
+/// Triton's names for the same types. Its inline assembly shows by [`SIGNS`].
+fn named_in_triton(code: &str, name: &str) -> bool {
+    let has = |wanted: &str| words(code).any(|word| word == wanted);
+    let products = words(code).filter(|word| *word == "dot").count();
+    let exact = code.replace(' ', "").matches("rounding=false").count() + code.matches("ieee").count();
+    match name {
+        "fp8" => code.contains("float8") || has("dot_scaled"),
+        "half" => has("float16"),
+        // It is what `tl.dot` makes of float32, unless it is told otherwise.
+        "TF32" => products > exact,
+        _ => false,
+    }
+}
+
 fn named_in(source: &str) -> impl Iterator<Item = (&'static str, DType)> {
-    let code = blank_only_comments(&fold_header(source)).to_lowercase();
-    let floats = words(&code).any(|word| word == "float").then_some(("float32", DType::Float32));
+    let is_triton = is_triton(source);
+    let (code, float) = match is_triton {
+        true => (without_python_comments(source).to_lowercase().replace("allow_tf32", "rounding"), "float32"),
+        false => (blank_only_comments(&fold_header(source)).to_lowercase(), "float"),
+    };
+    let floats = words(&code).any(|word| word == float).then_some(("float32", DType::Float32));
     // The type of kopt.cuh, which `int8_t` must not be taken for.
     let has_int8 = words(&code).any(|word| word == "int8");
-    let is_foreign = Language::of(source) != &CUDA;
     let found = SIGNS.into_iter().filter(move |(name, _, signs)| {
-        is_foreign || (*name == "int8" && has_int8) || signs.iter().any(|sign| code.contains(sign))
+        (is_triton && named_in_triton(&code, name))
+            || (*name == "int8" && has_int8)
+            || signs.iter().any(|sign| code.contains(sign))
     });
     found.map(|(name, dtype, _)| (name, dtype)).chain(floats)
 }
@@ -78,13 +95,29 @@ mod tests {
             ("float", Precision::Full, "uint8_t flag; int8_t sign;", None),
             ("double", Precision::Full, "float sum;", Some("float32")),
         ];
-        for (kind, precision, source, narrower) in cases {
+        let in_triton = [
+            ("float", Precision::Full, "s = tl.sum(v.to(tl.float32)) // 2  # not tl.float16", None),
+            ("float", Precision::Full, "h = n // 2 + v.to(tl.float16)", Some("half")),
+            ("float", Precision::Full, "c = tl.dot(a, b)", Some("TF32")),
+            ("float", Precision::Full, "c = tl.dot(a, b, input_precision='ieee')", None),
+            ("float", Precision::Full, "c = tl.dot(a, b, allow_tf32=False)", None),
+            ("float", Precision::Tf32, "c = tl.dot(a, b)", None),
+            ("__half", Precision::Full, "c = tl.dot(a, b).to(tl.float16)", None),
+            ("__half", Precision::Full, "q = a.to(tl.float8e4nv)", Some("fp8")),
+            ("double", Precision::Full, "s = v.to(tl.float32)", Some("float32")),
+        ];
+        let in_triton = in_triton.map(|(kind, precision, line, narrower)| {
+            (kind, precision, format!("import triton\n@triton.jit\ndef k():\n    {line}\n"), narrower)
+        });
+        let cases = cases
+            .map(|(kind, precision, source, narrower)| (kind, precision, inline_header(source), narrower));
+        for (kind, precision, source, narrower) in cases.into_iter().chain(in_triton) {
             let problem = format!(
                 r#"{{"signature": "void f({kind}* y)", "tensors": {{"y": {{"shape": [4]}}}}, "cases": [{{}}]}}"#
             );
             let problem: Problem = serde_json::from_str(&problem).unwrap();
             let tensors = problem.instance(&problem.cases[0]).unwrap().tensors;
-            assert_eq!(narrower_type(&inline_header(source), &tensors, precision), narrower, "{source}");
+            assert_eq!(narrower_type(&source, &tensors, precision), narrower, "{source}");
         }
     }
 }

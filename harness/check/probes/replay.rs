@@ -7,7 +7,7 @@ use super::sampler::{Cost, branch};
 use crate::check::workload::{LoadedCase, LoadedWorkload};
 use crate::exec::{DeviceContext, HelperKernels, InputSpec, Layout, Program, Subject, Workspace, buffers};
 use crate::lang::Unit;
-use crate::spec::{Instance, Limits, Outcome, Problem, describe_scalars};
+use crate::spec::{Instance, Limits, Outcome, Problem, describe_scalars, is_triton};
 
 const SHAPES_PER_BRANCH: usize = 3;
 const MAX_BRANCHES: usize = 8;
@@ -76,6 +76,11 @@ impl Replay {
             seed: workload.task.seed,
             units: [program.units(), workload.oracle.helpers.units()].concat(),
         }
+    }
+
+    /// Whether only the compiler can have put anything in shared memory.
+    pub(crate) fn hides_shared_memory(&self) -> bool {
+        is_triton(&self.source) && !self.source.contains("inline_asm")
     }
 
     /// The shapes, in words. Empty if none is small enough.

@@ -9,7 +9,9 @@ use super::resize::{base_case, instance_at};
 use super::settings;
 use crate::check::workload::LoadedWorkload;
 use crate::exec::Program;
-use crate::spec::{Case, Instance, Outcome, Plan, Problem, Range, Resolved, describe_scalars, words};
+use crate::spec::{
+    Case, Instance, Outcome, Plan, Problem, Range, Resolved, Specialized, describe_scalars, words,
+};
 use crate::support::random::Random;
 
 const RANDOM_SHAPES: usize = 16;
@@ -68,7 +70,11 @@ impl Cost {
 /// What tells one path through a plan from another.
 pub(super) fn branch(resolved: &Resolved) -> String {
     let lines: Vec<usize> = resolved.launches.iter().map(|launch| launch.line).collect();
-    format!("{:?} {lines:?} {}", resolved.configuration.tuned, resolved.tensor_maps.len())
+    // In Triton, a `tl.constexpr` flag chooses code as a launch's `if` does.
+    let arguments = resolved.configuration.entries.iter().flat_map(|entry| &entry.arguments);
+    let is_off = |argument: &Specialized| matches!(argument, Specialized::Constant { value } if value == "0");
+    let flags: String = arguments.map(|argument| if is_off(argument) { '0' } else { '1' }).collect();
+    format!("{:?} {lines:?} {} {flags}", resolved.configuration.tuned, resolved.tensor_maps.len())
 }
 
 pub(super) struct Shapes {

@@ -18,8 +18,8 @@ pub use blocks::{fold_header, hash_of_header, inline_header, inline_header_for};
 pub use code::lacks_a_declaration;
 pub use delays::{SCHEDULE_SYMBOL, with_delays};
 pub use language::CUDA;
-pub(crate) use nvrtc::resources_of;
 pub use nvrtc::{Nvrtc, implied_headers};
+pub(crate) use nvrtc::{global_symbols, resources_of};
 pub use reach::{
     Extracted, extract_kernel, extract_reference, has_quoted_host_code, header_markers, narrow_to_plan,
     several_kernels, with_first_lines,

@@ -1,5 +1,6 @@
 //! Finds the Python that has Triton. Nothing looks for it until a Triton file needs it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::support::temp_folder::TempFolder;
 use crate::support::{confine, process};
 
 /// The releases whose launcher `convention.py` follows.
-const KNOWN_RELEASES: [&str; 2] = ["3.6", "3.9"];
+const KNOWN_RELEASES: [&str; 4] = ["3.6", "3.7", "3.8", "3.9"];
 const LIMIT: Duration = Duration::from_secs(60);
 const HELP: &str = "help: pip install 'triton==3.6.*', or give --python an interpreter that has Triton";
 
@@ -24,7 +25,9 @@ pub struct Installation {
     pub version: String,
     /// The folders that hold Triton, NumPy and PyTorch, as far as it has them.
     pub(super) packages: Vec<PathBuf>,
-    /// Its standard library and its shared libraries.
+    /// The variables by which the user names Triton's tools.
+    pub(super) tools: BTreeMap<String, PathBuf>,
+    /// Its standard library, its shared libraries and those tools.
     own: Vec<PathBuf>,
 }
 
@@ -58,7 +61,7 @@ impl Installation {
     }
 
     pub fn describe(&self) -> String {
-        format!("Triton {}, in {}", self.version, self.python.display())
+        format!("Triton {} in {}", self.version, self.python.display())
     }
 
     /// What a process must be able to read, to run it.

@@ -101,7 +101,8 @@ impl TritonInterpreter {
     /// Python must be started as a program, so it gives up starting others only once it runs.
     fn start(&self, installation: &Installation) -> Result<Script> {
         let exchange = std::path::absolute(&self.exchange)?;
-        let mut script = Script::start(installation, "kopt_triton.interpreter", &[&exchange])?;
+        let folder = exchange.parent().unwrap_or(&exchange);
+        let mut script = Script::start(installation, "kopt_triton.interpreter", folder, &[&exchange])?;
         let greeting = json!({"exchange": exchange, "filter": confine::filter_of_spawning()});
         match script.ask::<Interpreted>(&greeting, START_LIMIT) {
             Ok(_) => Ok(script),

@@ -8,6 +8,7 @@ mod language;
 mod script;
 
 pub(crate) use compiler::TritonCompiler;
+pub use compiler::try_compiler;
 pub use installation::Installation;
 pub(crate) use interpret::{Interpreted, TritonInterpreter, without_hints};
 pub use language::TRITON;

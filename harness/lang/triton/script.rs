@@ -10,12 +10,12 @@ use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tempfile::TempDir;
 
 use super::Installation;
 use crate::support::child::Child;
 use crate::support::confine::Policy;
 use crate::support::process;
-use crate::support::temp_folder::TempFolder;
 use crate::support::wire::{lines, send};
 
 static MODULES: Dir = include_dir!("$CARGO_MANIFEST_DIR/harness/lang/triton/python");
@@ -26,7 +26,7 @@ pub struct Script {
     stderr: Option<JoinHandle<Vec<u8>>>,
     stdin: ChildStdin,
     lines: Receiver<Vec<u8>>,
-    _folder: TempFolder,
+    _folder: TempDir,
 }
 
 /// After either, the script is of no more use.
@@ -38,9 +38,10 @@ pub enum Unanswered {
 }
 
 impl Script {
-    /// `module` is named as for `python -m`. Beyond Python's own files, it can reach a temporary folder and `shared`.
-    pub fn start(installation: &Installation, module: &str, shared: &[&Path]) -> Result<Self> {
-        let folder = TempFolder::private()?;
+    /// `module` is named as for `python -m`. Beyond Python's own files, it can reach `shared`, and a
+    /// temporary folder in `parent`. A worker exits without dropping anything, so there that is its own folder.
+    pub fn start(installation: &Installation, module: &str, parent: &Path, shared: &[&Path]) -> Result<Self> {
+        let folder = tempfile::tempdir_in(parent).context("cannot make a temporary folder; check TMPDIR")?;
         let [modules, temporary] = ["modules", "temporary"].map(|name| folder.path().join(name));
         [&modules, &temporary]
             .into_iter()
@@ -54,7 +55,11 @@ impl Script {
         };
         let mut command =
             process::confined(policy, &installation.python, &["-S", "-B", "-X", "utf8", "-m", module])?;
-        command.current_dir(modules).env("TMPDIR", &temporary).env("HOME", &temporary);
+        command
+            .current_dir(modules)
+            .envs(&installation.tools)
+            .env("TMPDIR", &temporary)
+            .env("HOME", &temporary);
         command.env("PYTHONPATH", std::env::join_paths(&installation.packages)?).env("PYTHONHASHSEED", "0");
 
         let mut child = process::spawn(command)?;

@@ -45,6 +45,8 @@ pub struct Entry {
     pub cooperative: bool,
     /// One for each of the launch's. Parameters past them have their defaults.
     pub arguments: Vec<Specialized>,
+    /// Whether a card can hold its blocks and warps back, as a race probe needs.
+    pub delayed: bool,
     /// An index into the plan's launches.
     pub(super) launch: usize,
 }
@@ -154,6 +156,7 @@ impl Plan {
             ctas,
             cooperative: *cooperative,
             arguments: (0..values.len()).map(specialize).collect::<Result<_>>()?,
+            delayed: false,
             launch,
         })
     }

@@ -13,6 +13,8 @@ mod space;
 mod specialize;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod triton_tests;
 
 use anyhow::{Result, anyhow, ensure};
 

@@ -62,7 +62,7 @@ pub(super) struct Compiler {
 
 impl Compiler {
     pub(super) fn new(toolchain: Toolchain, folder: &Path, limit: Duration, python: Option<&str>) -> Self {
-        let triton = TritonCompiler::new(python.map(Into::into));
+        let triton = TritonCompiler::new(python, folder);
         Self { toolchain, triton, folder: folder.into(), limit, images: Mutex::default() }
     }
 

@@ -39,7 +39,18 @@ pub(super) fn check(request: &ReplayRequest, limit: Duration) -> Result<Result<V
 
     let run = |tool: Check| watch(&sanitizer, tool, request, limit).map(|ended| read(tool, &ended, &shapes));
     let (memory, races) = rayon::join(|| run(TOOLS[0]), || run(TOOLS[1]));
-    Ok([memory?, races?].into_iter().collect())
+    let races = if request.replay.hides_shared_memory() {
+        Ok(races?.unwrap_or_else(not_the_kernels))
+    } else {
+        races?
+    };
+    Ok([memory?, races].into_iter().collect())
+}
+
+/// Racecheck sees only shared memory, and the author of a Triton kernel can mend no use of that.
+fn not_the_kernels(Failure { check, rejection, .. }: Failure) -> CheckRecord {
+    let finding = rejection.reason.lines().next().unwrap_or_default();
+    CheckRecord::skipped(check, format!("not judged, since Triton's compiler owns shared memory: {finding}"))
 }
 
 fn watch(sanitizer: &Path, tool: Check, request: &ReplayRequest, limit: Duration) -> Result<Ended> {

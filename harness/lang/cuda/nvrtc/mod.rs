@@ -17,6 +17,7 @@ use crate::lang::Unit;
 use crate::lang::image::{Image, Kernel};
 use crate::spec::{ComputeCapability, Fault, Outcome, Resources, Verdict};
 pub use prelude::implied_headers;
+pub(crate) use state::global_symbols;
 
 /// A loaded NVRTC. Threads may share it.
 pub struct Nvrtc {

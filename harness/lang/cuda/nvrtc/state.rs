@@ -79,8 +79,8 @@ pub(super) fn constants(cubin: &[u8], ptx: &str, source: &str, ask: Ask) -> Outc
     Err(Fault::kernel(Verdict::CompileError, reason))
 }
 
-fn global_symbols(cubin: &[u8]) -> Result<Vec<&str>> {
-    let file = object::File::parse(cubin).context("NVRTC made a cubin that kopt cannot read")?;
+pub(crate) fn global_symbols(cubin: &[u8]) -> Result<Vec<&str>> {
+    let file = object::File::parse(cubin).context("the compiler made a cubin that kopt cannot read")?;
     let sections =
         file.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".nv.global")));
     let sections: Vec<_> = sections.map(|section| Some(section.index())).collect();

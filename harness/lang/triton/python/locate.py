@@ -1,5 +1,6 @@
 """Prints where this interpreter keeps Triton, or `null`. It imports none of it, and runs on any Python 3."""
 
+import glob
 import importlib.util
 import json
 import os
@@ -19,11 +20,16 @@ def describe(triton: str) -> "dict[str, object]":
     folders = [triton, folder_of("numpy"), folder_of("torch")]
     inside = ["bin", "lib", "lib64", "pyvenv.cfg"]
     own = [os.path.join(prefix, name) for prefix in (sys.prefix, sys.base_prefix) for name in inside]
+    # Some builds of Triton have no tools of their own, but links to CUDA's or variables that name them.
+    variables = ["TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBDEVICE_PATH"]
+    tools = {name: os.path.abspath(os.environ[name]) for name in variables if os.environ.get(name)}
+    own += glob.glob(os.path.join(glob.escape(triton), "backends", "nvidia", "bin", "*"))
     return {
+        "tools": tools,
         "python": sys.executable,
         "version": version.group(1) if version else "of an unknown version",
         "packages": list(dict.fromkeys(os.path.dirname(folder) for folder in folders if folder)),
-        "own": [*own, os.path.realpath(sys.executable), sysconfig.get_path("stdlib")],
+        "own": [*own, *tools.values(), os.path.realpath(sys.executable), sysconfig.get_path("stdlib")],
     }
 
 

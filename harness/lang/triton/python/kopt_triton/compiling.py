@@ -18,6 +18,7 @@ from triton.compiler import ASTSource, CompilationError
 from triton.runtime.errors import PTXASError
 
 from . import convention, ptx
+from .delays import with_delays
 from .errors import Refused, at_line
 from .loading import load
 from .screen import normalized
@@ -29,23 +30,31 @@ def build(request: Json) -> Json:
     names = load(request["source"])
     backend = CUDABackend(GPUTarget("cuda", request["capability"], 32))
     try:
-        lowered = [to_ptx(backend, names, entry, request["max_registers"]) for entry in request["entries"]]
+        lowered = [to_ptx(backend, names, entry, request) for entry in request["entries"]]
     except CompilationError as error:
         raise explained(error, normalized(request["source"]), names) from None
-    text = ptx.joined([module for module, _ in lowered]) if lowered else ""
+    modules = [module for module, _ in lowered]
+    text = ptx.joined(modules) if lowered else ""
+    if any(entry["delayed"] for entry in request["entries"]):
+        text = with_delays(text)
     cubin, report = assemble(backend, text) if lowered else (b"", "")
-    kernels = [kernel for _, kernel in lowered]
-    return {"cubin": base64.b64encode(cubin).decode(), "kernels": kernels, "ptx": text, "report": report}
+    return {
+        "cubin": base64.b64encode(cubin).decode(),
+        "kernels": [kernel for _, kernel in lowered],
+        "ptx": text,
+        "report": report,
+        "tables": ptx.tables(modules),
+    }
 
 
-def to_ptx(backend: Any, names: Json, entry: Json, max_registers: int | None) -> tuple[str, Json]:
+def to_ptx(backend: Any, names: Json, entry: Json, request: Json) -> tuple[str, Json]:
     function = names.get(entry["function"])
     if not isinstance(function, triton.JITFunction):
         raise Refused(f"the file has no @triton.jit function `{entry['function']}`")
     function._repr = lambda _: entry["name"]
     chosen = {f"num_{name}": entry[name] for name in ("warps", "stages", "ctas")}
     chosen |= {
-        "maxnreg": max_registers,
+        "maxnreg": request["max_registers"],
         "launch_cooperative_grid": entry["cooperative"],
         "debug": function.debug,
     }
@@ -63,6 +72,10 @@ def to_ptx(backend: Any, names: Json, entry: Json, max_registers: int | None) ->
     metadata = {"target": backend.target, **options.__dict__}
     for stage in ("ttir", "ttgir", "llir", "ptx"):
         module = stages[stage](module, metadata)
+        # Such a kernel would take the longest over the rest.
+        if (shared := metadata.get("shared", 0)) > (most := request["max_shared_bytes"]):
+            reason = f"needs {shared} bytes of shared memory, and a block can have {most}"
+            raise Refused(f"`{entry['function']}` {reason}\nhelp: use smaller blocks, or a lower NUM_STAGES")
     return module, convention.describe(entry, signature, metadata)
 
 

@@ -10,10 +10,11 @@ import triton
 from .errors import Refused
 from .signature import DTYPES, Json, Signature
 
-# Where there is no TMA, a descriptor has flags: to pad with NaN, and from 3.7 on to round to TF32.
+# Where there is no TMA, a descriptor has flags: to pad with NaN, and after 3.6 to round to TF32.
 DESCRIPTOR_FLAGS = 1 if triton.__version__.startswith("3.6.") else 2
 SWIZZLE_BYTES = (0, 32, 64, 128)
 SCRATCH_ALIGN = 256
+TENSOR_MEMORY_COLUMNS = 512
 POINTER = {"pointer": {"element": None}}
 
 # A parameter of the cubin, and what it takes.
@@ -24,6 +25,9 @@ def describe(entry: Json, signature: Signature, metadata: Json) -> Json:
     scratch_bytes = metadata["global_scratch_size"] or 0
     if metadata["profile_scratch_size"] or (metadata["global_scratch_align"] or 1) > SCRATCH_ALIGN:
         raise Refused(f"`{entry['function']}` needs a kind of scratch memory that kopt cannot give it")
+    if (columns := metadata["tmem_size"] or 0) > TENSOR_MEMORY_COLUMNS:
+        reason = f"needs {columns} columns of tensor memory, and a block can have {TENSOR_MEMORY_COLUMNS}"
+        raise Refused(f"`{entry['function']}` {reason}\nhelp: use smaller blocks")
     hidden: list[Slot] = [
         (POINTER, {"kind": "scratch" if scratch_bytes else "null"}),
         (POINTER, {"kind": "null"}),

@@ -22,6 +22,15 @@ def joined(modules: list[str]) -> str:
     return "\n".join([heads[0] + ".address_size 64", *externals, *parts, f'.file 1 "{FILE}"\n'])
 
 
+def tables(modules: list[str]) -> list[str]:
+    """The variables that Triton itself declares, as `joined` names them. Inline assembly comes after them."""
+    return [
+        name if len(modules) == 1 else f"{name}_{at}"
+        for at, module in enumerate(modules)
+        for name, _ in DEFINED.findall(module.partition("\n{")[0])
+    ]
+
+
 def with_own_names(body: str, number: int) -> str:
     for name in {variable or function for variable, function in DEFINED.findall(body)}:
         body = re.sub(rf"(?<![\w$.%]){re.escape(name)}(?![\w$])", f"{name}_{number}", body)
