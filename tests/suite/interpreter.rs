@@ -45,6 +45,12 @@ fn what_it_cannot_judge_is_unsupported_and_host_code_never_reaches_it() {
             hint,
         );
     }
+    // Only the performance case reaches this product, and only before it shrinks.
+    sandbox.edit("w/input_cases.json", r#""max": 256"#, r#""max": 4096"#);
+    sandbox.edit("w/input_cases.json", r#""rows": 128"#, r#""rows": 4096"#);
+    let when_large =
+        format!("{RIGHT_IN_TRITON}\n    if n > 2000000:\n        {}", dot.replace("\n", "\n    "));
+    assert_verdict(&sandbox.eval(&triton_scale(&when_large), CPU), "unsupported", "a bfloat16 tl.dot");
     let too_large = edited(&triton_scale(RIGHT_IN_TRITON), &[("ceil_div(rows * cols, 4096)", "100000")]);
     assert_verdict(&sandbox.eval(&too_large, CPU), "unsupported", "too large for Triton's interpreter");
 }

@@ -245,4 +245,5 @@ def test_a_survey_counts_sectors_and_ends_an_endless_loop(run):
         return run(body, surveys=True)[0]["counts"][0]
 
     assert [counts(f"tl.store(y + i * {step}, v)")["written_sectors"] for step in (1, 8)] == [2, 16]
+    assert counts("tl.store(y + i, 1 // v.to(tl.int32))")["read_sectors"] == 2
     assert counts("while tl.load(flag) == 0: pass")["read_sectors"] == 3

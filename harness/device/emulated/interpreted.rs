@@ -104,10 +104,13 @@ impl TritonProgram {
     pub(super) fn trace(&self, call: &Call, link: &dyn InterpreterLink) -> Outcome<Vec<Counts>> {
         let (mut request, _) = self.request(call)?;
         (request["surveys"], request["arena_bytes"]) = (true.into(), 0.into());
-        let Interpreted::Counts(counts) = link.interpret(request)? else {
-            return Err(anyhow!("expected the interpreter's counts").into());
-        };
-        Ok(Vec::deserialize(counts).context("cannot read the interpreter's counts")?)
+        match link.interpret(request)? {
+            Interpreted::Counts(counts) => {
+                Ok(Vec::deserialize(counts).context("cannot read the interpreter's counts")?)
+            }
+            Interpreted::Rejected(rejection) => Err(rejection.into()),
+            other => Err(anyhow!("expected the interpreter's counts, and got {other:?}").into()),
+        }
     }
 
     fn request<'a>(&self, call: &'a Call) -> Result<(Value, Arena<'a>)> {

@@ -7,7 +7,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle, _get_np_dtype
 
-from .faults import Unsupported
+from .faults import Lacking, refuse_if
 
 TF32_BITS = np.uint32(0xFFFFE000)
 
@@ -15,7 +15,7 @@ TF32_BITS = np.uint32(0xFFFFE000)
 def numbers(handle: TensorHandle) -> np.ndarray:
     """The interpreter keeps bfloat16 and fp8 as integers, and would compute with those."""
     if handle.dtype.scalar.is_fp8():
-        raise Unsupported("fp8 arithmetic or conversions")
+        raise Lacking("fp8 arithmetic or conversions")
     if handle.dtype.scalar.is_bf16():
         return (handle.data.astype(np.uint32) << 16).view(np.float32)
     return handle.data
@@ -24,17 +24,12 @@ def numbers(handle: TensorHandle) -> np.ndarray:
 def rounded(values: np.ndarray, dtype: tl.dtype) -> TensorHandle:
     """To the nearest even, where the interpreter would truncate to bfloat16."""
     if dtype.is_fp8():
-        raise Unsupported("fp8 arithmetic or conversions")
+        raise Lacking("fp8 arithmetic or conversions")
     if not dtype.is_bf16():
         return TensorHandle(values.astype(_get_np_dtype(dtype), copy=False), dtype)
     bits = values.astype(np.float32).view(np.uint32)
     nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
     return TensorHandle(np.where(np.isnan(values), 0x7FFF, nearest).astype(np.uint16), dtype)
-
-
-def refuse_if(is_so: Any, feature: str) -> None:
-    if is_so:
-        raise Unsupported(feature)
 
 
 class Arithmetic(InterpreterBuilder):
@@ -59,11 +54,11 @@ class Arithmetic(InterpreterBuilder):
 
     def create_fp_to_fp(self, source: TensorHandle, target: tl.dtype, _rounding: Any) -> TensorHandle:
         is_fp8 = source.dtype.scalar.is_fp8() or target.scalar.is_fp8()
-        raise Unsupported("fp8 arithmetic or conversions" if is_fp8 else "rounding towards zero")
+        raise Lacking("fp8 arithmetic or conversions" if is_fp8 else "rounding towards zero")
 
     def binary_op(self, lhs: TensorHandle, rhs: TensorHandle, op: Callable[..., np.ndarray]) -> TensorHandle:
         if lhs.data.dtype == bool:
-            refuse_if(op in (np.add, np.subtract), "sums of int1, which wrap round")
+            refuse_if(op in (np.add, np.subtract), "sums of int1, which wrap round", Lacking)
         result = op(numbers(lhs), numbers(rhs))
         return TensorHandle(result, tl.int1) if result.dtype == bool else rounded(result, lhs.dtype.scalar)
 
@@ -94,14 +89,14 @@ class Arithmetic(InterpreterBuilder):
         return super().create_umulhi(lhs, rhs)
 
     def create_fma(self, x: TensorHandle, y: TensorHandle, z: TensorHandle) -> TensorHandle:
-        refuse_if(z.dtype.scalar.is_fp64(), "a float64 tl.fma")
+        refuse_if(z.dtype.scalar.is_fp64(), "a float64 tl.fma", Lacking)
         return rounded(numbers(x).astype(np.float64) * numbers(y) + numbers(z), z.dtype.scalar)
 
     def create_dot(
         self, a: TensorHandle, b: TensorHandle, sums: TensorHandle, precision: Any, _: int
     ) -> TensorHandle:
-        refuse_if(a.dtype.scalar.is_bf16() or b.dtype.scalar.is_bf16(), "a bfloat16 tl.dot")
-        refuse_if(sums.dtype.scalar.is_fp16(), "a tl.dot that sums in float16")
+        refuse_if(a.dtype.scalar.is_bf16() or b.dtype.scalar.is_bf16(), "a bfloat16 tl.dot", Lacking)
+        refuse_if(sums.dtype.scalar.is_fp16(), "a tl.dot that sums in float16", Lacking)
         operands = [numbers(a), numbers(b)]
         # Tensor cores ignore the low bits. The interpreter would pass TF32, which is the default, as exact.
         if a.dtype.scalar.is_fp32() and precision.name == "TF32":
@@ -110,7 +105,7 @@ class Arithmetic(InterpreterBuilder):
         return TensorHandle(left @ right + sums.data, sums.dtype.scalar)
 
     def create_dot_scaled(self, *_: Any) -> TensorHandle:
-        raise Unsupported("tl.dot_scaled")
+        raise Lacking("tl.dot_scaled")
 
     def create_histogram(self, data: TensorHandle, bins: int, mask: TensorHandle | None) -> TensorHandle:
         counted = data.data if mask is None else data.data[mask.data]
@@ -118,17 +113,17 @@ class Arithmetic(InterpreterBuilder):
         return TensorHandle(np.bincount(counted.astype(np.int64), minlength=bins).astype(np.int32), tl.int32)
 
     def create_reshape(self, value: TensorHandle, shape: Any, may_reorder: bool) -> TensorHandle:
-        refuse_if(may_reorder, "`can_reorder=True`, whose order is the compiler's")
+        refuse_if(may_reorder, "`can_reorder=True`, whose order is the compiler's", Lacking)
         return super().create_reshape(value, shape, may_reorder)
 
     def create_cat(self, *_: Any) -> TensorHandle:
-        raise Unsupported("`can_reorder=True`, whose order is the compiler's")
+        raise Lacking("`can_reorder=True`, whose order is the compiler's")
 
     def create_inline_asm(self, *_: Any) -> TensorHandle:
-        raise Unsupported("inline PTX")
+        raise Lacking("inline PTX")
 
     def create_extern_elementwise(self, *_: Any) -> TensorHandle:
-        raise Unsupported("external functions")
+        raise Lacking("external functions")
 
     def create_assume(self, condition: TensorHandle) -> None:
         refuse_if(not condition, "a tl.assume that is false, which a compiler trusts")

@@ -7,8 +7,8 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle, _get_np_dtype
 
-from .arithmetic import Arithmetic, refuse_if
-from .faults import Fault, Unsupported
+from .arithmetic import Arithmetic
+from .faults import Fault, Lacking, refuse_if
 from .memory import Memory
 
 
@@ -47,7 +47,7 @@ class Builder(Arithmetic):
     def create_atomic_rmw(
         self, op: Any, pointers: TensorHandle, value: TensorHandle, mask: TensorHandle, order: Any, scope: Any
     ) -> TensorHandle:
-        refuse_if(value.dtype.scalar.is_bf16(), "atomics on bfloat16")
+        refuse_if(value.dtype.scalar.is_bf16(), "atomics on bfloat16", Lacking)
         native = super().create_atomic_rmw
 
         def atomic(real: TensorHandle, lanes: np.ndarray) -> TensorHandle:
@@ -86,7 +86,7 @@ class Builder(Arithmetic):
         return TensorHandle(old, value.dtype.scalar)
 
     def create_atomic_poll(self, *_: Any) -> TensorHandle:
-        raise Unsupported("atomic loads, stores and polls")
+        raise Lacking("atomic loads, stores and polls")
 
     create_atomic_load = create_atomic_store = create_atomic_poll
 
@@ -109,4 +109,6 @@ class Builder(Arithmetic):
 
 def check_padding(base: TensorHandle, padding: Any) -> None:
     is_integer = _get_np_dtype(base.get_element_ty()).kind != "f"
-    refuse_if(is_integer and getattr(padding, "name", "") == "PAD_NAN", "NaN as padding in bfloat16 or fp8")
+    refuse_if(
+        is_integer and getattr(padding, "name", "") == "PAD_NAN", "NaN as padding in bfloat16 or fp8", Lacking
+    )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 
-from .arithmetic import refuse_if
+from .faults import refuse_if
 
 
 def claims(value: Any, sizes: Any) -> list[tuple[np.ndarray, int]]:

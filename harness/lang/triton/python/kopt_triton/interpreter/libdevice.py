@@ -10,7 +10,7 @@ from triton.language.extra import libdevice
 from triton.language.extra.cuda import libdevice as cuda_libdevice
 from triton.runtime.interpreter import TensorHandle, interpreter_builder, interpreter_semantic
 
-from .faults import Unsupported
+from .faults import Lacking
 
 SAME_NAMES = (
     "tanh sinh cosh sin cos tan exp exp2 expm1 log log2 log10 log1p sqrt cbrt rint floor ceil trunc copysign"
@@ -34,7 +34,7 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {name: getattr(np, name) for n
 def stand_in(name: str) -> Callable[..., tl.tensor]:
     def function(*values: Any, **_: Any) -> tl.tensor:
         if name not in FUNCTIONS:
-            raise Unsupported(f"libdevice.{name}")
+            raise Lacking(f"libdevice.{name}")
         tensors = [interpreter_semantic.to_tensor(each) for each in values]
         first, last = interpreter_semantic.binary_op_type_checking_impl(tensors[0], tensors[-1])
         result = FUNCTIONS[name](*(each.handle.data for each in (first, last)[: len(values)]))

@@ -9,7 +9,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
-from .arithmetic import refuse_if
+from .faults import Lacking, refuse_if
 
 standard = tl.standard
 UFUNCS = {
@@ -42,7 +42,7 @@ def as_given(given: Any, arrays: Arrays) -> Any:
 
 
 def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **_: Any) -> Any:
-    refuse_if(combine_fn in ANY_TIE, "`tie_break_left=False`, whose ties are the compiler's")
+    refuse_if(combine_fn in ANY_TIE, "`tie_break_left=False`, whose ties are the compiler's", Lacking)
     tensors, axis = listed(input), tl.core._unwrap_if_constexpr(axis)
     datas = [each.handle.data for each in tensors]
     arrays = [data.reshape(-1) if axis is None else np.moveaxis(data, axis, -1) for data in datas]

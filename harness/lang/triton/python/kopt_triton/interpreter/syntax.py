@@ -14,7 +14,7 @@ from typing import Any
 import triton.language as tl
 from triton.runtime.interpreter import ASTTransformer, interpreter_semantic
 
-from .faults import Unsupported
+from .faults import Lacking
 
 unwrap = tl.core._unwrap_if_constexpr
 
@@ -47,7 +47,7 @@ def kopt_not(value: Any) -> Any:
 def kopt_condition(value: Any) -> Any:
     """The interpreter takes a block for true. The compiler allows none, but here a reduction has them."""
     if isinstance(value, tl.tensor) and value.handle.data.size != 1:
-        raise Unsupported("an `if` in the function of a reduction or scan, in place of tl.where")
+        raise Lacking("an `if` in the function of a reduction or scan, in place of tl.where")
     return value
 
 
