@@ -17,7 +17,7 @@ fn launches(result: &Value, case: usize) -> &[Value] {
 #[test]
 #[ignore = "needs a GPU and Triton"]
 fn the_gauntlet() {
-    assert_eq!(run_ports(On::Gpu), 35);
+    assert_eq!(run_ports(On::Gpu), 37);
 }
 
 #[test]

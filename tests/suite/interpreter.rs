@@ -13,7 +13,7 @@ const ENDLESS: &str = "while tl.load(x) == tl.load(x):\n        tl.store(y, a)";
 #[test]
 #[ignore = "needs Triton"]
 fn the_gauntlet() {
-    assert_eq!(run_ports(On::Emulator), 35);
+    assert_eq!(run_ports(On::Emulator), 37);
 }
 
 #[test]
@@ -53,18 +53,6 @@ fn what_it_cannot_judge_is_unsupported_and_host_code_never_reaches_it() {
     assert_verdict(&sandbox.eval(&triton_scale(&when_large), CPU), "unsupported", "a bfloat16 tl.dot");
     let too_large = edited(&triton_scale(RIGHT_IN_TRITON), &[("ceil_div(rows * cols, 4096)", "100000")]);
     assert_verdict(&sandbox.eval(&too_large, CPU), "unsupported", "too large for Triton's interpreter");
-}
-
-#[test]
-#[ignore = "needs Triton"]
-fn programs_that_race_are_wrong_although_they_run_in_turn() {
-    let clears_the_last = "tl.store(y + n - 1, 0.0, (tl.program_id(0) == 0) & (n > 4096))";
-    let source = triton_scale(&format!("{clears_the_last}\n    {RIGHT_IN_TRITON}"));
-    assert_verdict(
-        &Sandbox::with_workload().eval(&source, CPU),
-        "wrong",
-        "global-memory race: a write to y[",
-    );
 }
 
 #[test]

@@ -24,6 +24,8 @@ def describe(triton: str) -> "dict[str, object]":
     variables = ["TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBDEVICE_PATH"]
     tools = {name: os.path.abspath(os.environ[name]) for name in variables if os.environ.get(name)}
     own += glob.glob(os.path.join(glob.escape(triton), "backends", "nvidia", "bin", "*"))
+    # Some installers fill a package's folder with links to their store.
+    own += [os.path.dirname(os.path.realpath(os.path.join(each, "__init__.py"))) for each in folders if each]
     return {
         "tools": tools,
         "python": sys.executable,
