@@ -127,3 +127,24 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
         "canonical": problem.canonical.as_deref().map(str::trim_end),
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use kopt_harness::lang::TRITON;
+    use kopt_harness::spec::ComputeCapability;
+
+    use super::*;
+
+    #[test]
+    fn a_card_is_described_in_tritons_terms_and_offered_descriptors_from_hopper_on() {
+        for (number, has_descriptors) in [(80, false), (90, true)] {
+            let device = DeviceInfo::typical(ComputeCapability::from_number(number));
+            let values = json!({"card": card(&device, &State::default()), "plain": false});
+            let [card, file] =
+                ["card.md", "kernel_file.md"].map(|name| render(name, &TRITON, values.clone()).unwrap());
+            assert!(card.contains("An SM has 64 warps") && !card.contains("mma"), "{card}");
+            assert!(file.contains("kopt searches these"), "{file}");
+            assert_eq!(file.contains("`tensormap name"), has_descriptors);
+        }
+    }
+}
