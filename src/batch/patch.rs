@@ -68,7 +68,7 @@ pub(crate) fn patch(
             None => entry.verdict = "no kernel".into(),
             Some((_, ..=1.0)) => entry.verdict = "slower than PyTorch".into(),
             Some(_) if profile.is_format_1() => entry.verdict = "not in the model".into(),
-            Some((run, _)) => match PartKernel::of(run, &entry.workload, &part.key, offline) {
+            Some((run, _)) => match PartKernel::of(run, &entry.workload, &part.key, python, offline) {
                 Ok(kernel) => {
                     shares.insert(kernel.name.clone(), part.share.into());
                     entry.name = Some(kernel.name.clone());

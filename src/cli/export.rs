@@ -7,7 +7,7 @@ use kopt_harness::spec::ComputeCapability;
 use serde_json::json;
 
 use super::{Context, Exit};
-use crate::engine::Reporter;
+use crate::engine::{Reporter, own_python};
 use crate::export::{Export, Request, Target, function_name};
 use crate::journal::Run;
 use crate::support::{Failure, bad_input, require_unused};
@@ -31,6 +31,9 @@ pub(super) struct Args {
     /// Plan for a card with this many SMs [default: the run's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..10_000))]
     sm_count: Option<u32>,
+    /// The interpreter that has Triton, to compile a Triton kernel [default: the one that you gave the run]
+    #[arg(long, value_name = "PROGRAM")]
+    python: Option<String>,
     /// Never download NVRTC
     #[arg(long)]
     offline: bool,
@@ -70,6 +73,7 @@ fn prepare(args: &Args, context: &Context) -> Result<(Export, PathBuf)> {
         capability: args.arch.map(ComputeCapability::from_number),
         sm_count: args.sm_count,
         offline: args.offline,
+        python: args.python.as_deref().or_else(|| own_python(&run, &context.env)),
         notice: &|text| context.console.note(text),
     };
     let export = Export::of(&run, &request)?;

@@ -12,7 +12,7 @@ use crate::journal::{Run, State};
 use crate::model;
 use crate::settings::{Overrides, ProviderKind, Settings};
 use crate::support::address::{self, REDACTED};
-use crate::support::refuse_links;
+use crate::support::{Env, refuse_links};
 
 const ADDRESS: &str = "--base-url";
 const STARTED: &str = "started";
@@ -180,4 +180,9 @@ pub(super) fn check_run(
     }
     record(&trust, entries, context);
     Ok(is_own)
+}
+
+/// The interpreter that a run names, if this user gave it.
+pub(crate) fn own_python<'a>(run: &'a Run, env: &Env) -> Option<&'a str> {
+    run.state().settings.python.as_deref().filter(|python| Trust::of(run, env).has("--python", python))
 }

@@ -22,6 +22,7 @@ use anyhow::{Result, anyhow, ensure};
 use kopt_harness::support::temp_folder::TempFolder;
 use tracing::Instrument;
 
+pub(crate) use consent::own_python;
 pub(crate) use draft::OUT_OF_TRIES;
 pub(crate) use one_kernel::OneKernel;
 pub(crate) use request::{Context, MAX_OUTAGE, NewRun, Reporter, RunOptions, RunRequest, Subject};

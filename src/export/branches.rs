@@ -5,6 +5,7 @@ use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::spec::{blank_comments, directive, words};
 
 use super::Target;
+use super::exporter::Form;
 use crate::support::plain::one_line;
 
 /// How the macros start that tell the emulator, NVRTC and nvcc with its host compiler apart.
@@ -13,7 +14,7 @@ const TELLING: &str = "__KOPT_EMULATOR__ __CUDACC_ __NVCC __CUDA_API_VER __CUDA_
     __has_include __has_builtin __has_attribute";
 
 fn differs(name: &str, emulated: bool, target: Target) -> bool {
-    let (checked_by_nvrtc, built_by_nvrtc) = (!emulated, target.writer().has_cubins);
+    let (checked_by_nvrtc, built_by_nvrtc) = (!emulated, target.writer().cuda == Form::Cubins);
     match name {
         "__CUDACC__" => false,
         "__KOPT_EMULATOR__" => emulated,
@@ -52,7 +53,7 @@ pub(super) fn require_checked(source: &str, emulated: bool, target: Target) -> R
             true => ("the emulator", "resume the run on a GPU"),
             false => ("NVRTC", "export --to torch or --to rust"),
         };
-        let builder = if target.writer().has_cubins { "NVRTC" } else { "nvcc" };
+        let builder = if target.writer().cuda == Form::Cubins { "NVRTC" } else { "nvcc" };
         bail!(
             "the export could run code that was never checked: the kernel has `{}`, and {name} may differ \
              between {checker}, which checked it, and {builder}, which builds the export\n\

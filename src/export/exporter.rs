@@ -14,11 +14,20 @@ use crate::journal::Run;
 use crate::support::fill_in;
 use crate::support::plain::one_line;
 
+/// What an export holds of a kernel file.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// For the user's nvcc or Triton to compile.
+    Source,
+    /// They are compiled now, and the source is only there to be read.
+    Cubins,
+}
+
 /// All that differs between targets, but for how their languages spell names, types and expressions.
 pub(super) struct Writer {
     pub language: spec::Language,
-    /// Whether NVRTC compiles the kernels now. If not, the user's nvcc does.
-    pub has_cubins: bool,
+    pub cuda: Form,
+    pub triton: Form,
     /// Among them is `usage.md.tmpl`, the README's section on use.
     pub templates: Dir<'static>,
     /// The test's path, and its template.
@@ -49,9 +58,20 @@ pub(super) struct Exporter<'a> {
 pub(super) struct Module<'a> {
     pub name: &'a str,
     pub folder: &'a str,
+    pub source: &'a str,
     pub dispatch: &'a Dispatch,
     /// One for each variant.
     pub units: &'a [Unit],
+    /// The same, or none where it holds source.
+    pub images: &'a [Image],
+}
+
+impl Module<'_> {
+    /// For a target that keeps them in files, beside the source.
+    pub(super) fn cubin_files(&self) -> impl Iterator<Item = (String, Vec<u8>)> {
+        let numbered = self.images.iter().enumerate();
+        numbered.map(|(number, image)| (format!("{}{number}.cubin", self.folder), image.bytes.clone()))
+    }
 }
 
 impl Exporter<'_> {
@@ -63,7 +83,8 @@ impl Exporter<'_> {
     }
 
     pub(super) fn compile(&self, units: &[Unit]) -> Result<Vec<Image>> {
-        compile_for(self.device.compute_capability, units, self.request.offline, None, self.request.notice)
+        let &Request { offline, python, notice, .. } = self.request;
+        compile_for(self.device.compute_capability, units, offline, python, notice)
     }
 
     /// Adds the files that launch one kernel file. Returns the values that they were made from.
@@ -76,24 +97,28 @@ impl Exporter<'_> {
         limits: Limits,
     ) -> Result<Value> {
         let language = Language::of(source);
-        self.request.target.require_takes(language)?;
+        let form = if language.compiles_as_cuda { self.writer.cuda } else { self.writer.triton };
         let plan = Plan::parse(source, &problem.signature)?;
-        let dispatch = plan.dispatch(problem, &self.device, limits)?;
-        let unit = |each: &Variant| Unit::new(&plan, &each.configuration, each.kernels.clone(), limits);
-        let units: Vec<Unit> = dispatch.variants.iter().map(unit).collect();
-        let images = if self.writer.has_cubins { self.compile(&units)? } else { Vec::new() };
+        let (dispatch, units, images) = if form == Form::Cubins {
+            plan.dispatch_compiled(problem, &self.device, limits, |units| self.compile(units))?
+        } else {
+            let dispatch = plan.dispatch(problem, &self.device, limits)?;
+            let unit = |each: &Variant| Unit::new(&plan, &each.configuration, each.kernels.clone(), limits);
+            let units = dispatch.variants.iter().map(unit).collect();
+            (dispatch, units, Vec::new())
+        };
 
-        let mut values = values::of(problem, &dispatch, &images, self.writer.language)?;
+        let module = Module { name, folder, source, dispatch: &dispatch, units: &units, images: &images };
+        let mut values = values::of(problem, &plan, &module, self.writer.language)?;
         self.describe(name, source, &mut values)?;
-        values["extension"] = language.extension.into();
-        let module = Module { name, folder, dispatch: &dispatch, units: &units };
+        (values["extension"], values["folder"]) = (language.extension.into(), folder.into());
+        values["has_cubins"] = (form == Form::Cubins).into();
+        values["kernel_file"] = language.file("kernel").into();
         (self.writer.add_module)(self, &module, &mut values)?;
-        if self.writer.has_cubins {
+        if form == Form::Cubins {
             let readable = plan.standalone(&dispatch.variants[0].configuration);
-            self.export.files.push((language.file(&format!("{folder}kernel")), readable.into_bytes()));
-            for (number, image) in images.into_iter().enumerate() {
-                self.export.files.push((format!("{folder}{number}.cubin"), image.bytes));
-            }
+            let path = format!("{folder}{}", values["kernel_file"].as_str().unwrap_or_default());
+            self.export.files.push((path, readable.into_bytes()));
         }
         Ok(values)
     }
@@ -113,7 +138,6 @@ impl Exporter<'_> {
             "file": file,
             "function": names::python_function(name),
             "operator": names::operator(name),
-            "has_cubins": self.writer.has_cubins,
             "description": quotable(&one_line(&self.run.frozen()?.description, 400)),
             "device": quotable(&device.name),
             "emulated": device.emulated,

@@ -14,6 +14,7 @@ mod values;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use kopt_harness::lang::Language;
 use kopt_harness::spec::{ComputeCapability, DeviceInfo};
 
 use crate::journal::Run;
@@ -29,6 +30,8 @@ pub(crate) struct Request<'a> {
     pub capability: Option<ComputeCapability>,
     pub sm_count: Option<u32>,
     pub offline: bool,
+    /// The interpreter that has Triton, if it is not the usual one.
+    pub python: Option<&'a str>,
     /// Is told of a download.
     pub notice: &'a dyn Fn(&str),
 }
@@ -76,7 +79,10 @@ impl Export {
             export.warnings.push(format!("this kernel was checked and tuned on {} alone", own.name));
         }
         let source = run.source(best)?;
-        branches::require_checked(&source, own.emulated, request.target)?;
+        if Language::of(&source).compiles_as_cuda {
+            branches::require_checked(&source, own.emulated, request.target)?;
+        }
+        request.target.require_takes(Language::of(&source))?;
         let writer = request.target.writer();
         let mut exporter = Exporter { run, problem: &frozen.problem, request, writer, device, export };
         project::add(&mut exporter, &source)?;

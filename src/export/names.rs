@@ -23,7 +23,8 @@ const PYTHON: &str = "and as assert async await break class continue def del eli
 
 /// The modules of a `torch` export, and what it offers beside the function.
 const PACKAGE: &str = "_arithmetic _autocast _call _driver _eager _fallback _gradient _kernels _known _launch _layout \
-    _library _no_gradient _operator _plan _reference _refusal _run _source _spec _workload layers set_strict \
+    _library _no_gradient _copyable _entry _operator _plan _reference _refusal _run _sizing _source _spec _terms _traced \
+    _workload layers allow_any_card set_strict \
     FallbackWarning Model";
 
 /// Keywords where PyTorch reads an operator's schema, though not in Python.

@@ -3,12 +3,13 @@
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexSet;
 use kopt_harness::device::cuda::tensor_map_element;
-use kopt_harness::lang::{Image, Parameter};
+use kopt_harness::lang::Parameter;
 use kopt_harness::spec::{
-    DType, Dispatch, Expr, Language, Operand, Passed, Problem, Role, USUAL_ALIGN, Variant, describe_tuned,
+    DType, Expr, Language, Operand, Passed, Plan, Problem, Role, USUAL_ALIGN, describe_tuned,
 };
 use serde_json::{Value, json};
 
+use super::exporter::Module;
 use super::literals::{float, quotable};
 use super::{names, promise};
 
@@ -77,13 +78,8 @@ fn operand(problem: &Problem, Operand { name, dtype, role }: &Operand, language:
     }))
 }
 
-/// `images` has one for each variant, or none where the language converts arguments by itself.
-pub(super) fn of(
-    problem: &Problem,
-    dispatch: &Dispatch,
-    images: &[Image],
-    language: Language,
-) -> Result<Value> {
+pub(super) fn of(problem: &Problem, plan: &Plan, module: &Module, language: Language) -> Result<Value> {
+    let dispatch = module.dispatch;
     let operands = problem
         .signature
         .operands
@@ -91,11 +87,8 @@ pub(super) fn of(
         .map(|each| operand(problem, each, language))
         .collect::<Result<Vec<_>>>()?;
     let those = |test: &dyn Fn(&Value) -> bool| operands.iter().filter(|each| test(each)).collect::<Vec<_>>();
-    let variants = dispatch
-        .variants
-        .iter()
-        .enumerate()
-        .map(|(number, each)| variant(problem, each, images.get(number), language));
+    let variants =
+        (0..dispatch.variants.len()).map(|number| variant(problem, plan, module, number, language));
     Ok(json!({
         "caveats": promise::unchecked(problem, language),
         "operands": operands,
@@ -126,7 +119,7 @@ struct Slots<'a> {
 }
 
 impl Slots<'_> {
-    /// C++ converts arguments by itself, and so has no `parameter`.
+    /// There is no `parameter` where the export holds source, whose compiler converts the arguments.
     fn argument(&self, passed: &Passed, parameter: Option<&Parameter>) -> Result<Value> {
         let text = match passed {
             Passed::Buffer(name) => {
@@ -148,9 +141,14 @@ impl Slots<'_> {
                 let fields = given.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
                 return Ok(json!({"kind": "struct", "bytes": bytes, "fields": fields}));
             }
-            Passed::Null if self.language == Language::Cpp => "nullptr".into(),
             Passed::Null => {
-                return self.argument(&Passed::Integer(0.into()), Some(&Parameter::Scalar(DType::Int64)));
+                let zero = Passed::Integer(0.into());
+                let mut null = self.argument(&zero, Some(&Parameter::Scalar(DType::Int64)))?;
+                if self.language == Language::Cpp {
+                    (null["value"], null["type"]) = ("nullptr".into(), "void*".into());
+                }
+                null["is_null"] = true.into();
+                return Ok(null);
             }
             Passed::FloatScalar(name) => format!("s_{name}"),
             Passed::Float(value) => float(*value, self.language),
@@ -168,7 +166,14 @@ impl Slots<'_> {
 }
 
 /// One tuned configuration's scratch, tensor maps and launches.
-fn variant(problem: &Problem, variant: &Variant, image: Option<&Image>, language: Language) -> Result<Value> {
+fn variant(
+    problem: &Problem,
+    plan: &Plan,
+    module: &Module,
+    number: usize,
+    language: Language,
+) -> Result<Value> {
+    let (variant, image) = (&module.dispatch.variants[number], module.images.get(number));
     let write = |expr: &Expr| expr.written_in(language);
     let each = |list: &[Expr]| list.iter().map(write).collect::<Vec<_>>();
     let tensors = problem.signature.tensors().map(|tensor| &tensor.name);
@@ -197,6 +202,8 @@ fn variant(problem: &Problem, variant: &Variant, image: Option<&Image>, language
     let scratch =
         variant.scratch.iter().zip(&variant.scratch_passes).map(|((name, bytes, zeroed), passes)| {
             json!({
+                "variable": format!("t_{name}"),
+                "type": plan.element_type(name).and_then(|dtype| type_name(dtype, language).ok()),
                 "bytes": write(bytes),
                 "zeroed": zeroed,
                 "prepared": is_prepared(name),
@@ -211,11 +218,29 @@ fn variant(problem: &Problem, variant: &Variant, image: Option<&Image>, language
             .map(|(image, kernel)| image.kernels.get(kernel).context("a kernel was not compiled"))
             .transpose()?;
         let arguments = launch.arguments.iter().enumerate().map(|(at, passed)| {
-            slots.argument(passed, compiled.and_then(|kernel| kernel.parameters.get(at)))
+            let mut argument =
+                slots.argument(passed, compiled.and_then(|kernel| kernel.parameters.get(at)))?;
+            argument["is_constexpr"] = launch.jit.as_ref().is_some_and(|jit| jit.constexpr[at]).into();
+            Ok(argument)
+        });
+        let options = launch.jit.iter().flat_map(|jit| {
+            let registers = module.units[number].max_registers.map(|most| Expr::from(i64::from(most)));
+            let all = [
+                ("num_warps", &jit.warps),
+                ("num_stages", &jit.stages),
+                ("num_ctas", &jit.ctas),
+                ("maxnreg", &registers),
+            ];
+            let is_given = |(name, value): &(&str, &Expr)| *name != "num_ctas" || value.constant() != Some(1);
+            let given =
+                all.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).filter(is_given);
+            Vec::from_iter(given.map(|(name, value)| json!([name, write(value)])))
         });
         launches.push(json!({
             "test": launch.condition.as_condition_in(language),
             "kernel": launch.kernel,
+            "function": launch.kernel.map(|kernel| &variant.kernels[kernel]),
+            "options": Vec::from_iter(options),
             "symbol": compiled.map(|kernel| &kernel.symbol),
             "geometry": each(&launch.geometry),
             "cooperative": launch.cooperative,

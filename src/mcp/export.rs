@@ -33,6 +33,7 @@ impl Tools {
             capability: asked.arch.map(ComputeCapability::from_number),
             sm_count: asked.sm_count,
             offline: Settings::default().with(&self.given)?.offline,
+            python: self.given.python.as_deref(),
             notice: &|text| self.context.reporter.note(text),
         };
         let folder = match &asked.out {

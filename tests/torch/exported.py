@@ -48,15 +48,21 @@ def derived(source, flags):
     return draft
 
 
+def folder_of(name):
+    """`triton_gate` is `gate` with its `kernel.py`."""
+    return HERE / "operations" / name.removeprefix("triton_")
+
+
 def run_of(name):
     """`KOPT_TEST_RUNS` names a folder in which to keep the runs from one session to the next."""
-    source, results = HERE / "operations" / name, Path(os.environ.get("KOPT_TEST_RUNS", SCRATCH.name), name)
+    source, results = folder_of(name), Path(os.environ.get("KOPT_TEST_RUNS", SCRATCH.name), name)
     if not results.exists():
-        flags = [f"--python={sys.executable}", *["--device=cpu"] * (not ON_GPU)]
+        # The emulator tunes nothing, so a Triton kernel keeps the picks that it has.
+        flags = [f"--python={sys.executable}", *["--device=cpu"] * (not ON_GPU or name.startswith("triton_"))]
         workload = f"--workload={derived(source, flags) if (source / 'op.py').exists() else source}"
         kopt(
             workload,
-            f"--initial-kernel={source}/kernel.cu",
+            f"--initial-kernel={source}/kernel.{'py' if name.startswith('triton_') else 'cu'}",
             "--provider=none",
             f"--results-dir={results}",
             *flags,
@@ -65,10 +71,12 @@ def run_of(name):
 
 
 @cache
-def export(name, target):
-    card = ["--arch={}{}".format(*torch.cuda.get_device_capability())] if ON_GPU else []
+def export(name, target, *card):
+    """With a GPU it is for that, and not for the `card` of these flags."""
+    card = ["--arch={}{}".format(*torch.cuda.get_device_capability())] if ON_GPU else list(card)
+    card.append(f"--python={sys.executable}")
     # An export locks its run, which other processes may be testing too.
-    run = shutil.copytree(run_of(name), Path(SCRATCH.name, f"{name}-{target}"))
+    run = shutil.copytree(run_of(name), Path(SCRATCH.name, "-".join([name, target, *card[:-1]])))
     return Path(SCRATCH.name, kopt("export", run, f"--to={target}", f"--name={name}", *card)["folder"])
 
 
@@ -101,7 +109,9 @@ def turn_to_host(packages, driver):
             vars(module).get("known", {}).clear()
             if name.endswith("._plan"):
                 module.plan_for.cache_clear()
-            if name.endswith("._driver"):
+            if name.endswith("._driver") and hasattr(module, "card"):
+                module.card = lambda device: ("sm_80", 108)
+            elif name.endswith("._driver"):
                 module.library = lambda: ctypes.CDLL(driver())
 
 
@@ -115,7 +125,7 @@ def load(name):
     """The package as if no call had been made, the original file's names, and the package's own function."""
     if str(export(name, "torch")) not in sys.path:
         sys.path.append(str(export(name, "torch")))
-    package, script = ready(importlib.import_module(f"kopt_{name}")), HERE / "operations" / name / "op.py"
+    package, script = ready(importlib.import_module(f"kopt_{name}")), folder_of(name) / "op.py"
     package._eager.known.clear()
     torch.compiler.reset()
     if not script.exists():

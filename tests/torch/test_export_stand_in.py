@@ -81,7 +81,7 @@ def test_transforms_subclasses_and_other_cards_get_the_reference(monkeypatch):
 
     with pytest.warns(it.package.FallbackWarning):
         same(results(it.fast), results(it.op))
-    monkeypatch.setattr(it.package._refusal, "ARCHITECTURE", "sm_50")
+    monkeypatch.setattr(it.package._driver, "ARCHITECTURE", "sm_50")
     with pytest.warns(it.package.FallbackWarning, match="this card is sm_.*--arch"):
         same(it.fast(x[:1], state), it.op(x[:1], state))
 

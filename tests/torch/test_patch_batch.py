@@ -25,7 +25,9 @@ extern "C" __global__ void op(const float* x, const float* weight, float* out) {
 """
 # An interpreter that patches on the CPU, and takes any race for a win.
 PYTHON = """#!{python}
-import importlib, sys
+import importlib, os, sys
+if not os.path.isdir(sys.argv[1]):
+    os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
 sys.path[:0] = [sys.argv[1], {tests!r}]
 from kopt_bridge import server
 def respond(request, respond=server.respond):
@@ -69,7 +71,9 @@ def as_if_on_a_card(journal):
     journal.write_text("".join(json.dumps(event) + "\n" for event in events))
 
 
-def test_a_batch_leaves_a_package_a_ledger_and_a_page(host, kopt, write, tmp_path, capfd):
+def test_a_batch_leaves_a_package_a_ledger_and_a_page(
+    host, kopt, write, tmp_path, capfd, scripted=("scripted.cu", KERNEL)
+):
     write("m.py", MODEL)
     write("w/kernel.cu", KERNEL)
     host.build_driver()
@@ -79,9 +83,9 @@ def test_a_batch_leaves_a_package_a_ledger_and_a_page(host, kopt, write, tmp_pat
     )
     python.chmod(0o700)
     (part,) = kopt("profile m.py --python PY --device cpu --json")["parts"]
-    file = write(f"m-workloads/{part['workload']}/scripted.cu", KERNEL).with_name("config.json")
+    file = write(f"m-workloads/{part['workload']}/{scripted[0]}", scripted[1]).with_name("config.json")
     config = json.loads(file.read_text())
-    config["workload"]["kernels"] = ["scripted.cu"]
+    config["workload"]["kernels"] = [scripted[0]]
     file.write_text(json.dumps(config))
     batch = f"batch m-workloads --python {python} --device cpu --provider none"
     assert "not patched, since that needs a GPU" in kopt(batch)

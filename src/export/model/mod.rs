@@ -43,14 +43,15 @@ pub(crate) fn package_name(folder: &str) -> String {
 }
 
 impl PartKernel {
-    pub(crate) fn of(run: &Run, workload: &str, key: &str, offline: bool) -> Result<Self> {
+    pub(crate) fn of(run: &Run, workload: &str, key: &str, python: &str, offline: bool) -> Result<Self> {
         let name = python_name(&format!("part_{workload}"));
         let request = Request {
-            target: Target::Torch,
+            target: Target::PartOfPatch,
             name: &name,
             capability: None,
             sm_count: None,
             offline,
+            python: Some(python),
             notice: &|_| {},
         };
         let folder = format!("kopt_{name}/");

@@ -32,6 +32,9 @@ pub(crate) enum Target {
     SolExecbench,
     /// The same for flashinfer-bench
     FlashinferBench,
+    /// The `torch` package as a model's patch holds it
+    #[value(skip)]
+    PartOfPatch,
 }
 
 impl Target {
@@ -45,6 +48,7 @@ impl Target {
         match self {
             Self::Cpp => &cpp::WRITER,
             Self::Torch => &torch::WRITER,
+            Self::PartOfPatch => &torch::FOR_A_PATCH,
             Self::HfKernels => &torch::hub::WRITER,
             Self::Kernelbench => &torch::kernelbench::WRITER,
             Self::Rust => &rust::WRITER,
@@ -53,27 +57,14 @@ impl Target {
         }
     }
 
-    /// A cubin may come from any language, but nvcc builds only CUDA.
+    /// A benchmark builds a solution from its source, which a cubin would only pretend to be.
     pub(super) fn require_takes(self, kernel: &lang::Language) -> Result<()> {
         ensure!(
-            self.writer().has_cubins || kernel.compiles_as_cuda,
-            "nvcc builds this export, and cannot compile a {} kernel\nhelp: export --to torch or --to rust",
+            kernel.compiles_as_cuda || !matches!(self, Self::SolExecbench | Self::FlashinferBench),
+            "kopt writes a benchmark's solution only from CUDA source, and this run's best kernel is in {}\n\
+             help: export --to torch, or start a run with --language cuda",
             kernel.name
         );
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_targets_with_cubins_take_what_nvcc_cannot_compile() {
-        let mut other = lang::CUDA.clone();
-        (other.name, other.compiles_as_cuda) = ("Triton", false);
-        let takes =
-            |kernel| [Target::Cpp, Target::Torch, Target::Rust].map(|to| to.require_takes(kernel).is_ok());
-        assert_eq!([takes(&lang::CUDA), takes(&other)], [[true; 3], [false, true, true]]);
     }
 }

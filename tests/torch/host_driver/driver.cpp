@@ -31,7 +31,7 @@ template <class... P> static void run(void (*kernel)(P...), void** arguments) {
 // Each launch is logged on stderr.
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void**) {
     const std::string name = reinterpret_cast<const char*>(function);
-    gridDim.x = config->gridDimX, blockDim.x = config->blockDimX;
+    gridDim.x = config->gridDimX, blockDim.x = config->blockDimX, sharedBytes = config->sharedMemBytes;
 #define KERNEL(kernel) if (name == #kernel) run(kernel, arguments); else
     EACH_KERNEL return CUDA_ERROR_NOT_FOUND;
     std::fprintf(stderr, "launched %s\n", name.c_str());
@@ -63,6 +63,15 @@ CALL(cuModuleLoadData(CUmodule*, const void*))
 CALL(cuModuleUnload(CUmodule))
 CALL(cuModuleGetFunction(CUfunction* function, CUmodule, const char* name), *function = reinterpret_cast<CUfunction>(strdup(name)))
 CALL(cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction), *value = 0)
+CALL(cuFuncSetAttribute(CUfunction, CUfunction_attribute, int))
+CALL(cuLibraryLoadData(CUlibrary* found, const void* image, CUjit_option*, void**, unsigned, CUlibraryOption*, void**, unsigned),
+     if (std::memcmp(image, "\177ELF", 4)) return CUDA_ERROR_INVALID_IMAGE; *found = CUlibrary(image))
+CALL(cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char* name), *kernel = CUkernel(name))
+CALL(cuKernelGetFunction(CUfunction* function, CUkernel kernel), *function = CUfunction(kernel))
+// A map of two dimensions holds its address, its extents, its stride, its box and its swizzle.
+CALL(cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType, cuuint32_t, void* address, const cuuint64_t* dims, const cuuint64_t* strides,
+                            const cuuint32_t* box, const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle swizzle, CUtensorMapL2promotion,
+                            CUtensorMapFloatOOBfill), *map = {{cuuint64_t(address), dims[0], dims[1], strides[0], box[0], box[1], swizzle}})
 CALL(cuMemAllocAsync(CUdeviceptr* to, size_t bytes, CUstream), *to = CUdeviceptr(std::memset(std::malloc(bytes), 0x7F, bytes)))
 CALL(cuMemFreeAsync(CUdeviceptr address, CUstream), std::free((void*)address))
 CALL(cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream), std::memset((void*)to, byte, bytes))

@@ -2,6 +2,7 @@
 #pragma once
 
 inline struct Index { unsigned x; } blockIdx, threadIdx, blockDim, gridDim;
+inline unsigned sharedBytes;
 
 template <class Thread> void each_thread(Thread thread) {
     for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {

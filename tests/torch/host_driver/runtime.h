@@ -2,6 +2,8 @@
 // Its card has one SM, and its code was compiled for sm_75.
 #include <cuda_runtime.h>
 
+#include <dlfcn.h>
+
 #include <cstdlib>
 #include <cstring>
 
@@ -20,6 +22,8 @@ template <class... P, class... A> cudaError_t run_on_host(const cudaLaunchConfig
 #define cudaFreeAsync(address, stream) std::free(address)
 #define cudaMemcpy(to, from, bytes, kind) (std::memcpy(to, from, bytes), cudaSuccess)
 #define cudaMemsetAsync(to, byte, bytes, stream) (std::memset(to, byte, bytes), cudaSuccess)
+#define cudaGetDriverEntryPointByVersion(name, found, ...) (*(found) = dlsym(dlopen("libcuda.so", RTLD_NOW), name))
+#define cudaSetDevice(device) cudaSuccess
 #define cudaGetDevice(device) cudaSuccess
 #define cudaDeviceGetAttribute(value, attribute, device) (*(value) = 1, cudaSuccess)
 #define cudaFuncGetAttributes(known, kernel) ((known)->ptxVersion = 75, cudaSuccess)

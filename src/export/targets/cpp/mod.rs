@@ -1,4 +1,4 @@
-//! A header and a `.cu` file, for nvcc. Each variant of the kernel has a namespace of its own.
+//! A header and a `.cu` file, for nvcc. Each variant of the kernel has a namespace of its own, or else a cubin.
 
 mod device;
 mod embedding;
@@ -11,13 +11,14 @@ use kopt_harness::lang::cuda::{fold_header, implied_headers, inline_header_for};
 use kopt_harness::spec::{Dispatch, Language, blank_comments, directive};
 use serde_json::{Value, json};
 
-use crate::export::exporter::{Exporter, Module, Writer};
+use crate::export::exporter::{Exporter, Form, Module, Writer};
 
 pub(super) static WRITER: Writer = SOURCES;
 
 pub(super) const SOURCES: Writer = Writer {
     language: Language::Cpp,
-    has_cubins: false,
+    cuda: Form::Source,
+    triton: Form::Cubins,
     templates: include_dir!("$CARGO_MANIFEST_DIR/src/export/targets/cpp/templates"),
     test: ("test/check.cu", "check.cu"),
     folder: |_| String::new(),
@@ -28,7 +29,14 @@ pub(super) const SOURCES: Writer = Writer {
 };
 
 fn add_module(exporter: &mut Exporter, module: &Module, values: &mut Value) -> Result<()> {
-    add_sources(values, module.name, module.dispatch, module.units);
+    if module.images.is_empty() {
+        add_sources(values, module.name, module.dispatch, module.units);
+    }
+    for (number, image) in module.images.iter().enumerate() {
+        let line = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte},")));
+        values["variants"][number]["cubin"] =
+            Vec::from_iter(image.bytes.chunks(40).map(line)).join("\n").into();
+    }
     let stem = format!("{}{}", module.folder, values["file"].as_str().unwrap_or_default());
     exporter.add(&format!("{stem}.h"), "launch.h", values)?;
     exporter.add(&format!("{stem}.cu"), "launch.cu", values)

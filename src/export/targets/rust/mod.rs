@@ -6,11 +6,12 @@ use kopt_harness::lang::{Source, Unit};
 use kopt_harness::spec::Language;
 use serde_json::Value;
 
-use crate::export::exporter::{Exporter, Module, Writer};
+use crate::export::exporter::{Exporter, Form, Module, Writer};
 
 pub(super) static WRITER: Writer = Writer {
     language: Language::Rust,
-    has_cubins: true,
+    cuda: Form::Cubins,
+    triton: Form::Cubins,
     templates: include_dir!("$CARGO_MANIFEST_DIR/src/export/targets/rust/templates"),
     test: ("tests/check/main.rs", "check.rs"),
     folder: |_| "src/".into(),
@@ -20,11 +21,9 @@ pub(super) static WRITER: Writer = Writer {
     add_script: None,
 };
 
-fn add_module(
-    exporter: &mut Exporter,
-    &Module { name, folder, .. }: &Module,
-    values: &mut Value,
-) -> Result<()> {
+fn add_module(exporter: &mut Exporter, module: &Module, values: &mut Value) -> Result<()> {
+    let &Module { name, folder, .. } = module;
+    exporter.export.files.extend(module.cubin_files());
     let root = if name == exporter.request.name { "lib" } else { "mod" };
     exporter.add(&format!("{folder}{root}.rs"), "module.rs", values)?;
     exporter.add(&format!("{folder}driver.rs"), "driver.rs", values)
@@ -41,10 +40,5 @@ fn sweep() -> Unit {
     let source = "extern \"C\" __global__ void sweep(uint4* p, unsigned long long count) {\n\
                   for (auto i = blockIdx.x * 256ull + threadIdx.x; i < count; i += gridDim.x * 256ull) {\n\
                   const uint4 v = p[i]; if (v.x | v.y | v.z | v.w) p[0].x = 0; } }\n";
-    Unit {
-        source: Source::cuda(source),
-        kernels: vec!["sweep".into()],
-        max_registers: None,
-        entries: Vec::new(),
-    }
+    Unit::plain(Source::cuda(source), vec!["sweep".into()])
 }

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{PACKAGE, text};
+use super::{PACKAGE, add_compile_test, text};
 use crate::export::exporter::{Exporter, Writer};
 
 /// The build variant for pure Python on CUDA.
@@ -15,6 +15,7 @@ pub(in crate::export::targets) static WRITER: Writer =
     Writer { folder: |_| FOLDER.into(), add_package: add_metadata, ..PACKAGE };
 
 fn add_metadata(exporter: &mut Exporter, values: &Value) -> Result<()> {
+    add_compile_test(exporter, values)?;
     let files = exporter.export.files.iter().filter_map(|(path, bytes)| {
         Some((path.strip_prefix(FOLDER)?.to_owned(), BASE64_STANDARD.encode(Sha256::digest(bytes)).into()))
     });

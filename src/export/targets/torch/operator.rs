@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use kopt_harness::spec::words;
 use serde_json::{Value, json};
 
-use super::steps::{Buffers, variant};
-use super::{list, text};
+use super::buffers::{Buffers, phase, variant};
+use super::{cubins, list, text, triton};
 
 /// `values` are those that every target gets.
 pub(super) fn of(values: &Value) -> Result<Value> {
@@ -39,26 +39,30 @@ pub(super) fn of(values: &Value) -> Result<Value> {
         key.extend((!key.contains(&part)).then_some(part));
     }
 
-    let all_scratch = || list(&values["variants"]).iter().flat_map(|variant| list(&variant["scratch"]));
-    let saves_scratch = all_scratch().any(|each| each["forward"] == true && each["backward"] == true);
-    let first_scratch = given.len() + made.len() + usize::from(saves_scratch);
-    let scratch = list(&values["variants"][0]["scratch"]).len();
-    let number = |tensor: &Value| {
-        let within = |groups: [&[&Value]; 2]| place(&groups.concat(), &tensor["name"]);
-        let of_gradient = || Some(first_scratch + scratch + within([&incoming, &outgoing])?);
-        within([&given, &made]).or_else(of_gradient)
+    let (has_cubins, saved_types) = (values["has_cubins"] == true, saved_types(values));
+    let first_scratch = given.len() + made.len() + saved_types.len();
+    let variables = || scalars.iter().map(|each| text(&each["variable"]));
+    let flags = scalars.iter().filter(|each| each["type"] == "bool").map(|each| text(&each["variable"]));
+    // The cubins of a Triton file may differ in their scratch.
+    let buffers = |variant: &Value| {
+        let (scratch, blank) = (Vec::from_iter(list(&variant["scratch"])), json!({"variable": "_"}));
+        let all =
+            [&given[..], &made, &vec![&blank; saved_types.len()], &scratch, &incoming, &outgoing].concat();
+        let number = |tensor: &Value| all.iter().position(|each| each["variable"] == tensor["variable"]);
+        Buffers {
+            numbers: tensors.iter().chain(scratch.iter().copied()).filter_map(number).collect(),
+            variables: all.iter().map(|each| text(&each["variable"]).into()).collect(),
+            varying: variables().enumerate().filter(|(_, name)| !planned.contains(name)).collect(),
+            flags: flags.clone().collect(),
+        }
     };
-    let variables = scalars.iter().map(|each| text(&each["variable"]));
-    let buffers = Buffers {
-        numbers: tensors.iter().filter_map(number).chain(first_scratch..first_scratch + scratch).collect(),
-        varying: variables.enumerate().filter(|(_, name)| !planned.contains(name)).collect(),
-    };
+    let step = if has_cubins { cubins::step } else { triton::step };
     let numbered = list(&values["variants"]).iter().enumerate();
-    let variants = Vec::from_iter(numbered.map(|(number, each)| variant(number, each, &buffers)));
+    let variants = Vec::from_iter(numbered.map(|(number, each)| variant(number, each, &buffers(each), step)));
     let is_read_back =
         |number: &usize| variants.iter().any(|it| list(&it["read_back"]).contains(&json!(number)));
-    let saved =
-        (0..given.len() + made.len()).filter(is_read_back).chain(saves_scratch.then(|| first_scratch - 1));
+    let returned = given.len() + made.len();
+    let saved = (0..returned).filter(is_read_back).chain(returned..first_scratch);
 
     let taken = [given.as_slice(), &scalars].concat();
     Ok(json!({
@@ -75,11 +79,22 @@ pub(super) fn of(values: &Value) -> Result<Value> {
         "incoming_of": places_of(&incoming, &made)?,
         "outgoing_of": places_of(&outgoing, &given)?,
         "saved": Vec::from_iter(saved),
-        "saves_scratch": saves_scratch,
+        "saved_types": saved_types,
+        "buffers": buffers(&values["variants"][0]).variables,
         // Training changes the constant inputs.
         "prepares": values["prepares"] == true && incoming.is_empty(),
         "variants": variants,
     }))
+}
+
+/// Of the tensors that hold scratch for the backward pass. Cubins take addresses, so one block serves them.
+fn saved_types(values: &Value) -> Vec<&str> {
+    let saved = |variant| list(variant).iter().filter(|each| phase(each) == "SAVED");
+    if values["has_cubins"] == false {
+        return saved(&values["variants"][0]["scratch"]).map(|each| text(&each["type"])).collect();
+    }
+    let mut all = list(&values["variants"]).iter().flat_map(|variant| saved(&variant["scratch"]));
+    Vec::from_iter(all.next().map(|_| "uint8"))
 }
 
 /// Every name that a plan depends on. Any other scalar is only passed on, and may change from call to call.
@@ -87,9 +102,9 @@ fn planned_names(values: &Value) -> HashSet<&str> {
     let mut open = vec![&values["routes"]];
     open.extend(list(&values["tensors"]).iter().flat_map(|tensor| [&tensor["shape"], &tensor["strides"]]));
     for variant in list(&values["variants"]) {
-        open.extend([&variant["scratch"], &variant["maps"]]);
+        open.extend(list(&variant["scratch"]).iter().map(|each| &each["bytes"]).chain([&variant["maps"]]));
         for launch in list(&variant["launches"]) {
-            open.extend([&launch["test"], &launch["geometry"]]);
+            open.extend([&launch["test"], &launch["geometry"], &launch["options"]]);
             open.extend((launch["prepares"] == true).then(|| &launch["arguments"]));
         }
     }

@@ -10,18 +10,23 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{PACKAGE, list, text};
-use crate::export::exporter::{Exporter, Module, Writer};
+use crate::export::exporter::{Exporter, Form, Module, Writer};
 
 const FILE: &str = "model_new.py";
 const FOLDER: &str = "package/";
 /// The modules that check and launch, each after those that it imports. None of them can call the reference.
 const MODULES: &str =
-    "_source _spec _arithmetic _workload _kernels _driver _layout _known _launch _plan _run";
+    "_source _spec _arithmetic _workload _kernels _driver _layout _known _launch _sizing _plan _run";
 const UNCHECKED_RULE: &str = "KernelBench's tolerance is not kopt's, and this run was not held to it; \
     to check it, start a run with --from and --allclose 1e-4";
 
-pub(in crate::export::targets) static WRITER: Writer =
-    Writer { folder: |_| FOLDER.into(), add_module, add_package: fold_into_one_file, ..PACKAGE };
+pub(in crate::export::targets) static WRITER: Writer = Writer {
+    folder: |_| FOLDER.into(),
+    triton: Form::Cubins,
+    add_module,
+    add_package: fold_into_one_file,
+    ..PACKAGE
+};
 
 fn add_module(exporter: &mut Exporter, module: &Module, values: &mut Value) -> Result<()> {
     ensure!(

@@ -51,7 +51,10 @@ def again(tensors: Tensors, scalars: Scalars, kept: Tensor | None) -> Tensors | 
         return None
     if is_tracked:
         return differentiate_plain((plan, addresses, scalars), *tensors)
-    made = plan.forward(addresses, scalars) if kept is None else plan.forward(addresses, scalars, kept, RUN)
+    if kept is None:
+        made = plan.forward(tensors, addresses, scalars)
+    else:
+        made = plan.forward(tensors, addresses, scalars, kept, RUN)
     if CHANGED:
         # So that a backward pass which saved the old values raises.
         _increment_version([tensors[at] for at in CHANGED])

@@ -13,7 +13,8 @@ from ._known import Known, are_plain
 from ._layout import empty
 from ._library import define_both, have_tensors, numbers
 from ._no_gradient import never
-from ._plan import Plan, address_of
+from ._plan import Plan
+from ._sizing import address_of
 from ._spec import Scalars, Sizes, Tensors
 from ._workload import GIVEN, INCOMING, INCOMING_OF, MADE, NAME, OUTGOING_OF, SAVED_BUFFERS
 
@@ -21,7 +22,7 @@ NO_SECOND = f"{NAME} has no second derivative; for create_graph=True, call the P
 NOT_DIFFERENTIABLE = [at for at in range(len(MADE)) if at not in INCOMING_OF]
 LACKING = [at for at in range(len(GIVEN)) if at not in OUTGOING_OF]
 # Of the saved tensors, any saved scratch, and the incoming gradients.
-ALIGNS = [(*(each.align for each in GIVEN + MADE), 1)[at] for at in SAVED_BUFFERS]
+ALIGNS = [(GIVEN + MADE)[at].align if at < len(GIVEN + MADE) else 1 for at in SAVED_BUFFERS]
 ALIGNS += [each.align for each in INCOMING]
 
 known = Known()
@@ -33,7 +34,9 @@ def forward(tensors: Tensors, *scalars: float) -> list[Tensor]:
 
 def fake_forward(tensors: Tensors, *scalars: float) -> list[Tensor]:
     sizes = _run.checked_sizes(tensors, scalars)
-    return _run.unwritten(tensors, scalars, 0 if _workload.is_empty(sizes) else _kernels.saved_bytes(sizes))
+    return _run.unwritten(
+        tensors, scalars, () if _workload.is_empty(sizes) else _kernels.saved_lengths(sizes)
+    )
 
 
 def backward(saved: Tensors, incoming: Tensors, sizes: Sizes, *scalars: float) -> list[Tensor]:
@@ -73,7 +76,7 @@ class Differentiable(torch.autograd.Function):
         """`work` ends with the scalars. A plan and its addresses before them skip the dispatcher."""
         plan, addresses, scalars = work
         if plan:
-            made, sizes = plan.forward(addresses, scalars), plan.sizes
+            made, sizes = plan.forward(tensors, addresses, scalars), plan.sizes
         else:
             with torch._C._AutoDispatchBelowAutograd():
                 made = FORWARD[have_tensors(scalars)](tensors, *scalars)

@@ -14,9 +14,7 @@ from ._workload import SCALARS
 
 NAMESPACE = __package__.replace(".", "_")
 # torch.compile's caches know an operator by its name alone, and another export may save other tensors.
-VERSION = zlib.crc32(
-    b"".join(Path(__file__).with_name(f"_{name}.py").read_bytes() for name in ("workload", "kernels"))
-)
+VERSION = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 # A graph would freeze a float that the host reads from a tensor.
 UNSAFE_IN_GRAPHS = [torch.Tag.cudagraph_unsafe] if hasattr(torch.Tag, "cudagraph_unsafe") else []
 

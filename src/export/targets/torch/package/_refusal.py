@@ -13,9 +13,9 @@ from . import _driver, _kernels, _workload
 from ._known import REAL
 from ._layout import is_laid_out, overlap
 from ._operator import has_tangent
-from ._plan import PAIRS
+from ._sizing import PAIRS
 from ._spec import Layouts, Scalars, Tensors
-from ._workload import ARCHITECTURE, CHANGED, GIVEN, LEAST_SMS, OUTGOING_OF, PROMISED
+from ._workload import CHANGED, GIVEN, OUTGOING_OF, PROMISED
 
 # So few elements are copied in less time than a launch takes.
 FEW = 1 << 16
@@ -39,12 +39,7 @@ def of_kinds(tensors: Tensors) -> str | None:
 
 @torch.compiler.assume_constant_result
 def of_card(device: int) -> str | None:
-    found = f"sm_{_driver.attribute(device, _driver.MAJOR)}{_driver.attribute(device, _driver.MINOR)}"
-    if found != ARCHITECTURE.rstrip("a"):
-        return f"this card is {found}, and the kernel is for {ARCHITECTURE}; export it with --arch"
-    if _driver.attribute(device, _driver.SM_COUNT) < LEAST_SMS:
-        return f"this card has fewer than {LEAST_SMS} SMs; export it with --sm-count"
-    return None
+    return _driver.objection(device)
 
 
 def of_gradients(tensors: Tensors) -> str | None:

@@ -11,9 +11,21 @@ from torch._C import _increment_version
 from . import _driver, _workload
 from ._known import Known
 from ._layout import copied, empty, is_laid_out, is_usable, overlap, usable
-from ._plan import PAIRS, Plan, address_of, plan_for
+from ._plan import Plan, plan_for
+from ._sizing import PAIRS, address_of
 from ._spec import PREPARE, RUN, Scalars, Sizes, Tensors, Unserved
-from ._workload import CHANGED, CONSTANT, GIVEN, INCOMING, MADE, NAME, OUTGOING, SAVED_BUFFERS, STANDS_IN
+from ._workload import (
+    CHANGED,
+    CONSTANT,
+    GIVEN,
+    INCOMING,
+    MADE,
+    NAME,
+    OUTGOING,
+    SAVED_BUFFERS,
+    SAVED_TYPES,
+    STANDS_IN,
+)
 
 MADE_FOR = f"{NAME} was made for {_workload.PROMISED}"
 
@@ -50,11 +62,12 @@ def checked_plan(tensors: Tensors, scalars: Scalars) -> Plan | None:
     return plan_for(tensors[0].device, sizes)
 
 
-def unwritten(tensors: Tensors, scalars: Scalars, saved_bytes: int = 0) -> list[Tensor]:
-    """What a call returns, with no values."""
+def unwritten(tensors: Tensors, scalars: Scalars, saved: Sizes = ()) -> list[Tensor]:
+    """What a call returns, with no values. `saved` has the lengths of any saved scratch."""
     layouts = _workload.layouts(checked_sizes(tensors, scalars)).made
     made = [empty(tensors[0], operand, layout) for operand, layout in zip(MADE, layouts)]
-    return made + [tensors[0].new_empty(saved_bytes, dtype=torch.uint8)] if _workload.SAVES_SCRATCH else made
+    scratch = zip(saved or [0] * len(SAVED_TYPES), SAVED_TYPES)
+    return made + [tensors[0].new_empty(length, dtype=dtype) for length, dtype in scratch]
 
 
 def marks(plan: Plan, tensors: Tensors) -> tuple:
@@ -108,7 +121,7 @@ def forward(tensors: Tensors, scalars: Scalars, kept: Tensor | None = None) -> l
     if kept is not None:
         expect_prepared(STANDS_IN or (kept.nbytes, kept.device) == (plan.bytes[PREPARE], plan.device))
     is_ready = kept is not None and is_prepared(kept, plan, tensors)
-    made = plan.forward(addresses, scalars, kept, RUN) if is_ready else plan.forward(addresses, scalars)
+    made = plan.forward(taken, addresses, scalars, *(kept, RUN) if is_ready else ())
     for at in CHANGED:
         if taken[at] is not tensors[at]:
             tensors[at].copy_(taken[at])
@@ -143,7 +156,7 @@ def prepare(tensors: Tensors, scalars: Scalars) -> Tensor:
     kept = tensors[0].new_empty(plan.bytes[PREPARE] if plan else 0, dtype=torch.uint8)
     if kept.numel():
         taken = arranged(plan, tensors)
-        plan.forward([*map(address_of, taken)], scalars, kept, PREPARE)
+        plan.forward(taken, [*map(address_of, taken)], scalars, kept, PREPARE)
         prepared_from[address_of(kept)] = marks(plan, tensors), [tensors[at] for at in CONSTANT]
         weakref.finalize(kept, prepared_from.pop, address_of(kept), None)
     return kept

@@ -37,6 +37,7 @@ class Scratch(NamedTuple):
     bytes: int
     is_zeroed: bool
     phases: int
+    dtype: torch.dtype = torch.uint8
 
 
 class TensorMap(NamedTuple):

@@ -57,6 +57,16 @@ def attribute(device: int, name: int) -> int:
     return value.value
 
 
+def objection(device: int) -> str | None:
+    """Why the kernels are not for this card."""
+    found = f"sm_{attribute(device, MAJOR)}{attribute(device, MINOR)}"
+    if found != ARCHITECTURE.rstrip("a"):
+        return f"this card is {found}, and the kernel is for {ARCHITECTURE}; export it with --arch"
+    if attribute(device, SM_COUNT) < LEAST_SMS:
+        return f"this card has fewer than {LEAST_SMS} SMs; export it with --sm-count"
+    return None
+
+
 @functools.cache
 def context(device: int) -> c_void_p:
     if attribute(device, SM_COUNT) < LEAST_SMS:
