@@ -5,9 +5,9 @@ pub(crate) mod reply;
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use kopt_harness::check::{MOST_ERROR_RATIO, UpdateBounds, default_rtol};
-use kopt_harness::lang::Language;
 use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::lang::torch::is_script;
+use kopt_harness::lang::{CUDA, Language};
 use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN, ValueKind};
 use serde_json::{Value, json};
 
@@ -23,10 +23,14 @@ pub(crate) struct Question {
     pub body: String,
 }
 
-/// `language` is the one that the model is to write. Its own templates can be included.
+/// `language` is the one that the model is to write. Its own templates can be included, or take the place of these.
 pub(crate) fn render(template: &str, language: &Language, mut values: Value) -> Result<String> {
-    values["language"] =
-        json!({"name": language.name, "fence": language.fence(), "comment": language.comment});
+    values["language"] = json!({"name": language.name, "fence": language.fence(), "comment": language.comment, "is_cuda": language == &CUDA});
+    if let Some(Value::String(example)) =
+        values.pointer_mut("/workload/example_launch").filter(|_| language != &CUDA)
+    {
+        *example = example.replace("//", language.comment).replace(", 256>>>", ">>>");
+    }
     fill_in(&[&TEMPLATES, language.prompts], template, &values).map(|text| fold_header(&text))
 }
 
@@ -122,4 +126,25 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
         "setup": problem.setup.as_deref().map(str::trim_end),
         "canonical": problem.canonical.as_deref().map(str::trim_end),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use kopt_harness::lang::TRITON;
+    use kopt_harness::spec::ComputeCapability;
+
+    use super::*;
+
+    #[test]
+    fn a_card_is_described_in_tritons_terms_and_offered_descriptors_from_hopper_on() {
+        for (number, has_descriptors) in [(80, false), (90, true)] {
+            let device = DeviceInfo::typical(ComputeCapability::from_number(number));
+            let values = json!({"card": card(&device, &State::default()), "plain": false});
+            let [card, file] =
+                ["card.md", "kernel_file.md"].map(|name| render(name, &TRITON, values.clone()).unwrap());
+            assert!(card.contains("An SM has 64 warps") && !card.contains("mma"), "{card}");
+            assert!(file.contains("kopt searches these"), "{file}");
+            assert_eq!(file.contains("`tensormap name"), has_descriptors);
+        }
+    }
 }

@@ -7,7 +7,7 @@ use super::sampler::{Cost, branch};
 use crate::check::workload::{LoadedCase, LoadedWorkload};
 use crate::exec::{DeviceContext, HelperKernels, InputSpec, Layout, Program, Subject, Workspace, buffers};
 use crate::lang::Unit;
-use crate::spec::{Instance, Limits, Outcome, Problem, describe_scalars};
+use crate::spec::{Instance, Limits, Outcome, Problem, describe_scalars, is_triton};
 
 const SHAPES_PER_BRANCH: usize = 3;
 const MAX_BRANCHES: usize = 8;
@@ -78,6 +78,11 @@ impl Replay {
         }
     }
 
+    /// Whether only the compiler can have put anything in shared memory.
+    pub(crate) fn hides_shared_memory(&self) -> bool {
+        is_triton(&self.source) && !self.source.contains("inline_asm")
+    }
+
     /// The shapes, in words. Empty if none is small enough.
     pub(crate) fn shapes(&self) -> Vec<String> {
         self.instances.iter().map(|instance| describe_scalars(&instance.scalars)).collect()
@@ -85,7 +90,7 @@ impl Replay {
 
     pub(crate) fn run(&self, context: &DeviceContext) -> Outcome<()> {
         let (program, helpers) = (
-            Program::new(context, &self.source, &self.problem.signature, self.limits)?,
+            Program::of(context, &self.source, &self.problem, self.limits)?,
             HelperKernels::new(context, &self.problem)?,
         );
         for instance in &self.instances {

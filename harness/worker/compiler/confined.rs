@@ -10,12 +10,10 @@ use super::toolchain::Toolchain;
 use crate::device::emulated::CompilerKilled;
 use crate::lang::cuda::screen;
 use crate::lang::{Image, Unit};
-use crate::spec::{Fault, Outcome, Verdict};
+use crate::spec::{Fault, Outcome};
 use crate::support::confine::{self, Policy};
+use crate::support::process::limit_resources;
 use crate::support::wire::send;
-
-#[cfg(target_os = "linux")]
-const MAX_MEMORY_BYTES: u64 = 8 << 30;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CompileRequest {
@@ -34,7 +32,7 @@ pub(super) enum Compiled {
 
 pub(crate) fn serve() -> Result<()> {
     let request: CompileRequest = serde_json::from_reader(std::io::stdin().lock())?;
-    limit_resources(request.limit);
+    limit_resources(Some(request.limit));
     let answer = match compile_here(&request) {
         Err(Fault::Harness(error)) if error.is::<CompilerKilled>() => Compiled::Killed,
         result => Compiled::Done(result),
@@ -48,9 +46,6 @@ fn compile_here(CompileRequest { toolchain, unit, scratch, .. }: &CompileRequest
     match toolchain {
         Toolchain::Gpu(compilers) => compilers.confine_and_compile(unit),
         Toolchain::Host { compiler, prepared } => {
-            if !unit.source.language.compiles_as_cuda {
-                return Err(Fault::kernel(Verdict::Unsupported, "the emulator runs only CUDA"));
-            }
             screen(&unit.source.text)?;
             let read = [compiler.readable(), vec![prepared.clone(), scratch.clone()]].concat();
             confine::this_process(&Policy { read, write: vec![scratch.clone()], spawn: true });
@@ -58,17 +53,3 @@ fn compile_here(CompileRequest { toolchain, unit, scratch, .. }: &CompileRequest
         }
     }
 }
-
-/// The host compiler's own children inherit these.
-#[cfg(target_os = "linux")]
-fn limit_resources(time: Duration) {
-    for (resource, limit) in
-        [(libc::RLIMIT_CPU, 2 * time.as_secs() + 2), (libc::RLIMIT_DATA, MAX_MEMORY_BYTES)]
-    {
-        // SAFETY: the pointer is to a temporary that outlives the call.
-        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn limit_resources(_: Duration) {}
