@@ -79,7 +79,8 @@ mod tests {
 
     #[test]
     fn a_slower_compile_is_named_and_a_needless_mask_is_something_to_win() {
-        let profile = Profile { eager_ms: Some(50.0), has_needless_mask: true, ..scripted(None, None, 59.0) };
+        let mut profile = scripted(None, None, 59.0);
+        (profile.eager_ms, profile.has_needless_mask) = (Some(50.0), true);
         let limits = profile.limits();
         assert!(limits.len() == 1 && limits[0].contains("alone take 2.00× the time"), "{limits:?}");
     }
