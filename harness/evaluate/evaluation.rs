@@ -34,6 +34,9 @@ pub struct Evaluation {
     pub weaknesses: Vec<String>,
     pub seed: u64,
     pub warnings: Vec<String>,
+    /// Its name and version, unless it is the machine's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler: Option<String>,
     pub compiler_log: String,
     /// On checks 1 to 3.
     pub check_seconds: Spent,
@@ -148,6 +151,7 @@ impl Evaluation {
             weaknesses: Vec::new(),
             seed,
             warnings: Vec::new(),
+            compiler: None,
             compiler_log: String::new(),
             check_seconds: Spent::default(),
             probe_seconds: Spent::default(),

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::{CaseResult, Evaluation};
+use crate::lang::TRITON;
 use crate::measure::{Comparison, Entrant, Ratio};
-use crate::spec::{Failure, Task, Verdict};
+use crate::spec::{Failure, Task, Verdict, is_triton};
 use crate::tune::Sweep;
 
 /// How often a picked configuration may fail the full checks before the file is tried untuned.
@@ -139,7 +140,9 @@ async fn qualify(
         .and_then(|sweep| sweep.failure())
         .filter(|failure| failure.rejection.verdict == Verdict::Timeout)
     {
-        return Ok((original.into(), Evaluation::new(&task.problem, task.seed, false, Err(failure.clone()))));
+        let mut evaluation = Evaluation::new(&task.problem, task.seed, false, Err(failure.clone()));
+        evaluation.compiler = is_triton(original).then(|| TRITON.name.into());
+        return Ok((original.into(), evaluation));
     }
     let mut repicks = 0;
     loop {

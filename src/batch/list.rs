@@ -23,17 +23,19 @@ pub(crate) struct Item {
     /// Of its folder among the results.
     pub name: String,
     pub sources: Sources,
+    /// The interpreter that the user named.
+    python: Option<String>,
     fingerprint: OnceLock<String>,
 }
 
 impl Item {
     fn new(name: String, sources: Sources) -> Self {
-        Self { name, sources, fingerprint: OnceLock::new() }
+        Self { name, sources, python: None, fingerprint: OnceLock::new() }
     }
 
     /// It reads every file of the workload, so it is taken once.
     pub(crate) fn fingerprint(&self) -> &str {
-        self.fingerprint.get_or_init(|| fingerprint(&self.sources))
+        self.fingerprint.get_or_init(|| fingerprint(&self.sources, self.python.as_deref()))
     }
 }
 
@@ -56,7 +58,7 @@ struct Line {
     fix: Option<Vec<String>>,
 }
 
-pub(crate) fn list(inputs: &[PathBuf]) -> Result<Vec<Item>> {
+pub(crate) fn list(inputs: &[PathBuf], python: Option<&str>) -> Result<Vec<Item>> {
     let mut items: Vec<Item> = Vec::new();
     for input in inputs {
         let is_list = input.is_file() && definition_at(input).is_none();
@@ -69,7 +71,7 @@ pub(crate) fn list(inputs: &[PathBuf]) -> Result<Vec<Item>> {
                 "two workloads are named `{}`\nhelp: list them in a JSON Lines file, each with its own `name`",
                 item.name
             );
-            items.push(item);
+            items.push(Item { python: python.map(Into::into), ..item });
         }
     }
     Ok(items)

@@ -72,7 +72,8 @@ impl Batch {
         request.options.max_outage.get_or_insert(MAX_OUTAGE);
         let mut settings = model::merge(&Settings::default(), &request.given, &context.env)?;
         model::check_budget(&settings)?;
-        let (mut items, first) = (list(&request.inputs)?, &request.inputs[0]);
+        let (mut items, first) =
+            (list(&request.inputs, request.given.python.as_deref())?, &request.inputs[0]);
         let is_set = request.inputs.len() == 1 && items[0].sources.workload.as_ref() != Some(first);
         let profile = if is_set && first.is_dir() { Profile::read(first)? } else { None };
         ensure!(

@@ -62,7 +62,8 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<Exit, Failure> 
 
 pub(super) fn json_of(OneKernel { evaluation, diagnosis, machine, torch, lead, .. }: &OneKernel) -> Value {
     let mut value = json!(evaluation);
-    (value["device"], value["compiler"]) = (json!(machine.device.name), json!(machine.compiler));
+    value["device"] = json!(machine.device.name);
+    value["compiler"] = json!(evaluation.compiler.as_ref().unwrap_or(&machine.compiler));
     (value["diagnosis"], value["torch"]) = (json!(diagnosis), json!(torch));
     value["speedup_vs_vendor"] = json!(lead.map(|lead| lead.speedup));
     value["speedup_vs_vendor_interval"] = json!(lead.and_then(|lead| lead.interval));

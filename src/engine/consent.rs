@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use kopt_harness::check::Implementation;
 use kopt_harness::lang::torch::{default_python, is_script};
+use kopt_harness::lang::{Language, TRITON};
 
 use super::Context;
 use super::trust::Trust;
@@ -58,6 +59,13 @@ fn script(state: &State) -> Option<&String> {
     let reference = state.frozen.as_ref().map(|frozen| &frozen.reference).or(state.brief.reference.as_ref());
     let vendor = state.frozen.as_ref().map_or(&state.brief.vendor, |frozen| &frozen.vendor);
     reference.filter(|reference| is_script(reference)).or(vendor.as_ref().and_then(Implementation::script))
+}
+
+fn has_triton(state: &State, settings: &Settings) -> bool {
+    let asked = settings.language.map_or_else(|| state.languages(), |asked| asked.list());
+    let proposed = state.candidates.iter().map(|candidate| candidate.proposal.language);
+    let own = state.brief.reference.iter().chain(&state.brief.initial).map(|source| Language::of(source));
+    asked.into_iter().chain(proposed).chain(own).any(|language| language == &TRITON)
 }
 
 /// Stops if a workload folder's settings would be acted on, and takes out those that would not be.
@@ -133,14 +141,16 @@ pub(super) fn check_agent(run: &Run, given: &Overrides) -> Result<()> {
 }
 
 /// Stops unless the user gave all that `settings` use, now or for this run before. Returns whether they started it.
+/// A Python that they did not give is taken out if the run has no use for one, since any later kernel may be in Triton.
 pub(super) fn check_run(
     run: &Run,
-    settings: &Settings,
+    settings: &mut Settings,
     given: &Overrides,
     context: &Context,
 ) -> Result<bool> {
     let (trust, script, dir) = (Trust::of(run, &context.env), script(run.state()), run.dir.display());
-    // Any later kernel may be in Triton, which that Python would compile.
+    let is_idle = script.is_none() && !has_triton(run.state(), settings) && given.python.is_none();
+    settings.python.take_if(|python| is_idle && !trust.has("--python", python));
     let mut all = uses(&run.storable(settings), true, given);
     let (mut unasked, mut entries) = (String::new(), Vec::new());
     all.retain(|each| {

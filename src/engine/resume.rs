@@ -25,8 +25,8 @@ impl Engine {
         if options.for_agent {
             consent::check_agent(&run, given).map_err(bad_input)?;
         }
-        let settings = settle(&run, given, &context.env).map_err(bad_input)?;
-        let is_own = consent::check_run(&run, &settings, given, context).map_err(bad_input)?;
+        let mut settings = settle(&run, given, &context.env).map_err(bad_input)?;
+        let is_own = consent::check_run(&run, &mut settings, given, context).map_err(bad_input)?;
         model::build(&settings, &context.env, dir).map_err(bad_input)?;
 
         let (state, mut lease) = (run.state(), context.lease(&settings, &options));

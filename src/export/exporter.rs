@@ -4,11 +4,12 @@ use anyhow::Result;
 use include_dir::Dir;
 use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::lang::{Image, Language, Unit};
-use kopt_harness::spec::{self, DeviceInfo, Dispatch, Limits, Plan, Problem, Variant, blank_comments, words};
+use kopt_harness::spec::{self, DeviceInfo, Limits, Plan, Problem, Variant, blank_comments, words};
 use kopt_harness::worker::compile_for;
 use serde_json::{Value, json};
 
 use super::literals::quotable;
+use super::module::Module;
 use super::{Export, Request, names, values};
 use crate::journal::Run;
 use crate::support::fill_in;
@@ -52,26 +53,6 @@ pub(super) struct Exporter<'a> {
     /// The card that the plan is fixed to: the run's, but for what the request changes.
     pub device: DeviceInfo,
     pub export: Export,
-}
-
-/// A kernel file, and where the files that launch it go.
-pub(super) struct Module<'a> {
-    pub name: &'a str,
-    pub folder: &'a str,
-    pub source: &'a str,
-    pub dispatch: &'a Dispatch,
-    /// One for each variant.
-    pub units: &'a [Unit],
-    /// The same, or none where it holds source.
-    pub images: &'a [Image],
-}
-
-impl Module<'_> {
-    /// For a target that keeps them in files, beside the source.
-    pub(super) fn cubin_files(&self) -> impl Iterator<Item = (String, Vec<u8>)> {
-        let numbered = self.images.iter().enumerate();
-        numbered.map(|(number, image)| (format!("{}{number}.cubin", self.folder), image.bytes.clone()))
-    }
 }
 
 impl Exporter<'_> {

@@ -5,6 +5,7 @@ mod check;
 mod exporter;
 mod literals;
 pub(crate) mod model;
+mod module;
 mod names;
 mod project;
 mod promise;

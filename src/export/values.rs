@@ -9,8 +9,8 @@ use kopt_harness::spec::{
 };
 use serde_json::{Value, json};
 
-use super::exporter::Module;
 use super::literals::{float, quotable};
+use super::module::Module;
 use super::{names, promise};
 
 /// The type's name in the language. PyTorch's follow `torch.`.
@@ -221,6 +221,7 @@ fn variant(
             let mut argument =
                 slots.argument(passed, compiled.and_then(|kernel| kernel.parameters.get(at)))?;
             argument["is_constexpr"] = launch.jit.as_ref().is_some_and(|jit| jit.constexpr[at]).into();
+            argument["is_boolean"] = launch.jit.as_ref().is_some_and(|jit| jit.boolean[at]).into();
             Ok(argument)
         });
         let options = launch.jit.iter().flat_map(|jit| {

@@ -24,6 +24,12 @@ impl State {
         self.best().filter(is_in).or(fastest)
     }
 
+    /// What compiled the best kernel, or while there is none, the last that was judged.
+    pub(crate) fn compiler(&self) -> Option<&String> {
+        let judged = self.best_evaluation().or(self.candidates.iter().rev().find_map(Candidate::evaluation));
+        judged.and_then(|judged| judged.compiler.as_ref()).or(self.machine().map(|machine| &machine.compiler))
+    }
+
     /// Whether the model chose to stop when it was last asked for this language.
     pub(crate) fn has_stopped_in(&self, language: &Language) -> bool {
         let last = self.turns().rfind(|(_, turn)| turn.language == language);

@@ -88,7 +88,7 @@ impl Summary {
             objective: "maximum_geometric_mean_performance_case_speedup",
             emulated: state.emulated(),
             device: state.machine().map(|machine| machine.device.name.clone()),
-            compiler: state.machine().map(|machine| machine.compiler.clone()),
+            compiler: state.compiler().cloned(),
             attempt_count: state.candidates.len(),
             best_iteration: best.map(|best| best.proposal.iteration),
             figures: figures(run),

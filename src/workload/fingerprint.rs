@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
+use kopt_harness::lang::{Language, TRITON};
+use kopt_harness::spec::Plan;
 use kopt_harness::support::blob;
 use serde_json::{Value, json};
 
@@ -11,15 +13,16 @@ use super::code::read_source;
 use super::config::Config;
 use super::formats::cases::named_kernels;
 use super::formats::definition;
+use super::formats::script::has_get_inputs;
 use super::paths::{folder_of, locate};
-use super::project::local_headers;
+use super::project::{local_headers, local_imports};
 
 /// Batches store fingerprints. Another recipe needs another number, and must still compute this one.
 const RECIPE: u32 = 1;
 
 /// It covers all that decides what is right and what it is set against, which the initial kernel does not.
-/// A part that cannot be read counts as absent.
-pub(crate) fn fingerprint(sources: &Sources) -> String {
+/// A part that cannot be read counts as absent. `python` is the one that the user named, and reads Triton files.
+pub(crate) fn fingerprint(sources: &Sources, python: Option<&str>) -> String {
     let file = sources
         .workload
         .as_ref()
@@ -31,17 +34,22 @@ pub(crate) fn fingerprint(sources: &Sources) -> String {
     let mut config = config.unwrap_or_default().with_own_headers();
     config.override_with(sources);
 
-    let code = |file: &Path| {
+    // A reference comes with the functions that are meant.
+    let code = |file: &Path, functions: Option<&[String]>| {
         let read = |file: &Path| read_source(file).ok();
         let Some(text) = read(file) else {
             return json!(file.file_name().map(|name| name.to_string_lossy()));
         };
-        let headers = local_headers(&text, file, &config.include_dirs);
-        json!([text, headers.iter().map(|header| read(header)).collect::<Vec<_>>()])
+        let is_kernel = if functions.is_some() { !has_get_inputs(&text) } else { Plan::has_launch(&text) };
+        let others = match is_kernel && Language::of(&text) == &TRITON {
+            true => local_imports(&text, file, &config.include_dirs, functions, python),
+            false => local_headers(&text, file, &config.include_dirs),
+        };
+        json!([text, others.iter().map(|other| read(other)).collect::<Vec<_>>()])
     };
     let cases = config.cases.and_then(|source| source.open().ok()).map(|(mut cases, file)| {
         for (_, named) in named_kernels(&mut cases) {
-            *named = code(&locate(folder_of(&file), named.as_str().unwrap_or_default()));
+            *named = code(&locate(folder_of(&file), named.as_str().unwrap_or_default()), None);
         }
         hash_named_files(&mut cases, folder_of(&file));
         cases
@@ -52,8 +60,8 @@ pub(crate) fn fingerprint(sources: &Sources) -> String {
         config.description,
         config.signature,
         config.defines,
-        config.source.or(config.reference).as_deref().map(code),
-        config.baseline.as_deref().map(code),
+        config.source.or(config.reference).map(|file| code(&file, Some(&config.functions))),
+        config.baseline.map(|file| code(&file, None)),
         cases,
         [json!(precision), json!(deterministic), json!(limits.max_registers), json!(limits.max_shared_bytes)],
     ]);

@@ -13,7 +13,7 @@ import torch
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "torch"))
 
-from exported import load, random, same  # noqa: E402
+from exported import load, random, same, same_from_a_graph  # noqa: E402
 from test_export_eager import *  # noqa: E402, F403
 from test_export_gradient import *  # noqa: E402, F403
 from test_export_gradient import both_passes, inputs  # noqa: E402
@@ -26,13 +26,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 def test_a_graph_holds_both_passes():
-    it, given, graph = load("gate"), inputs(), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        found = both_passes(it.fast, given)
-    for _ in range(2):
-        given[0].detach().normal_()
-        graph.replay()
-        same(found, both_passes(it.op, [each.detach().requires_grad_() for each in given]))
+    same_from_a_graph(both_passes, load("gate"), inputs())
 
 
 def test_graphed_callables():

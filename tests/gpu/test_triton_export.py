@@ -26,7 +26,7 @@ from test_export_package import (  # noqa: E402, F401
     test_inputs_are_written_with_the_types_that_were_checked,
     test_it_is_the_winners_source_and_its_picks_with_no_cubin,
 )
-from triton_exports import export, load, own_test, random, run_of, same  # noqa: E402
+from triton_exports import export, exported, load, own_test, random, run_of, same  # noqa: E402
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -54,14 +54,9 @@ def beside():
 
 
 def test_a_graph_holds_both_passes():
-    it, given, graph = load("gate"), inputs(9), torch.cuda.CUDAGraph()
+    it = load("gate")
     both_passes(it.fast, inputs(9))
-    with torch.cuda.graph(graph):
-        found = both_passes(it.fast, given)
-    for _ in range(2):
-        given[0].detach().normal_()
-        graph.replay()
-        same(found, both_passes(it.op, [each.detach().requires_grad_() for each in given]))
+    exported.same_from_a_graph(both_passes, it, inputs(9))
 
 
 def test_a_thread_of_its_own_on_the_current_stream():

@@ -39,6 +39,20 @@ fn a_format_2_run_resumes_whole() {
 }
 
 #[test]
+fn a_python_that_a_cuda_run_never_used_needs_no_flag_and_is_left_behind() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/fixtures/run-format-2".as_ref(), "old");
+    let journal = sandbox.read("old/journal.jsonl").replace(r#""python":null"#, r#""python":"./theirs""#);
+    sandbox.write("old/journal.jsonl", journal);
+    sandbox.kopt("resume old --provider none --language any").exits(2).says("--python ./theirs");
+    sandbox.kopt("resume old --provider none").exits(0);
+    let journal = sandbox.read("old/journal.jsonl");
+    assert!(
+        journal.lines().rfind(|line| line.contains(r#""python":"#)).unwrap().contains(r#""python":null"#)
+    );
+}
+
+#[test]
 fn a_format_1_workload_and_kernel_evaluate() {
     assert_eq!(
         old_run().kopt("eval --workload old old/best.cu --json").exits(0).json()["verdict"],

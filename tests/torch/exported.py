@@ -80,6 +80,17 @@ def export(name, target, *card):
     return Path(SCRATCH.name, kopt("export", run, f"--to={target}", f"--name={name}", *card)["folder"])
 
 
+def same_from_a_graph(both_passes, it, given):
+    """Captures both passes on a card, and replays them on new values."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        found = both_passes(it.fast, given)
+    for _ in range(2):
+        given[0].detach().normal_()
+        graph.replay()
+        same(found, both_passes(it.op, [each.detach().requires_grad_() for each in given]))
+
+
 def build_driver(folder, text):
     """A stand-in for libcuda, which has the kernels in `text`."""
     names = " ".join(f"KERNEL({name})" for name in re.findall(r"__global__ void (\w+)", text))

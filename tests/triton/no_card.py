@@ -19,9 +19,13 @@ RUN = triton.JITFunction.run
 def interpreted(kernel, grid, arguments):
     # The interpreter takes over only the modules that it sees.
     kernel.fn.__globals__.setdefault("core", triton.language.core)
-    # It takes no `bool`.
+    # It takes no `bool` but a constexpr.
+    given = zip(kernel.params, arguments, strict=False)
     interpreter.InterpretedFunction(kernel.fn)[tuple(grid)](
-        *(int(each) if type(each) is bool else each for each in arguments)
+        *(
+            int(each) if type(each) is bool and not parameter.is_constexpr else each
+            for parameter, each in given
+        )
     )
 
 

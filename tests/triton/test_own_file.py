@@ -54,6 +54,12 @@ def test_configurations_are_listed_however_they_are_made(read, making):
     assert (own(text), notices) == (["tune A = 1, 2", "tune B = 8, 16", *OPTIONS], "")
 
 
+def test_a_configurations_booleans_stay_booleans(read):
+    tuned = "@triton.autotune([triton.Config({'A': True, 'B': 1}), triton.Config({'A': False, 'B': 0})], key=[])\n"
+    lines = ["tune A = True, False", "tune B = 1, 0", *OPTIONS]
+    assert own(read(tuned + KERNEL)[0]) == [*lines, "require (A == True && B == 1) || (A == False && B == 0)"]
+
+
 def test_only_the_listed_combinations_apply_and_each_kernel_has_its_own(read):
     tuned = "@triton.autotune(configs=[triton.Config({'A': 2, 'B': 1}, 8), triton.Config({'A': 1, 'B': 1}, num_ctas=2)], key=[])\n"
     text, notices = read(tuned + KERNEL + tuned + KERNEL.replace("def k", "def other"))

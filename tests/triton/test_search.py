@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import triton
 
 ROOT = Path(__file__).parents[2]
 BINARY = os.environ.get("KOPT_BIN", str(ROOT / "target/debug/kopt"))
@@ -56,7 +57,8 @@ open("ran", "w")
 @triton.jit
 def scale(x, y, a, cols, BLOCK: tl.constexpr, WHOLE: tl.constexpr, SIGN: tl.constexpr):
     at = tl.program_id(0) * cols + tl.arange(0, BLOCK)
-    inside = tl.arange(0, BLOCK) < (BLOCK if WHOLE else cols)
+    tl.static_assert(WHOLE is True or WHOLE is False)
+    inside = (tl.arange(0, BLOCK) < cols) | WHOLE
     if SIGN == "plus":
         tl.store(y + at, a * tl.load(x + at, inside), inside)
 
@@ -73,6 +75,7 @@ def launch(x, a):
 """
 PLAN = "# kopt: launch scale<<<rows>>>(x, y, a, cols, BLOCK, cols == BLOCK, 1)\n"
 CUDA_WORDS = r"kopt\.cuh|NVRTC|__global__ void \w+\([^)]*\) *\{|threadIdx|wgmma|mma\.sync|ldmatrix|fmaxf|shuffle|// kopt|, BLOCK>>>|, 256>>>|warp-level|stage in shared"
+COMPILER = f"Triton {triton.__version__}"
 FLAGS = f"--device cpu --seed 1 --python {sys.executable}"
 
 
@@ -130,7 +133,8 @@ def test_a_search_in_triton_is_stored_resumed_and_verified(here):
     assert (here.run / "best.py").read_text() == TRITON
     config = json.loads((here.run / "config.json").read_text())
     assert (config["optimizer"]["language"], config["workload"]["initial_kernel"]) == ("triton", "best.py")
-    assert 'href="best.py"' in (here.run / "report.html").read_text()
+    report = (here.run / "report.html").read_text()
+    assert 'href="best.py"' in report and COMPILER in report and summary["compiler"] == COMPILER
 
     (here.run / "best.cu").write_text("a file of the user's")
     assert here.kopt(f"verify {here.run} --json")["passed"]
@@ -154,6 +158,7 @@ def test_a_faster_cuda_kernel_takes_the_place_of_best_py(here):
     assert here.best() == ["best.py"]
     summary = here.kopt(f"resume {here.run} --language any --max-iterations 1 --json {here.model(CUDA)}")
     assert here.best() == ["best.cu"] and summary["kernel_source_path"].endswith("best.cu")
+    assert summary["compiler"] == "the host's C++ compiler"
     assert 'Candidate 0, in Triton, "' in here.prompts()[0]
 
 
@@ -195,11 +200,25 @@ def test_a_users_own_file_is_the_reference_the_start_and_the_baseline(here):
 
 def test_eval_and_a_batch_take_a_file_with_its_launcher_and_a_plan(here):
     (here.path / "own.py").write_text(PLAN + OWN)
-    assert here.kopt("eval --workload w own.py --baseline own.py --json")["verdict"] == "correct"
+    result = here.kopt("eval --workload w own.py --baseline own.py --json")
+    assert (result["verdict"], result["compiler"]) == ("correct", COMPILER)
     (here.path / "list.jsonl").write_text('{"name": "own", "workload": "w", "initial_kernel": "own.py"}')
     here.kopt("batch list.jsonl --provider none --language any")
     [run] = here.path.glob("results/*/own/run-001")
     assert (run / "best.py").exists() and '"language": "any"' in (run / "config.json").read_text()
+
+
+def test_a_batch_notices_a_change_in_what_its_triton_file_imports(here):
+    (here.path / "signs.py").write_text('import triton.language as tl\nPLUS = tl.constexpr("plus")\n')
+    own = PLAN.replace(", 1)", ")") + OWN.replace("SIGN: tl.constexpr", "SIGN: tl.constexpr = PLUS").replace(
+        '== "plus"', "== PLUS"
+    )
+    (here.path / "own.py").write_text(own.replace("import torch", "import torch\nfrom signs import PLUS"))
+    (here.path / "list.jsonl").write_text('{"name": "own", "workload": "w", "baseline": "own.py"}')
+    for _ in range(2):
+        here.kopt("batch list.jsonl --provider none")
+    (here.path / "signs.py").write_text('import triton.language as tl\nPLUS = tl.constexpr("minus")\n')
+    assert "has changed" in here.kopt("batch list.jsonl --provider none", code=1)
 
 
 def test_the_python_of_someone_elses_run_is_not_started(here):

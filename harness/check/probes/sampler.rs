@@ -72,7 +72,7 @@ pub(super) fn branch(resolved: &Resolved) -> String {
     let lines: Vec<usize> = resolved.launches.iter().map(|launch| launch.line).collect();
     // In Triton, a `tl.constexpr` flag chooses code as a launch's `if` does.
     let arguments = resolved.configuration.entries.iter().flat_map(|entry| &entry.arguments);
-    let is_off = |argument: &Specialized| matches!(argument, Specialized::Constant { value } if value == "0");
+    let is_off = |argument: &Specialized| matches!(argument, Specialized::Constant { value } if value == "0" || value == "False");
     let flags: String = arguments.map(|argument| if is_off(argument) { '0' } else { '1' }).collect();
     format!("{:?} {lines:?} {} {flags}", resolved.configuration.tuned, resolved.tensor_maps.len())
 }

@@ -125,6 +125,7 @@ impl<'a> Parser<'a> {
         match token {
             "(" => self.parenthesized(),
             "true" | "false" => Ok(Node::Literal((token == "true").into())),
+            "True" | "False" => Ok(Node::Apply("!", vec![Node::Literal((token == "False").into())])),
             _ if token.starts_with(|c: char| c.is_ascii_digit() || c == '.') => literal(token),
             _ if !crate::spec::scan::is_identifier(token) => bail!("unexpected `{token}`"),
             _ if self.eat("(") => self.call(token),

@@ -55,6 +55,11 @@ impl Expr {
         self.root.constant()
     }
 
+    /// Whether Python would make a `bool` of it, where `is_flag` says which names are.
+    pub(crate) fn is_boolean(&self, is_flag: &dyn Fn(&str) -> bool) -> bool {
+        matches!(&*self.text, "true" | "false") || self.root.is_boolean(is_flag)
+    }
+
     pub fn as_condition_in(&self, language: Language) -> String {
         self.root.test(language)
     }
@@ -71,6 +76,16 @@ impl Node {
 
     fn is_truth(&self) -> bool {
         matches!(self, Self::Apply("&&" | "||" | "!" | "==" | "!=" | "<" | "<=" | ">" | ">=", _))
+    }
+
+    fn is_boolean(&self, is_flag: &dyn Fn(&str) -> bool) -> bool {
+        let all = |nodes: &[Self]| nodes.iter().all(|node| node.is_boolean(is_flag));
+        match self {
+            Self::Name(name) => is_flag(name),
+            Self::Apply("?", operands) => all(&operands[1..]),
+            Self::Apply("&" | "|" | "^", operands) => all(operands),
+            _ => self.is_truth(),
+        }
     }
 
     fn specialized(&self, known: &dyn Fn(&str) -> Option<Expr>) -> Self {

@@ -326,7 +326,7 @@ impl Names<'_> {
     fn options(&self, jit: &Jit) -> Result<Jit> {
         let [warps, stages, ctas] =
             jit.options().map(|option| option.as_ref().map(|expr| self.apply(expr)).transpose());
-        Ok(Jit { warps: warps?, stages: stages?, ctas: ctas?, constexpr: jit.constexpr.clone() })
+        Ok(Jit { warps: warps?, stages: stages?, ctas: ctas?, ..jit.clone() })
     }
 
     fn each(&self, list: &[Expr]) -> Result<Vec<Expr>> {

@@ -3,12 +3,14 @@
 //! The rules are those of Triton's own launcher, so the code is what that would run. Each shape gets the build
 //! whose hints hold for it.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::choose::Scope;
 use super::resolve::within;
-use super::{Argument, Launch, Plan, Value};
+use super::{Argument, Launch, Meaning, Plan, Value};
 use crate::spec::python::python_functions;
 use crate::spec::{DType, Expr, Number, Problem, USUAL_ALIGN, suggestion};
 
@@ -25,6 +27,8 @@ pub struct Jit {
     pub ctas: Option<Expr>,
     /// For each argument, whether its parameter is a `tl.constexpr`.
     pub constexpr: Vec<bool>,
+    /// For each argument, whether it is a Python `bool`. The plan's own arithmetic has it as 1 or 0.
+    pub boolean: Vec<bool>,
 }
 
 impl Jit {
@@ -54,7 +58,7 @@ pub struct Entry {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum Specialized {
-    /// Compiled in. It is a Python literal: a number or `None`.
+    /// Compiled in. It is a Python literal: a number, `True`, `False` or `None`.
     Constant {
         value: String,
     },
@@ -123,6 +127,26 @@ impl Plan {
             .try_for_each(|line| complete(&mut line.item).map_err(|cause| line.blame(cause)))
     }
 
+    /// The definitions must be in order.
+    pub(super) fn find_booleans(&mut self) {
+        let scalars = self.signature.scalars().filter(|scalar| scalar.dtype == DType::Bool);
+        let mut flags: HashSet<&str> = scalars.map(|scalar| &*scalar.name).collect();
+        for definition in self.definitions.iter().map(|line| &line.item) {
+            let is_flag = match &definition.meaning {
+                Meaning::Tune(_) => definition.lists_booleans,
+                Meaning::Let(value) => value.is_boolean(&|name| flags.contains(name)),
+            };
+            flags.extend(is_flag.then_some(&*definition.name));
+        }
+        let is_boolean = |argument: &Argument| match argument {
+            Argument::Expr(expr) => expr.is_boolean(&|name| flags.contains(name)),
+            _ => false,
+        };
+        for Launch { arguments, jit, .. } in self.launches.iter_mut().map(|line| &mut line.item) {
+            jit.iter_mut().for_each(|jit| jit.boolean = arguments.iter().map(is_boolean).collect());
+        }
+    }
+
     /// `values` are the arguments of the launch with this index, and `earlier` are the entries of those before it.
     pub(super) fn entry(
         &self,
@@ -144,7 +168,7 @@ impl Plan {
             bail!("the numbers of warps and of CTAs must be powers of two, and {odd} is not");
         }
         let specialize = |at: usize| {
-            self.specialized(&arguments[at], &values[at], jit.constexpr[at], scope)
+            self.specialized(&arguments[at], &values[at], jit.constexpr[at], jit.boolean[at], scope)
                 .map_err(|cause| anyhow::anyhow!("argument {} of `{kernel}`: {cause}", at + 1))
         };
         let repeats = earlier.iter().filter(|entry| entry.function == *kernel).count();
@@ -166,6 +190,7 @@ impl Plan {
         argument: &Argument,
         value: &Value,
         is_constexpr: bool,
+        is_boolean: bool,
         scope: &Scope,
     ) -> Result<Specialized> {
         let expr = if let Argument::Expr(expr) = argument { Some(expr) } else { None };
@@ -175,14 +200,15 @@ impl Plan {
         Ok(match value {
             Value::Null => Specialized::Constant { value: "None".into() },
             Value::Struct(_) => bail!("Triton takes no struct; pass its fields one by one"),
+            Value::Scalar(number) if is_constexpr && is_boolean => {
+                Specialized::Constant { value: if number.as_f64() == 0.0 { "False" } else { "True" }.into() }
+            }
             Value::Scalar(number) if is_constexpr => Specialized::Constant { value: number.to_string() },
             Value::Buffer(name) | Value::TensorMap(name) if is_constexpr => {
                 bail!("it is `{name}`, but the parameter is a `tl.constexpr`, which takes a number")
             }
             Value::Scalar(Number::Float(_)) => scalar(DType::Float32, false),
-            Value::Scalar(_) if declared.is_some_and(|operand| operand.dtype == DType::Bool) => {
-                scalar(DType::Bool, false)
-            }
+            Value::Scalar(_) if is_boolean => scalar(DType::Bool, false),
             // A stride of 1 makes loads contiguous. A size that happens to be 1 is not worth a build of its own.
             Value::Scalar(Number::Int(1)) if is_fixed => Specialized::Constant { value: "1".into() },
             Value::Scalar(number @ Number::Int(value)) => {

@@ -71,6 +71,8 @@ struct Definition {
     name: String,
     meaning: Meaning,
     is_macro: bool,
+    /// Whether it is a `tune` that lists only `True` and `False`.
+    lists_booleans: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -165,6 +167,7 @@ impl Plan {
         plan.launches.sort_by_key(|line| line.item.phase);
         plan.complete_jit_launches()?;
         plan.check_names()?;
+        plan.find_booleans();
         Ok(plan)
     }
 

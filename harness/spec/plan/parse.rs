@@ -153,14 +153,25 @@ fn clause(rest: &mut &str, keyword: &str) -> Result<Option<Vec<Expr>>> {
 fn definition(keyword: &str, body: &str) -> Result<Definition> {
     let (name, value) = assignment(body)?;
     if keyword == "let" {
-        return Ok(Definition { name, meaning: Meaning::Let(value.parse()?), is_macro: false });
+        return Ok(Definition {
+            name,
+            meaning: Meaning::Let(value.parse()?),
+            is_macro: false,
+            lists_booleans: false,
+        });
     }
-    let mut values = indexmap::IndexSet::new();
+    let (mut values, mut lists_booleans) = (indexmap::IndexSet::new(), true);
     for value in comma_separated(value) {
         values.insert(constant(value)?);
+        lists_booleans &= value.parse::<Expr>()?.is_boolean(&|_| false);
     }
     ensure!(!values.is_empty(), "`{name}` has no values");
-    Ok(Definition { name, meaning: Meaning::Tune(values.into_iter().collect()), is_macro: true })
+    Ok(Definition {
+        name,
+        meaning: Meaning::Tune(values.into_iter().collect()),
+        is_macro: true,
+        lists_booleans,
+    })
 }
 
 fn pick(body: &str) -> Result<Pick> {
@@ -232,11 +243,7 @@ fn launch(body: &str, phase: Phase, is_triton: bool) -> Result<Launch> {
         ),
     };
     let (arguments, mut rest) = parenthesized(rest).context("the arguments are missing")?;
-    let argument = |text| match (is_triton, text) {
-        (true, "None") => argument("nullptr"),
-        (true, "True" | "False") => argument(&text.to_lowercase()),
-        _ => argument(text),
-    };
+    let argument = |text| argument(if is_triton && text == "None" { "nullptr" } else { text });
     let mut launch = Launch {
         kernel: kernel.into(),
         grid: dimensions(grid)?,

@@ -86,7 +86,12 @@ impl Plan {
                 )
             }
             (Passed::Integer(expr), Specialized::Constant { value }) => {
-                vec![compare(&expr, "==", value.parse()?)]
+                let value = match value.as_str() {
+                    "True" => 1,
+                    "False" => 0,
+                    number => number.parse()?,
+                };
+                vec![compare(&expr, "==", value)]
             }
             (Passed::Integer(expr), Specialized::Scalar { dtype, aligned }) => {
                 let off = Expr::apply("%", [expr.clone(), HINTED_MULTIPLE.into()]);

@@ -24,9 +24,36 @@ fn a_hint_is_given_only_where_it_holds() {
         [(1, DType::Int32, false), (48, DType::Int32, true), (1 << 31, DType::Int64, true)]
     {
         let (_, resolved) = resolve("# kopt: launch k<<<1>>>(x, y, n, True)", n).unwrap();
-        let constant = Specialized::Constant { value: "1".into() };
+        let constant = Specialized::Constant { value: "True".into() };
         let expected = [pointer(false), pointer(true), Specialized::Scalar { dtype, aligned }, constant];
         assert_eq!(resolved.configuration.entries[0].arguments, expected);
+    }
+}
+
+#[test]
+fn a_truth_value_is_a_python_bool_and_a_number_is_not() {
+    let names = "# kopt: tune F = False, True\n# kopt: tune N = 1, 0\n# kopt: let G = n > 5 ? !F : F";
+    let cases = [
+        ("False", "False"),
+        ("true", "True"),
+        ("n % 2 == 0", "False"),
+        ("N && n", "True"),
+        ("F", "False"),
+        ("G | F", "True"),
+        ("N", "1"),
+        ("G + F", "1"),
+        ("G ? 1 : 0", "1"),
+    ];
+    for (given, value) in cases {
+        let (_, resolved) =
+            resolve(&format!("{names}\n# kopt: launch k<<<1>>>(x, y, {given}, {given})"), 7).unwrap();
+        let arguments = &resolved.configuration.entries[0].arguments;
+        assert_eq!(arguments[3], Specialized::Constant { value: value.into() }, "{given}");
+        assert_eq!(
+            matches!(arguments[2], Specialized::Scalar { dtype: DType::Bool, .. }),
+            value != "1",
+            "{given}"
+        );
     }
 }
 
@@ -53,7 +80,7 @@ fn mistakes_name_their_fix() {
 #[test]
 fn a_dispatch_routes_each_shape_to_the_build_that_kopt_itself_runs() {
     let lines = "# kopt: tune T = 1, 2\n# kopt: pick T = 2 if n > 100\n# kopt: let NUM_WARPS = n > 5000 ? 8 : 4\n\
-                 # kopt: launch k<<<1>>>(x, y, n, T * min(next_pow2(n), 64))\n# kopt: launch k<<<2>>>(x, y, 3) if n % 3 == 0";
+                 # kopt: launch k<<<1>>>(x, y, n, T * min(next_pow2(n), 64))\n# kopt: launch k<<<2>>>(x, y, 3, n > 50) if n % 3 == 0";
     let convention = |entry: &Entry| Convention {
         threads: 32 * entry.warps.unwrap(),
         shared_bytes: 0,

@@ -168,7 +168,7 @@ impl Evaluator for Worker {
     }
 
     async fn check(&mut self, source: &str) -> Result<(Evaluation, Option<Failure>)> {
-        let Done { result, warnings, spent } = self.run(Job::Check(source.into())).await?;
+        let Done { result, warnings, spent, compiler } = self.run(Job::Check(source.into())).await?;
         let result = match result {
             Ok(Answer::Measured(measured)) => Ok(measured),
             Ok(_) => return Err(unexpected()),
@@ -177,7 +177,7 @@ impl Evaluator for Worker {
         let (task, failure) = (self.task()?, result.as_ref().err().cloned());
         let mut evaluation = Evaluation::new(&task.problem, task.seed, self.machine.device.emulated, result);
         evaluation.warnings.extend(warnings);
-        evaluation.check_seconds = spent;
+        (evaluation.check_seconds, evaluation.compiler) = (spent, compiler);
         self.baselines.iter().try_for_each(|baselines| evaluation.set_against(baselines, task))?;
         Ok((evaluation, failure))
     }

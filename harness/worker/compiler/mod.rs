@@ -16,7 +16,7 @@ use super::cache::Cache;
 use crate::device::cuda::driver_version;
 use crate::device::emulated::CompilerKilled;
 use crate::lang::triton::{Installation, TritonCompiler, without_hints};
-use crate::lang::{Compilers, Image, TRITON, Unit};
+use crate::lang::{Compilers, Image, Language, TRITON, Unit};
 use crate::spec::{ComputeCapability, Fault, Outcome, Verdict};
 use crate::support::process;
 use crate::support::temp_folder::TempFolder;
@@ -73,6 +73,12 @@ impl Compiler {
 
     pub(super) fn triton_installation(&self) -> Result<&Installation> {
         self.triton.installation()
+    }
+
+    /// The name and version of what compiles this source, unless that is the toolchain.
+    pub(super) fn own_name(&self, source: &str) -> Option<String> {
+        let triton = (Language::of(source) == &TRITON).then(|| self.triton.installation())?;
+        Some(triton.map_or(TRITON.name.into(), |found| format!("{} {}", TRITON.name, found.version)))
     }
 
     pub(super) fn compile(&self, units: &[Unit]) -> Outcome<Vec<Image>> {

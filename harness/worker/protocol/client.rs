@@ -230,11 +230,13 @@ pub(crate) struct Done {
     pub(crate) result: Result<Answer, Failure>,
     pub(crate) warnings: Vec<String>,
     pub(crate) spent: Spent,
+    /// That of a checked kernel, unless it is the machine's.
+    pub(crate) compiler: Option<String>,
 }
 
 impl From<Answer> for Done {
     fn from(answer: Answer) -> Self {
-        Self { result: Ok(answer), warnings: Vec::new(), spent: Spent::default() }
+        Self { result: Ok(answer), warnings: Vec::new(), spent: Spent::default(), compiler: None }
     }
 }
 

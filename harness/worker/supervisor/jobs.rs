@@ -130,7 +130,8 @@ impl Supervisor<'_> {
                     Err(Failure { check: state.check, rejection, tuned: state.tuned })
                 }
             };
-            return Ok(Done { result, warnings: state.warnings, spent: state.spent });
+            let compiler = if let Job::Check(source) = job { self.compiler.own_name(source) } else { None };
+            return Ok(Done { result, warnings: state.warnings, spent: state.spent, compiler });
         }
     }
 

@@ -3,7 +3,6 @@
 use indexmap::IndexSet;
 use kopt_harness::lang::Language;
 
-use super::plan::NEAR;
 use crate::journal::State;
 
 /// The proposals that each language gets before times decide.
@@ -11,8 +10,8 @@ const TRIALS: usize = 2;
 /// A language that is behind then gets one proposal in this many: the first if it is near the best.
 const SHARES: [usize; 2] = [3, 6];
 
-/// Proposals are counted, and not their repairs or questions.
-pub(super) fn next(state: &State) -> &'static Language {
+/// Proposals are counted, and not their repairs or questions. Up to `near` times the best's time is near it.
+pub(super) fn next(state: &State, near: f64) -> &'static Language {
     let proposals = state.turns().map(|(_, turn)| (turn.iteration, turn.proposer, turn.language));
     let asked =
         Vec::from_iter(IndexSet::<_>::from_iter(proposals).into_iter().map(|(.., language)| language));
@@ -23,7 +22,7 @@ pub(super) fn next(state: &State) -> &'static Language {
     let least = state.best().and_then(|best| state.score(best));
     let lag = |language| Some(state.score(state.best_in(language)?)? / least?);
     let leader = state.best().map(|best| best.proposal.language).filter(|leader| open.contains(leader));
-    choose(&open, &asked, leader, &|language| lag(language).is_some_and(|lag| lag <= NEAR))
+    choose(&open, &asked, leader, &|language| lag(language).is_some_and(|lag| lag <= near))
 }
 
 fn choose<'a>(

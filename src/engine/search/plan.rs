@@ -7,7 +7,7 @@ use super::experience::Experience;
 use crate::journal::{Bottleneck, Candidate, Move, State, Turn};
 
 /// A kernel that takes more than this many times the best's time is no parent.
-pub(super) const NEAR: f64 = 1.5;
+const NEAR: f64 = 1.5;
 /// After this many rounds with no gain, and then every as many, a lone proposer gets the runner-up.
 const PATIENCE: u32 = 3;
 
@@ -36,7 +36,7 @@ fn parents<'a>(state: &'a State, language: &Language) -> Vec<&'a Candidate> {
 }
 
 pub(super) fn turn(state: &State, experience: Option<&Experience>, iteration: u32, proposer: u32) -> Turn {
-    let language = super::language::next(state);
+    let language = super::language::next(state, NEAR);
     let (parents, plain) =
         (parents(state, language), Turn { iteration, proposer, language, ..Turn::default() });
     let Some(best) = parents.first().filter(|_| state.best().is_some()) else {

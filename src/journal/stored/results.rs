@@ -29,6 +29,7 @@ object! { ComputeCapability { major, minor } }
 object! { Evaluation {
     verdict, reason, emulated, geometric_mean_ms, memory_cost, cases, checks, dropped_probes, seed, warnings,
     compiler_log, check_seconds, probe_seconds, #[optional] accuracy, #[optional] weaknesses,
+    #[optional] compiler,
 } }
 variants! { Verdict {
     Correct as "correct",

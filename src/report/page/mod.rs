@@ -42,7 +42,7 @@ pub(crate) fn write(run: &Run, out: &mut OwnedFiles, status: Option<&Status>) ->
         "status": status::describe(run, status),
         "emulated": state.emulated(),
         "device": state.machine().map(|machine| &machine.device.name),
-        "compiler": state.machine().map(|machine| &machine.compiler),
+        "compiler": state.compiler(),
         "warnings": Vec::from_iter(summary::warnings(run).iter().map(|warning| as_prose(warning))),
         "failed": answer::of_failed(state),
         "answer": answer::of(state),

@@ -11,7 +11,7 @@ pub(super) mod imports;
 mod manifest;
 pub(super) mod original_run;
 mod project;
-mod script;
+pub(super) mod script;
 pub(super) mod tensor_file;
 
 use anyhow::Result;

@@ -34,12 +34,14 @@ struct Derived {
     allows_tf32: bool,
 }
 
+/// That makes a file a PyTorch reference, though it holds Triton kernels.
+pub(in crate::workload) fn has_get_inputs(text: &str) -> bool {
+    text.lines().any(|line| line.starts_with("def get_inputs") || line.starts_with("get_inputs ="))
+}
+
 pub(super) fn read(parts: &mut Parts) -> Result<()> {
     let is_python = |code: &mut Code| match Language::of(&code.text) == &TRITON {
-        true => code
-            .text
-            .lines()
-            .any(|line| line.starts_with("def get_inputs") || line.starts_with("get_inputs =")),
+        true => has_get_inputs(&code.text),
         false => is_script(&code.text) || code.file.extension() == Some("py".as_ref()),
     };
     let script = parts.reference.take_if(is_python);

@@ -33,6 +33,32 @@ pub(super) fn local_headers(text: &str, file: &Path, include_dirs: &[PathBuf]) -
     headers::inline(text, file, include_dirs).map(|inlined| inlined.copied).unwrap_or_default()
 }
 
+/// Those that [`Project::import`] would read for the Triton file `file`, whose text this is.
+pub(super) fn local_imports(
+    text: &str,
+    file: &Path,
+    folders: &[PathBuf],
+    functions: Option<&[String]>,
+    python: Option<&str>,
+) -> Vec<PathBuf> {
+    own_file(text, file, folders, functions).import(python).map(|imported| imported.files).unwrap_or_default()
+}
+
+fn own_file<'a>(
+    text: &'a str,
+    file: &'a Path,
+    folders: &'a [PathBuf],
+    functions: Option<&'a [String]>,
+) -> OwnFile<'a> {
+    OwnFile {
+        file,
+        text,
+        folders,
+        functions: functions.unwrap_or_default(),
+        is_reference: functions.is_some(),
+    }
+}
+
 impl Project {
     /// A later definition of a name replaces an earlier one.
     pub(super) fn new(include_dirs: Vec<PathBuf>, defines: &[String], python: Option<&str>) -> Result<Self> {
@@ -77,8 +103,7 @@ impl Project {
         functions: Option<&[String]>,
         notices: &mut Vec<String>,
     ) -> Result<String> {
-        let (is_reference, functions) = (functions.is_some(), functions.unwrap_or_default());
-        let own = OwnFile { file, text, folders: &self.include_dirs, functions, is_reference };
+        let own = own_file(text, file, &self.include_dirs, functions);
         let imported = own.import(self.python.as_deref()).with_context(|| file.display().to_string())?;
         notices.extend(imported.notices.iter().map(|notice| format!("{}: {notice}", file.display())));
         within_limit(imported.text, file)

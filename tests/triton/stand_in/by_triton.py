@@ -40,6 +40,6 @@ kernels.copy_scalars[(4, 2, 3)](x, y, N, 1, 1 << 40, 0.5, 0.25, 7, 32, None, 102
 few = usual | {"num_warps": 2, "launch_cooperative_grid": True}
 kernels.copy_scalars[(1,)](x, y, N, 3, -16, 0.5, 0.25, 1, 1, x, 256, **few)
 kernels.copy_mapped[(2,)](x, y, N, tiles, line, **usual | {"num_warps": 4})
-kernels.copy_making_a_map[(3,)](x, y, N, halves, **usual | {"num_stages": 2})
+kernels.copy_making_a_map[(3,)](x, y, N, halves, True, True, **usual | {"num_stages": 2})
 if ARCH >= 90:
     kernels.copy_scalars[(5,)](x, y, N, 1, 3, 0.5, 0.25, 7, 32, None, 1024, num_ctas=2, **usual)

@@ -8,7 +8,7 @@
 # kopt: launch copy_scalars<<<dim3(ceil_div(n, 1024), 2, 3)>>>(x, y, n, 1, 1 << 40, 0.5, 0.25, 7, 32, None, 1024)
 # kopt: launch copy_scalars<<<1>>>(x, y, n, 3, -16, 0.5, 0.25, 1, 1, x, 256) warps(2) cooperative
 # kopt: launch copy_mapped<<<2>>>(x, y, n, tiles, line) warps(4)
-# kopt: launch copy_making_a_map<<<3>>>(x, y, n, halves) stages(2)
+# kopt: launch copy_making_a_map<<<3>>>(x, y, n, halves, n > 1, True) stages(2)
 # kopt: launch copy_scalars<<<5>>>(x, y, n, 1, 3, 0.5, 0.25, 7, 32, None, 1024) ctas(2) if ARCH >= 90
 import triton
 import triton.language as tl
@@ -35,6 +35,7 @@ def copy_mapped(x, y, n, tiles, line):
 
 
 @triton.jit
-def copy_making_a_map(x, y, n, halves):
+def copy_making_a_map(x, y, n, halves, flag, FLAG: tl.constexpr):
     tiles = tl.make_tensor_descriptor(halves, [256, 128], [128, 1], [32, 64])
     tiles.store([32, 0], tiles.load([0, 0]) + 1)
+    tl.store(y, 0.0, mask=flag & FLAG)

@@ -41,6 +41,8 @@ pub struct Imported {
     /// Without a plan, its launchers and configurations are comments for whoever writes one.
     pub text: String,
     pub notices: Vec<String>,
+    /// The project's other files that were read for it.
+    pub files: Vec<PathBuf>,
 }
 
 impl OwnFile<'_> {
@@ -50,7 +52,7 @@ impl OwnFile<'_> {
         // Nothing in a kernel calls what it has just indexed, as `kernel[grid](x)` does.
         let has_launcher = (TRITON.without_comments)(self.text).contains("](");
         if is_planned && !has_launcher && !(self.is_reference && is_script(self.text)) {
-            return Ok(Imported { text: self.text.into(), notices: Vec::new() });
+            return Ok(Imported { text: self.text.into(), notices: Vec::new(), files: Vec::new() });
         }
         let mut request = serde_json::to_value(self)?;
         request["launched"] = narrow::launched(self.text).into();

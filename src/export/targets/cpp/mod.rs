@@ -11,7 +11,8 @@ use kopt_harness::lang::cuda::{fold_header, implied_headers, inline_header_for};
 use kopt_harness::spec::{Dispatch, Language, blank_comments, directive};
 use serde_json::{Value, json};
 
-use crate::export::exporter::{Exporter, Form, Module, Writer};
+use crate::export::exporter::{Exporter, Form, Writer};
+use crate::export::module::Module;
 
 pub(super) static WRITER: Writer = SOURCES;
 

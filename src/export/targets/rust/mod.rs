@@ -6,7 +6,8 @@ use kopt_harness::lang::{Source, Unit};
 use kopt_harness::spec::Language;
 use serde_json::Value;
 
-use crate::export::exporter::{Exporter, Form, Module, Writer};
+use crate::export::exporter::{Exporter, Form, Writer};
+use crate::export::module::Module;
 
 pub(super) static WRITER: Writer = Writer {
     language: Language::Rust,

@@ -8,7 +8,8 @@ use kopt_harness::support::blob;
 use serde_json::{Value, json};
 
 use super::cpp;
-use crate::export::exporter::{Exporter, Module, Writer};
+use crate::export::exporter::{Exporter, Writer};
+use crate::export::module::Module;
 use crate::support::fill_in;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/export/targets/solution/templates");

@@ -11,8 +11,6 @@ pub(super) struct Buffers<'a> {
     pub variables: Vec<String>,
     /// The variables of the scalars that a plan does not fix, each with its place among the caller's.
     pub varying: Vec<(usize, &'a str)>,
-    /// The variables of the `bool` scalars.
-    pub flags: Vec<&'a str>,
 }
 
 impl Buffers<'_> {

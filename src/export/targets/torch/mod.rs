@@ -14,7 +14,8 @@ use kopt_harness::lang::torch::STANDALONE;
 use kopt_harness::spec::Language;
 use serde_json::{Value, json};
 
-use crate::export::exporter::{Exporter, Form, Module, Writer};
+use crate::export::exporter::{Exporter, Form, Writer};
+use crate::export::module::Module;
 
 static PYTHON: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/export/targets/torch/package");
 /// Those of its files that only a stand-in for a PyTorch reference needs.

@@ -42,7 +42,6 @@ pub(super) fn of(values: &Value) -> Result<Value> {
     let (has_cubins, saved_types) = (values["has_cubins"] == true, saved_types(values));
     let first_scratch = given.len() + made.len() + saved_types.len();
     let variables = || scalars.iter().map(|each| text(&each["variable"]));
-    let flags = scalars.iter().filter(|each| each["type"] == "bool").map(|each| text(&each["variable"]));
     // The cubins of a Triton file may differ in their scratch.
     let buffers = |variant: &Value| {
         let (scratch, blank) = (Vec::from_iter(list(&variant["scratch"])), json!({"variable": "_"}));
@@ -53,7 +52,6 @@ pub(super) fn of(values: &Value) -> Result<Value> {
             numbers: tensors.iter().chain(scratch.iter().copied()).filter_map(number).collect(),
             variables: all.iter().map(|each| text(&each["variable"]).into()).collect(),
             varying: variables().enumerate().filter(|(_, name)| !planned.contains(name)).collect(),
-            flags: flags.clone().collect(),
         }
     };
     let step = if has_cubins { cubins::step } else { triton::step };

@@ -6,7 +6,7 @@
 # kopt: scratch float cosines[n0 * 32]
 # kopt: scratch double sums[32] zeroed
 # kopt: launch gate<<<ceil_div(n0, ROWS)>>>(x, w, shift, out, sines, cosines, gain, n0, ROWS)
-# kopt: backward ungate<<<n0>>>(grad_out, w, sines, cosines, sums, grad_x, gain)
+# kopt: backward ungate<<<n0>>>(grad_out, w, sines, cosines, sums, grad_x, gain, n0 > 8)
 # kopt: backward narrow<<<1>>>(sums, grad_w)
 import triton
 import triton.language as tl
@@ -26,10 +26,11 @@ def gate(x, w, shift, out, sines, cosines, gain, rows, ROWS: tl.constexpr):
 
 
 @triton.jit
-def ungate(grad_out, w, sines, cosines, sums, grad_x, gain):
+def ungate(grad_out, w, sines, cosines, sums, grad_x, gain, MANY: tl.constexpr):
+    tl.static_assert(MANY is True or MANY is False)
     column = tl.arange(0, WIDTH)
     at = tl.program_id(0).to(tl.int64) * WIDTH + column
-    scaled = gain * tl.load(grad_out + at)
+    scaled = gain * tl.load(grad_out + at, (column < WIDTH) | MANY)
     tl.store(grad_x + at, scaled * tl.load(w + column) * tl.load(cosines + at))
     tl.atomic_add(sums + column, (scaled * tl.load(sines + at)).to(tl.float64))
 

@@ -103,7 +103,12 @@ def convert(request: dict[str, Any]) -> dict[str, Any]:
         body = [line for line in text_of_function(code, name).split("\n") if line.strip() not in plan]
         blocks.append("\n".join(lines + body))
     blocks += [commented(HOST, text) for text in host.quoted(kernels)]
-    return {"text": "\n\n\n".join(blocks) + "\n", "notices": list(dict.fromkeys(code.notices))}
+    files = [str(each) for each in reader.modules if each != file]
+    return {
+        "text": "\n\n\n".join(blocks) + "\n",
+        "notices": list(dict.fromkeys(code.notices)),
+        "files": files,
+    }
 
 
 def main() -> None:

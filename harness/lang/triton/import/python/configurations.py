@@ -67,7 +67,7 @@ def listed(kernel: Function, notices: list[str]) -> list[Row]:
         notices.append(
             f"the configurations of `{node.name}` also set {', '.join(sorted(lost))}, which is left out"
         )
-    return [{name: int(row[name]) for name in kept} for row in options]
+    return [{name: row[name] for name in kept} for row in options]
 
 
 def is_whole(config: Any) -> bool:

@@ -16,6 +16,7 @@ TYPES = {
     "float8_e5m2": "fp8e5",
 }
 DTYPES = {"i1": "bool"} | {theirs: ours for ours, theirs in TYPES.items()}
+WORDS = {"None": None, "True": True, "False": False}
 
 # One of the `entries` of a `Unit`, or one of its arguments. See `harness/spec/plan/entry.rs`.
 Json = dict[str, Any]
@@ -31,7 +32,7 @@ class Signature:
 
 
 def constant(text: str) -> int | float | None:
-    return None if text == "None" else int(text) if text.lstrip("-").isdigit() else float(text)
+    return WORDS[text] if text in WORDS else int(text) if text.lstrip("-").isdigit() else float(text)
 
 
 def signature_of(function: Any, entry: Json) -> Signature:

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{PACKAGE, list, text};
-use crate::export::exporter::{Exporter, Form, Module, Writer};
+use crate::export::exporter::{Exporter, Form, Writer};
+use crate::export::module::Module;
 
 const FILE: &str = "model_new.py";
 const FOLDER: &str = "package/";

@@ -28,8 +28,12 @@ pub(super) fn step(launch: &Value, maps: &[Value], buffers: &Buffers) -> Value {
                 format!("map{}", argument["value"])
             }
             _ if argument["is_null"] == true => "None".into(),
+            _ if argument["is_boolean"] == true => match given {
+                "0" => "False".into(),
+                "1" => "True".into(),
+                _ => format!("bool({given})"),
+            },
             _ if argument["is_constexpr"] == true => given.into(),
-            _ if buffers.flags.contains(&given) => format!("bool({given})"),
             _ if argument["is_integer"] == true && given == "1" => "Fixed(1)".into(),
             // The caller may have given an integer.
             _ if argument["is_integer"] == false && given.starts_with("s_") => format!("float({given})"),
