@@ -50,12 +50,13 @@ pub use plan::{
 };
 pub use problem::{Case, Precision, Problem, Purpose, Range, TensorSpec, Timing};
 pub use product_type::ProductType;
-pub use python::{JitParameter, is_triton, python_functions, without_python_comments};
+pub use python::{JitParameter, is_triton, python_functions, python_lines, without_python_comments};
 pub use resources::{Code, Resources};
 pub use scan::{
     Token, blank_comments, blank_only_comments, code_tokens, directive, directives, group_length, tokens,
     words,
 };
+pub(crate) use scan::{comma_separated, parenthesized};
 pub use signature::{Operand, Role, Signature};
 pub use suggestion::suggestion;
 pub use task::{Sampling, Task};

@@ -24,6 +24,17 @@ pub fn without_python_comments(source: &str) -> String {
     COMMENT_OR_STRING.replace_all(source, kept).into()
 }
 
+/// Each line with its ending, and whether it starts as code, and not inside a string.
+pub fn python_lines(source: &str) -> impl Iterator<Item = (&str, bool)> {
+    let (mut quoted, mut end) = (COMMENT_OR_STRING.find_iter(source).peekable(), 0);
+    source.split_inclusive('\n').map(move |line| {
+        let start = end;
+        end += line.len();
+        while quoted.next_if(|found| found.end() <= start).is_some() {}
+        (line, quoted.peek().is_none_or(|found| found.start() >= start))
+    })
+}
+
 /// With no comments, and only the words of its strings, since an annotation may be one.
 fn code_of(source: &str) -> String {
     let words = |found: &regex_lite::Captures| match found[0].starts_with('#') {

@@ -3,7 +3,8 @@
 use regex_lite::Regex;
 
 use crate::spec::{
-    CARVEOUT_PARAMETER, Plan, REGISTERS_PARAMETER, blank_comments, is_triton, without_python_comments, words,
+    CARVEOUT_PARAMETER, Plan, REGISTERS_PARAMETER, blank_comments, is_triton, python_lines,
+    without_python_comments, words,
 };
 
 const UNROLL_PARAMETER: &str = "KOPT_UNROLL";
@@ -64,8 +65,9 @@ fn add_to_triton(source: &str, wanted: impl Fn(&str) -> bool) -> String {
     let free =
         TRITON_PARAMETERS.iter().filter(|(name, _)| wanted(name) && words(&plan).all(|word| word != *name));
     let added: String = free.map(|(name, values)| format!("# kopt: tune {name} = {values}\n")).collect();
-    let before = source.split_inclusive('\n').take_while(|line| Plan::lines_of(line).is_empty());
-    let (head, tail) = source.split_at(before.map(str::len).sum());
+    let before =
+        python_lines(source).take_while(|(line, is_code)| !is_code || Plan::lines_of(line).is_empty());
+    let (head, tail) = source.split_at(before.map(|(line, _)| line.len()).sum());
     format!("{head}{added}{tail}")
 }
 

@@ -11,7 +11,7 @@ use kopt_harness::support::temp_folder::TempFolder;
 use kopt_harness::worker::Machine;
 
 use super::start::{create, load};
-use super::{Context, Engine, RunOptions, consent, draft};
+use super::{Context, Engine, RunOptions, consent, draft, triton};
 use crate::advice::{Diagnosis, words};
 use crate::journal::{Event, Start};
 use crate::settings::{Overrides, ProviderKind, Settings};
@@ -58,6 +58,7 @@ impl Engine {
         lease.allow_unconfined = options.allow_unconfined;
         let start = Start { brief: Brief { initial: None, ..loaded.brief.clone() }, inherited: Vec::new() };
         let run = create(start, &loaded, false, &mut lease, context, |_| ()).await?;
+        triton::check([&source].into_iter(), false, &mut lease, context).await?;
         let mut engine = Self {
             unjudged_initial: loaded.brief.initial,
             _folder: Some(scratch),

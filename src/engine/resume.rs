@@ -51,7 +51,21 @@ impl Engine {
         }
         // A kill just after a reply was recorded leaves its prompt looking as if it still wanted one.
         (0..engine.run.state().calls.len()).for_each(|call| tidy(&engine.run, call));
+        engine.note_earlier_language();
         Ok(engine)
+    }
+
+    /// A prompt is on record once it is written, and someone may be answering it.
+    fn note_earlier_language(&self) {
+        let state = self.run.state();
+        let open = state.turns().filter(|(call, _)| state.calls[*call].outcome.is_none());
+        for (call, turn) in open.filter(|(_, turn)| !state.languages().contains(&turn.language)) {
+            self.context.reporter.note(&format!(
+                "prompt {} is from before --language changed, and still asks for {}, as its repairs will; the next proposal changes language",
+                state.call_id(call),
+                turn.language.name
+            ));
+        }
     }
 
     /// The usual help for a missing GPU is the emulator, which a timed winner cannot move to.

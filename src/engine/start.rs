@@ -1,6 +1,7 @@
 //! Starts a new run. Everything that can be found wrong is found before there is a run directory or a paid call.
 
 use anyhow::{Context as _, Result, ensure};
+use kopt_harness::check::Implementation;
 use kopt_harness::lang::torch::is_script;
 use kopt_harness::spec::Plan;
 use kopt_harness::worker::DeviceChoice;
@@ -110,7 +111,11 @@ pub(super) async fn create(
         .device
         .get_or_insert(if device.emulated { Device::Cpu } else { Device::Gpu(device.device) }.into());
     lease.settings.check_device().map_err(bad_input)?;
-    let kernels = start.brief.reference.iter().chain(&start.brief.initial);
+    let baseline = start.brief.vendor.iter().filter_map(|vendor| match vendor {
+        Implementation::Kernel(source) => Some(source),
+        _ => None,
+    });
+    let kernels = start.brief.reference.iter().chain(&start.brief.initial).chain(baseline);
     triton::check(kernels, has_author, lease, context).await?;
     if let Ok((problem, reference)) = start.brief.complete() {
         let opened = lease.open(&problem, reference, &loaded.blobs).await;

@@ -165,7 +165,7 @@ BIG = """tiles = tl.make_tensor_descriptor(y, [n, 256], [256, 1], [256, 256])
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("import triton\n", "import triton\nopen('touched', 'w')\n", "kernel.py, line 3: this is host code"),
+        ("    i =", "    open('touched', 'w')\n    i =", "kernel.py, line 7: `open` is not defined"),
         ("n, 1024)\n", "n, 1000)\n", "kernel.py, line 7: arange's range must be a power of 2"),
         ("n, 1024)\n", "n)\n", "takes 4 arguments, but the launch line gives 3"),
         (")>>>", "), 128>>>", "takes only a grid"),
@@ -207,7 +207,7 @@ def test_a_python_that_will_not_do_is_refused_and_cuda_needs_none(card, package,
     if package:
         (card.folder / "site" / "triton").mkdir(parents=True)
         card.write("site/triton/__init__.py", package.replace("SECRET", repr(str(card.folder / "k.py"))))
-    assert words in card.kopt("eval --workload w k.py", code=1, python="./python")
+    assert words in card.kopt("eval --workload w k.py", code=2, python="./python")
     found = next(each for each in card.kopt("doctor --json", python="./python") if each["name"] == "Triton")
     assert not found["ok"] and words in found["detail"] and "--python" in found["fix"]
     card.kopt("eval --workload w w/reference.cu", python="./python")

@@ -25,6 +25,7 @@ AT_THE_TOP = [
     "from triton.language.core import builtins !",
     "from triton import autotune !",
     "from . import x !",
+    "from __future__ import barry_as_FLUFL !",
     "print(1) !",
     "class A: pass !",
     "if True: X = 1 !",
@@ -178,3 +179,15 @@ def test_no_allowed_name_is_a_module_and_no_operation_is_missing():
                 assert not callable(value) or value.__module__.startswith("triton"), f"{path}.{name}"
     operations = {name for name, value in vars(tl).items() if tl.core.is_builtin(value)}
     assert operations <= allowed.OPERATIONS
+
+
+def test_lazy_annotations_run_nothing_and_give_triton_the_same_parameters():
+    kernel = "@triton.jit\ndef k(x: tl.const, n: tl.int64, a: float, B: tl.constexpr = 1): pass\n"
+    lazy = "from __future__ import annotations\n" + HEAD
+    usual, alike = (
+        [(each.annotation_type, each.is_constexpr, each.is_const) for each in load(head + kernel)["k"].params]
+        for head in (HEAD, lazy)
+    )
+    assert usual == alike and usual[1][0] == "i64"
+    with pytest.raises(Refused, match="line 5: calling `print`"):
+        load(lazy + kernel.replace("float", "print(1)"))

@@ -123,7 +123,7 @@ def test_a_search_in_triton_is_stored_resumed_and_verified(here):
         f"--workload w --language triton --max-iterations 1 --json {here.model(CUDA, edit, BY_COLUMNS)}"
     )
     first, in_cuda, edited = here.prompts()
-    assert "yours must be in Triton" in first and "one ```python block" in in_cuda
+    assert "yours must be in Triton" in first and "is in CUDA, and it must be in Triton" in in_cuda
     assert "edits cannot change a kernel's language" in edited
     assert here.best() == ["best.cu"] and "candidate-1.py" in summary["warnings"][-1]
 
@@ -262,3 +262,52 @@ def test_an_agent_is_briefed_on_triton_and_sends_it(here):
         assert call("best")["summary"]["kernel_source_path"].endswith("best.py")
         both = call("open_workload", workload=opened["run_dir"], language="any")["briefing"]
         assert "# In CUDA" in both and "# In Triton" in both
+
+
+def test_a_module_of_kernels_is_cut_down_if_it_is_the_users_and_refused_if_a_models(here):
+    quoted = '"""Once:\n# kopt: launch scale<<<1>>>(y)\n@triton.jit\n"""\n'
+    module = quoted + TRITON.replace("import triton\n", "import torch\nimport triton\nopen('ran', 'w')\n")
+    module = module.replace("(x, y, a, cols, BLOCK", "(x: torch.Tensor, y, a, cols, BLOCK")
+    (here.path / "own.py").write_text(module.replace("    at =", f"    {quoted}    at ="))
+    assert here.kopt("eval --workload w own.py --json")["verdict"] == "correct"
+
+    lazy = "from __future__ import annotations\n" + TRITON
+    here.kopt(f"--workload w --language triton --max-iterations 1 {here.model(module, lazy)}")
+    assert "`torch` cannot be imported" in here.prompts()[1] and not (here.path / "ran").exists()
+    assert (here.run / "best.py").read_text() == lazy
+
+
+def test_a_launch_line_must_give_what_a_decorator_sets(here):
+    own = TRITON.replace("@triton.jit", '@triton.heuristics({"BLOCK": lambda args: 512})\n@triton.jit')
+    (here.path / "own.py").write_text(own.replace(", 512)", ")").replace("constexpr", "constexpr = 1"))
+    assert "line 6 of own.py sets `BLOCK`" in here.kopt("eval --workload w own.py", code=2)
+
+
+@pytest.mark.parametrize("files", ["k.py", "w/reference.cu --baseline k.py"])
+def test_eval_with_no_python_is_a_usage_error(here, files):
+    (here.path / "k.py").write_text(TRITON)
+    said = here.kopt(f"eval --workload w {files}", code=2, flags="--device cpu --python ./absent")
+    assert "give --python the path" in said and "pip install" not in said
+
+
+def test_a_resume_says_that_a_pending_prompt_keeps_its_language(here):
+    here.kopt("--workload w --provider manual", code=75)
+    assert "still asks for CUDA" in here.kopt(f"resume {here.run} --language triton", code=75)
+
+
+def test_false_and_none_from_a_decorator_reach_a_drafted_reference_as_they_are(here):
+    decorators = (
+        '@triton.autotune([triton.Config({"NEG": False, "BIAS": None})], key=[])\n'
+        '@triton.heuristics({"SOME": lambda args: args["cols"] > 0})\n@triton.jit'
+    )
+    flags = "NEG: tl.constexpr = True, BIAS: tl.constexpr = 1, SOME: tl.constexpr = 0):\n"
+    test = "    if NEG is not False or (BIAS is not None or SOME is not True):\n        a = -a\n"
+    own = TRITON.split("\n", 1)[1].replace("@triton.jit", decorators).replace("):\n", f", {flags}{test}")
+    (here.path / "own.py").write_text(own)
+    short, whole = (
+        f"# kopt: launch scale<<<rows>>>(x, y, a, cols, 512{more})\n"
+        for more in ("", ", NEG, None, cols > 0")
+    )
+    here.kopt(f"--workload w --source own.py --max-iterations 1 {here.model(short, whole, 'Stop: done')}")
+    assert "takes 8 arguments, but the launch line gives 5" in here.prompts()[1]
+    assert here.kopt(f"eval --workload w {here.run}/reference.py --json")["verdict"] == "correct"

@@ -17,6 +17,7 @@ use crate::support::{confine, process};
 const KNOWN_RELEASES: [&str; 4] = ["3.6", "3.7", "3.8", "3.9"];
 const LIMIT: Duration = Duration::from_secs(60);
 const HELP: &str = "help: pip install 'triton==3.6.*', or give --python an interpreter that has Triton";
+const NO_PYTHON: &str = "help: give --python the path of an interpreter that has Triton";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Installation {
@@ -44,12 +45,12 @@ impl Installation {
         let mut command = keyless(&python);
         command.arg(script);
         let ended = process::run(command, Vec::new(), LIMIT)
-            .map_err(|error| anyhow!("a Triton file needs Python: {error:#}\n{HELP}"))?;
+            .map_err(|error| anyhow!("a Triton file needs Python: {error:#}\n{NO_PYTHON}"))?;
         // A wrapper script may greet first.
         let answer =
             ended.stdout.split(|byte| *byte == b'\n').find_map(|line| serde_json::from_slice(line).ok());
         let answer: Option<Self> =
-            answer.with_context(|| format!("`{python}` did not run. {}\n{HELP}", ended.stderr))?;
+            answer.with_context(|| format!("`{python}` did not run. {}\n{NO_PYTHON}", ended.stderr))?;
         let found = answer.with_context(|| format!("`{python}` has no Triton\n{HELP}"))?;
         ensure!(
             KNOWN_RELEASES.iter().any(|release| found.version.starts_with(&format!("{release}."))),

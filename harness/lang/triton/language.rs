@@ -3,7 +3,7 @@
 use include_dir::{Dir, include_dir};
 
 use crate::lang::Language;
-use crate::spec::{Configuration, Plan, is_triton, without_python_comments};
+use crate::spec::{Configuration, Plan, is_triton, python_lines, without_python_comments};
 
 static PROMPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/harness/lang/triton/prompts");
 static GUIDE: Dir = include_dir!("$CARGO_MANIFEST_DIR/harness/lang/triton/guide");
@@ -28,5 +28,7 @@ pub static TRITON: Language = Language {
 
 /// A configuration reaches the code as arguments. Picks are blanked, so that they do not hide a compile from the cache.
 fn configured(plan: &Plan, _: &Configuration) -> String {
-    plan.source.split_inclusive('\n').map(|line| if Plan::is_pick(line) { "\n" } else { line }).collect()
+    python_lines(&plan.source)
+        .map(|(line, is_code)| if is_code && Plan::is_pick(line) { "\n" } else { line })
+        .collect()
 }

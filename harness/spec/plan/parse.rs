@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Argument, Definition, Jit, Launch, Line, Meaning, Phase, Pick, Plan, Scratch, TensorMap};
 use crate::spec::scan::{comma_separated, is_identifier, parenthesized};
-use crate::spec::{DType, Expr, is_triton, suggestion};
+use crate::spec::{DType, Expr, is_triton, python_lines, suggestion};
 
 const FORMS: [(&str, &str); 9] = [
     ("tune", "tune NAME = a, b, ... [if EXPR]"),
@@ -50,10 +50,12 @@ pub(super) fn comment_mark(line: &str) -> Option<&'static str> {
     ["//", "#"].into_iter().find(|mark| line.trim_start().starts_with(mark))
 }
 
-/// Each statement with its line number, less any trailing comment or semicolon.
+/// Each statement with its line number, less any trailing comment or semicolon. A Triton file's strings have none.
 pub(super) fn statements(source: &str) -> impl Iterator<Item = (usize, &str)> {
-    source.lines().zip(1..).filter_map(|(line, number)| {
-        let mark = comment_mark(line)?;
+    let mut python = is_triton(source).then(|| python_lines(source));
+    source.lines().zip(1..).filter_map(move |(line, number)| {
+        let is_code = python.as_mut().and_then(Iterator::next).is_none_or(|(_, is_code)| is_code);
+        let mark = comment_mark(line).filter(|_| is_code)?;
         let statement = line.trim_start()[mark.len()..].trim_start().strip_prefix("kopt:")?;
         Some((number, statement.split(mark).next()?.trim().trim_end_matches(';')))
     })
@@ -243,6 +245,12 @@ fn launch(body: &str, phase: Phase, is_triton: bool) -> Result<Launch> {
         ),
     };
     let (arguments, mut rest) = parenthesized(rest).context("the arguments are missing")?;
+    if let Some(name) = comma_separated(arguments).into_iter().filter(|_| is_triton).find_map(keyword_of) {
+        match name.strip_prefix("num_").filter(|option| ["warps", "stages", "ctas"].contains(option)) {
+            Some(option) => bail!("`{name}` is no argument; write `{option}(N)` after the arguments"),
+            None => bail!("arguments go by position, `tl.constexpr` ones too, so leave out `{name}=`"),
+        }
+    }
     let argument = |text| argument(if is_triton && text == "None" { "nullptr" } else { text });
     let mut launch = Launch {
         kernel: kernel.into(),
@@ -268,6 +276,12 @@ fn launch(body: &str, phase: Phase, is_triton: bool) -> Result<Launch> {
         }
     }
     Ok(launch)
+}
+
+/// The name in Python's `name=value`.
+fn keyword_of(argument: &str) -> Option<&str> {
+    let (name, value) = argument.split_once('=')?;
+    Some(name.trim()).filter(|name| is_identifier(name) && !value.starts_with('='))
 }
 
 /// Takes one clause off the front of `rest`.

@@ -61,6 +61,8 @@ fn a_truth_value_is_a_python_bool_and_a_number_is_not() {
 fn mistakes_name_their_fix() {
     let cases = [
         ("launch k<<<1>>>(x, y)", "`tl.constexpr` ones too: x, y, n, B"),
+        ("launch k<<<1>>>(x, y, n == 1, B=256)", "by position, `tl.constexpr` ones too, so leave out `B=`"),
+        ("launch k<<<1>>>(x, y, n, num_warps = 8)", "write `warps(N)` after"),
         ("launch kk<<<1>>>(x, y, n)", "no function `kk`"),
         ("launch k<<<1>>>(x, y, n) cluster(2)", "`# kopt: launch kernel<<<GRID>>>(ARGS) [warps(N)]"),
         ("launch k<<<1>>>(x, y, n) warps(3)", "powers of two"),
@@ -75,6 +77,17 @@ fn mistakes_name_their_fix() {
         let error = resolve(&format!("# kopt: {line}"), 1).unwrap_err().to_string();
         assert!(error.contains(words), "{line}: {error}");
     }
+}
+
+#[test]
+fn a_line_in_a_string_is_no_part_of_the_plan() {
+    let quoted =
+        "'''It's\n# kopt: tune A = 1\n# kopt: pick A = 1\n'''\nX = \"\\\n# kopt: launch k<<<2>>>(y)\"\n";
+    let plan = "# it's\n# kopt: tune T = 1, 2\n# kopt: launch k<<<1>>>(x, y, n)";
+    let (plan, _) = resolve(&format!("{quoted}{plan}"), 1).unwrap();
+    let lines = "// kopt: tune T = 1, 2\n// kopt: launch k<<<1>>>(x, y, n)\n";
+    assert_eq!(Plan::lines_of(&plan.source), lines);
+    assert!(Plan::with_picks(&plan.source, &[]).contains(quoted));
 }
 
 #[test]

@@ -12,7 +12,7 @@ mod reasoning;
 mod tests;
 
 use anyhow::{Context, Result, bail, ensure};
-use kopt_harness::lang::Language;
+use kopt_harness::lang::{LANGUAGES, Language};
 use kopt_harness::spec::Plan;
 use regex_lite::Regex;
 
@@ -136,11 +136,10 @@ impl Reply {
 
     /// A notice in JSON looks like a block of code, but has no statement.
     fn is_only_words(&self) -> bool {
+        let has_kernel = |code: &str| LANGUAGES.iter().any(|language| code.contains(language.kernel_mark));
         let lengths = self.pieces.iter().map(|piece| match piece {
             Piece::Prose(line) => Some(line.len()),
-            Piece::Code(code) if !code.contains(';') && !code.contains(self.language.kernel_mark) => {
-                Some(code.len())
-            }
+            Piece::Code(code) if !code.contains(';') && !has_kernel(code) => Some(code.len()),
             _ => None,
         });
         lengths.sum::<Option<usize>>().is_some_and(|bytes| bytes <= MOST_NOTICE_BYTES)
@@ -197,7 +196,18 @@ fn kernel_among(offers: &Offers, parent: &str, language: &Language) -> Result<Ch
         };
         Some(Choice { source: format!("{plan}{kernel}"), at, is_edited: false })
     };
-    let no_kernel = || format!("the reply has no kernel; {}", how_to_send(language));
+    let no_kernel = || {
+        let is_sent = |other: &&&Language| {
+            offers.snippets().any(|(_, code)| (other.has_kernel)(code) && !offers.is_quoted(code))
+        };
+        let fault = match LANGUAGES.iter().find(is_sent).filter(|sent| **sent != language) {
+            Some(sent) => {
+                format!("the reply's kernel is in {}, and it must be in {}", sent.name, language.name)
+            }
+            None => "the reply has no kernel".into(),
+        };
+        format!("{fault}; {}", how_to_send(language))
+    };
     let choice = offers.choose(parent, "kernel")?.or_else(unplanned).with_context(no_kernel)?;
     let source = if choice.is_edited { choice.source } else { (language.without_host_code)(&choice.source) };
     Ok(Choice { source, ..choice })

@@ -304,6 +304,18 @@ fn a_triton_kernel_keeps_its_indentation() {
 }
 
 #[test]
+fn a_kernel_in_the_other_language_is_refused_for_that() {
+    for (code, asked, words) in [
+        (KERNEL, &TRITON, "is in CUDA, and it must be in Triton"),
+        (IN_TRITON, &CUDA, "is in Triton, and it must be in CUDA"),
+    ] {
+        let reply = Reply::parse(&format!("```\n{code}\n```"), "", asked).unwrap();
+        let error = reply.intent("").unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
 fn cuda_or_a_part_of_a_file_is_no_triton_kernel() {
     let gaps = ["# ...", "...", "# the rest is unchanged"]
         .map(|gap| IN_TRITON.replace("b = 2", &format!("{gap}\n    b = 2")));

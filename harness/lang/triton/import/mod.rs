@@ -36,7 +36,7 @@ pub struct OwnFile<'a> {
     pub is_reference: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Imported {
     /// Without a plan, its launchers and configurations are comments for whoever writes one.
     pub text: String,
@@ -46,17 +46,23 @@ pub struct Imported {
 }
 
 impl OwnFile<'_> {
-    /// A file with a plan and no launcher stays as it is, and the compiler judges it.
+    /// A file with a plan and nothing to cut stays as it is, and the compiler judges it.
     pub fn import(&self, python: Option<&str>) -> Result<Imported> {
         let is_planned = Plan::has_launch(self.text);
         // Nothing in a kernel calls what it has just indexed, as `kernel[grid](x)` does.
         let has_launcher = (TRITON.without_comments)(self.text).contains("](");
-        if is_planned && !has_launcher && !(self.is_reference && is_script(self.text)) {
-            return Ok(Imported { text: self.text.into(), notices: Vec::new(), files: Vec::new() });
-        }
+        let may_stay = is_planned && !has_launcher && !(self.is_reference && is_script(self.text));
         let mut request = serde_json::to_value(self)?;
-        request["launched"] = narrow::launched(self.text).into();
-        let mut imported = ask(python, &request)?;
+        request["launched"] = serde_json::to_value(narrow::launched(self.text))?;
+        request["may_stay"] = may_stay.into();
+        let answer = match ask(python, &request) {
+            // For such a file, only the worker's machine needs a Python.
+            Err(_) if may_stay => None,
+            answer => answer?.map_err(anyhow::Error::msg)?,
+        };
+        let Some(mut imported) = answer else {
+            return Ok(Imported { text: self.text.into(), ..Imported::default() });
+        };
         if is_planned {
             imported.text = narrow_to_plan(&imported.text);
         }
@@ -64,7 +70,10 @@ impl OwnFile<'_> {
     }
 }
 
-fn ask(python: Option<&str>, request: &serde_json::Value) -> Result<Imported> {
+/// A refusal, or the file's device code unless the file stays as it is.
+type Answer = Result<Option<Imported>, String>;
+
+fn ask(python: Option<&str>, request: &serde_json::Value) -> Result<Answer> {
     let package = TempFolder::private()?;
     PACKAGE.extract(package.path()).context("cannot unpack kopt's Python package; check TMPDIR")?;
     // The one that the user named may be on a worker's machine, and any will do here.
@@ -78,8 +87,6 @@ fn ask(python: Option<&str>, request: &serde_json::Value) -> Result<Imported> {
         "reading it took over a minute\nhelp: move the kernels to a file of their own"
     );
     let last = ended.stdout.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-    let answer = serde_json::from_slice::<Result<Imported, String>>(last);
-    answer
-        .map_err(|_| anyhow!("`{python}` could not read it. {}\n{HELP}", ended.stderr))?
-        .map_err(anyhow::Error::msg)
+    serde_json::from_slice(last)
+        .map_err(|_| anyhow!("`{python}` could not read it. {}\n{HELP}", ended.stderr))
 }

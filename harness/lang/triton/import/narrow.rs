@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::lang::TRITON;
-use crate::spec::{Plan, words};
+use crate::spec::{Plan, comma_separated, parenthesized, python_lines, words};
 
 /// Starts a line of the user's Python.
 const HOST: &str = "# host:";
@@ -25,27 +25,38 @@ impl Function<'_> {
     }
 }
 
-pub(super) fn launched(source: &str) -> Vec<String> {
-    let plan = Plan::lines_of(source);
-    plan.lines().filter_map(|line| words(line.split_once("<<<")?.0).last().map(String::from)).collect()
+/// Each kernel that the plan launches, with the fewest arguments that it is given.
+pub(super) fn launched(source: &str) -> IndexMap<String, usize> {
+    let mut found = IndexMap::<String, usize>::new();
+    for (head, rest) in Plan::lines_of(source).lines().filter_map(|line| line.split_once("<<<")) {
+        let arguments = rest.split_once(">>>").and_then(|(_, rest)| parenthesized(rest));
+        let count = arguments.map_or(usize::MAX, |(inside, _)| comma_separated(inside).len());
+        let least = found.entry(words(head).last().unwrap_or_default().into()).or_insert(count);
+        *least = count.min(*least);
+    }
+    found
 }
 
 /// With a plan that names none of the kernels, all stay, and the compiler says what is wrong.
 pub fn narrow_to_plan(source: &str) -> String {
     let (mut head, mut functions, mut statements) = (String::new(), Vec::<Function>::new(), Vec::new());
-    for line in source.lines().filter(|line| !line.starts_with(HOST) && Plan::lines_of(line).is_empty()) {
-        if let Some(statement) = line.strip_prefix(OWN) {
+    for (line, is_code) in python_lines(source) {
+        let line = line.trim_end_matches(['\r', '\n']);
+        if is_code && (line.starts_with(HOST) || !Plan::lines_of(line).is_empty()) {
+            continue;
+        }
+        if let Some(statement) = line.strip_prefix(OWN).filter(|_| is_code) {
             statements.push(statement);
             continue;
         }
-        if line.starts_with("@triton.jit") {
+        if is_code && line.starts_with("@triton.jit") {
             functions.push(Function { statements: std::mem::take(&mut statements), text: String::new() });
         }
         functions.last_mut().map_or(&mut head, |function| &mut function.text).extend([line, "\n"]);
     }
 
     let (launched, plan) = (launched(source), Plan::lines_of(source).replace("// kopt:", "# kopt:"));
-    let is_launched = |function: &Function| launched.iter().any(|name| name == function.name());
+    let is_launched = |function: &Function| launched.contains_key(function.name());
     let mut kept =
         IndexSet::<usize>::from_iter((0..functions.len()).filter(|at| is_launched(&functions[*at])));
     let mut next = 0;

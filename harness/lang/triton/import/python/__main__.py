@@ -7,15 +7,19 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import io
 import json
 import re
 import sys
+import tokenize
 from pathlib import Path
 from typing import Any
 
 from configurations import statements
 from device_code import JIT, DeviceCode, decorator_path, definition
 from host_code import HostCode, text_of
+from parameters import check_launch, overridden
+from plain import is_plain
 from reader import Reader
 from values import Module, Refusal
 from writing import text_of_function
@@ -36,6 +40,13 @@ def licence(module: Module) -> str:
     return commented("# ", words) if re.search("licen[cs]e|copyright", words, re.IGNORECASE) else ""
 
 
+def plan_of(text: str) -> dict[int, str]:
+    """The plan's lines, by their numbers. One that is in a string is none."""
+    tokens = tokenize.generate_tokens(io.StringIO(text).readline)
+    comments = (each for each in tokens if each.type == tokenize.COMMENT)
+    return {each.start[0]: each.string for each in comments if re.match(r"\s*#\s*kopt:", each.line)}
+
+
 def gather(host: HostCode, kernels: list[str], must_all_fit: bool) -> tuple[DeviceCode, list[str]]:
     """A kernel that cannot be taken is left out, unless the user means it."""
     code, refusals = DeviceCode(host.reader), []
@@ -45,7 +56,7 @@ def gather(host: HostCode, kernels: list[str], must_all_fit: bool) -> tuple[Devi
             host.reader, *(getattr(code, each.name).copy() for each in dataclasses.fields(code)[1:])
         )
         try:
-            trial.add(host.jitted[name], name)
+            trial.add_kernel(name, host.module)
         except Refusal as refusal:
             refusals.append(refusal)
             code.notices.append(f"`{name}` is left out, since {str(refusal).splitlines()[0]}")
@@ -73,7 +84,9 @@ def check_launchers(host: HostCode, kernels: list[str], request: dict[str, Any],
         )
 
 
-def convert(request: dict[str, Any]) -> dict[str, Any]:
+def convert(request: dict[str, Any]) -> dict[str, Any] | None:
+    if request["may_stay"] and is_plain(request["text"]):
+        return None
     file = Path(request["file"]).resolve()
     reader = Reader(file, [Path(folder).resolve() for folder in request["folders"]])
     host = HostCode(reader, reader.read(file, request["text"]))
@@ -86,10 +99,9 @@ def convert(request: dict[str, Any]) -> dict[str, Any]:
         code.notices.append(
             f"it includes what it imports from {', '.join(each.file.name for each in modules[1:])}"
         )
-    plan = [line.strip() for line in host.module.lines if re.match(r"\s*#\s*kopt:", line)]
     head = [
         *map(licence, modules),
-        "\n".join(plan),
+        "\n".join(plan_of(request["text"]).values()),
         "\n".join(code.imports.values()),
         "\n".join(code.constants.values()),
     ]
@@ -99,8 +111,14 @@ def convert(request: dict[str, Any]) -> dict[str, Any]:
         decorators = definition(function).decorator_list
         others = [each for each in decorators if decorator_path(reader, function, each) not in JIT]
         lines = [commented(HOST, text_of(each, function.module)) for each in others]
-        lines += [OWN + each for each in statements(function, taken, code.notices)]
-        body = [line for line in text_of_function(code, name).split("\n") if line.strip() not in plan]
+        is_lost = reader.doubts.has_lost_any(function.configs)
+        lines += [OWN + each for each in statements(function, is_lost, taken, code.notices)]
+        needed = overridden(reader, function, name, host.module) if name in kernels else {}
+        if name in request["launched"]:
+            check_launch(name, request["launched"][name], needed)
+        text = text_of_function(code, name, required=max(needed, default=-1) + 1)
+        plan = plan_of(text)
+        body = [line for number, line in enumerate(text.split("\n"), 1) if number not in plan]
         blocks.append("\n".join(lines + body))
     blocks += [commented(HOST, text) for text in host.quoted(kernels)]
     files = [str(each) for each in reader.modules if each != file]

@@ -16,9 +16,9 @@ MOST_TERMS, MOST_ALTERNATIVES = 200, 50
 Row = dict[str, int]
 
 
-def statements(kernel: Function, taken: set[str], notices: list[str]) -> list[str]:
+def statements(kernel: Function, is_lost: bool, taken: set[str], notices: list[str]) -> list[str]:
     """The first configuration is the default. A name that is `taken` by another kernel gets a number."""
-    rows = listed(kernel, notices)
+    rows = listed(kernel, is_lost, notices)
     names: dict[str, str] = {}
     for name in rows[0] if rows else ():
         numbered = (f"{name}_{number}" for number in itertools.count(2))
@@ -40,11 +40,11 @@ def statements(kernel: Function, taken: set[str], notices: list[str]) -> list[st
     return [*lines, "require " + " || ".join(f"({term})" for term in terms)]
 
 
-def listed(kernel: Function, notices: list[str]) -> list[Row]:
+def listed(kernel: Function, is_lost: bool, notices: list[str]) -> list[Row]:
     node, configs = definition(kernel), kernel.configs
-    if configs is None or configs == []:
+    if configs is None or (configs == [] and not is_lost):
         return []
-    if not isinstance(configs, (list, tuple)) or not all(is_whole(each) for each in configs):
+    if is_lost or not isinstance(configs, (list, tuple)) or not all(is_whole(each) for each in configs):
         notices.append(
             f"only running the file would list the configurations of `{node.name}`, so the plan must"
         )
@@ -57,7 +57,9 @@ def listed(kernel: Function, notices: list[str]) -> list[Row]:
         {**each.kwargs, **{name: getattr(each, field) for name, field in OPTIONS.items()}} for each in configs
     ]
     kept = [
-        name for name in (*parameters, *OPTIONS) if all(isinstance(row.get(name), int) for row in options)
+        name
+        for name in (*parameters, *OPTIONS)
+        if {type(row.get(name)) for row in options} in ({int}, {bool})
     ]
     lost = {name for row in options for name in row} - set(kept)
     lost |= {"num_ctas" for each in configs if each.num_ctas != 1} | {

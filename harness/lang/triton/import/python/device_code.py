@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from reader import Reader
-from values import Constexpr, Function, Module, Named, Refusal
+from values import UNKNOWN, Constexpr, Function, Module, Named, Refusal, own_names
 
 JIT = ("triton.jit", "triton.runtime.jit", "triton.runtime.jit.jit")
+#: Triton reads these alike as objects and as strings.
+USUAL_ANNOTATION = re.compile(r"tl\.\w+|int|float|bool")
 
 
 def decorator_path(reader: Reader, function: Function, decorator: ast.expr) -> str:
@@ -35,9 +38,30 @@ def globals_of(node: ast.FunctionDef) -> list[ast.Name]:
     parts = [
         inner for part in (node.args, *node.body, *filter(None, [node.returns])) for inner in ast.walk(part)
     ]
-    own = {each.arg for each in parts if isinstance(each, ast.arg)}
-    own |= {each.id for each in parts if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load)}
+    own = set().union(*map(own_names, (node.args, *node.body)))
     return [each for each in parts if isinstance(each, ast.Name) and each.id not in own]
+
+
+def as_strings(reader: Reader, function: Function) -> list[ast.expr]:
+    """The annotations that mean the same to Triton in quotes, and need something that a kernel file lacks."""
+    node, module = definition(function), function.module
+    is_lazy = Named("__future__.annotations") in module.names.values()
+
+    def is_foreign(part: ast.AST) -> bool:
+        value = reader.peek(part, module, {})
+        return isinstance(value, Named) and value.path.split(".")[0] in ("typing", "torch", "collections")
+
+    written = filter(None, [*(each.annotation for each in node.args.args), node.returns])
+    return [
+        each
+        for each in written
+        if not isinstance(each, ast.Constant)
+        and (
+            not USUAL_ANNOTATION.fullmatch(ast.unparse(each))
+            if is_lazy
+            else any(map(is_foreign, ast.walk(each)))
+        )
+    ]
 
 
 def uses_of_math(node: ast.AST, module: Module) -> list[ast.expr]:
@@ -64,6 +88,14 @@ def literal(value: Any) -> str | None:
     return repr(value) if value is None or isinstance(value, (bool, int, float, str)) else None
 
 
+def unusable(used: ast.Name, module: Module, why: str) -> Refusal:
+    return Refusal(
+        f"{module.place(used)} uses `{used.id}`, {why}\n"
+        "help: kopt does not run the file, so write the value there, or import the function by its "
+        "name from the same package or from an --include-dir"
+    )
+
+
 @dataclass
 class DeviceCode:
     reader: Reader
@@ -81,20 +113,57 @@ class DeviceCode:
         if name in self.functions:
             return
         self.functions[name] = function
+        self.check_unchanged(function)
+        quoted = [part for each in as_strings(self.reader, function) for part in ast.walk(each)]
         for used in globals_of(definition(function)):
-            self.add_name(used, function.module)
+            if used not in quoted:
+                self.add_name(used, function.module)
         for use in uses_of_math(definition(function), function.module):
-            number = self.reader.value(use, function.module, {})
-            if not isinstance(number, (int, float)) or use.lineno != use.end_lineno:
+            count, number = len(self.reader.guesses), self.reader.value(use, function.module, {})
+            is_sure = isinstance(number, (int, float)) and not self.reader.guesses[count:]
+            if not is_sure or use.lineno != use.end_lineno:
                 raise Refusal(f"{function.module.place(use)} calls Python's `math`\nhelp: use `tl` there")
+
+    def add_kernel(self, name: str, module: Module) -> None:
+        count, kernel = len(self.reader.guesses), self.reader.lookup(name, module)
+        for guess in self.reader.guesses[count:]:
+            raise Refusal(
+                f"what `{name}` is depends on {guess}\n"
+                "help: kopt does not run the file, so define the kernel once, in a file without that line"
+            )
+        self.add(kernel, name)
+
+    def check_unchanged(self, function: Function) -> None:
+        """Its text, with the names as they end up, must be what Triton would compile."""
+        node, module = definition(function), function.module
+        if decorator_path(self.reader, function, node.decorator_list[-1]) not in JIT:
+            raise Refusal(
+                f"{module.place(node.decorator_list[-1])} may change `{node.name}` before Triton gets it\n"
+                "help: kopt does not run the file, so remove that decorator"
+            )
+        now = self.reader.function(node, module, {}).defaults
+        for default, then, later in zip(node.args.defaults, function.defaults, now):  # noqa: B905
+            if then is not later and repr(then) != repr(later):
+                raise Refusal(
+                    f"{module.place(default)} has the default `{ast.unparse(default)}`, which later changes\n"
+                    "help: write the value there"
+                )
+        for used in (each for each in ast.walk(node) if isinstance(each, (ast.Name, ast.Attribute))):
+            path = getattr(self.reader.peek(used, module, {}), "path", "")
+            word = getattr(used, "attr", path.rpartition(".")[2] if path.startswith("triton.") else "")
+            if place := word and self.reader.changes.of_tritons(word):
+                raise Refusal(
+                    f"{module.place(used)} uses `{ast.unparse(used)}`, which {place} may replace\n"
+                    "help: kopt does not run the file, so call the replacement by its own name"
+                )
 
     def add_name(self, used: ast.Name, module: Module) -> None:
         name, count = used.id, len(self.reader.guesses)
         value = self.reader.value(used, module, {})
         guess = next(iter(self.reader.guesses[count:]), None)
         path = value.path if isinstance(value, Named) and "(" not in value.path else ""
-        if guess and (path or isinstance(value, Function)):
-            self.notices.append(f"kopt cannot decide {guess}, so it takes `{name}` from the first branch")
+        if guess:
+            raise unusable(used, module, f"whose value depends on {guess}")
         if is_jit(self.reader, value):
             self.add(value, name)
         elif path.split(".")[0] == "triton":
@@ -103,19 +172,12 @@ class DeviceCode:
             self.bind(self.imports, name, line if name == last else f"{line} as {name}")
         elif path.startswith("builtins.") or path == "math":
             pass
-        elif (text := literal(value)) and not guess:
+        elif text := literal(value):
             self.bind(self.constants, name, f"{name} = {text}")
+        elif value in (UNKNOWN, Constexpr(UNKNOWN)):
+            raise unusable(used, module, "whose value only running the file would tell")
         else:
-            why = (
-                f"whose value depends on {guess}"
-                if guess
-                else "which is no import of Triton, jit function or constant"
-            )
-            raise Refusal(
-                f"{module.place(used)} uses `{name}`, {why}\n"
-                "help: kopt does not run the file, so write the value there, or import the function by its "
-                "name from the same package or from an --include-dir"
-            )
+            raise unusable(used, module, "which is no import of Triton, jit function or constant")
 
     def bind(self, lines: dict[str, str], name: str, line: str) -> None:
         if lines.setdefault(name, line) != line:

@@ -7,14 +7,14 @@ import builtins
 from collections.abc import Iterator
 from typing import Any
 
-from library import FACTS, FUNCTIONS, METHODS
-from values import UNKNOWN, Config, Function, Module, Named, Refusal, bounded, operate
+from changes import Changes
+from doubts import Doubts
+from library import FACTS, FUNCTIONS, HARMLESS, METHODS
+from values import UNKNOWN, Config, Function, Module, Named, Refusal, Scope, bounded, operate
 
 MOST_STEPS = 2_000_000
 #: What an operation on values of the wrong kind raises.
 MISFITS = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError, RecursionError)
-
-Scope = dict[str, Any]
 
 
 class Expressions:
@@ -22,6 +22,7 @@ class Expressions:
         self.steps = 0
         #: The place of each condition that could not be decided, as often as a value has rested on it.
         self.guesses: list[str] = []
+        self.changes, self.doubts = Changes(), Doubts(self.peek)
 
     def imported(self, value: Any) -> Any:
         """What a name from another file of the project stands for. Anything else stays as it is."""
@@ -40,12 +41,37 @@ class Expressions:
     def lookup(self, name: str, module: Module) -> Any:
         if name in module.guessed:
             self.guesses.append(module.guessed[name])
-        if name in module.names:
-            return self.imported(module.names[name])
-        for star in module.starred:
-            if (found := self.imported(Named(f"{star}.{name}"))) != Named(f"{star}.{name}"):
-                return found
+        value = self.imported(module.names[name]) if name in module.names else self.starred(name, module)
+        if place := self.changes.of_name(name, value, module):
+            self.guesses.append(place)
+            return value if isinstance(value, Function) else UNKNOWN
+        return value
+
+    def starred(self, name: str, module: Module) -> Any:
+        """A name that the file itself does not bind."""
+        paths = (Named(f"{star}.{name}") for star in module.starred)
+        found = [value for path in paths if (value := self.imported(path)) != path]
+        if found:
+            return found[0] if all(each == found[0] for each in found) else UNKNOWN
         return Named(f"builtins.{name}") if hasattr(builtins, name) else UNKNOWN
+
+    def peek(self, node: ast.AST, module: Module, scope: Scope) -> Any:
+        """What a name stands for. It follows only the user's imports, or it would read a whole project."""
+        if isinstance(node, ast.Name) and node.id not in scope and node.id in module.classes:
+            return module.classes[node.id]
+        if not isinstance(node, ast.Attribute):
+            name = getattr(node, "id", "")
+            if name in scope or not module.is_users:
+                return scope.get(name, module.names.get(name))
+        count = len(self.guesses)
+        if isinstance(node, ast.Attribute):
+            owner = self.peek(node.value, module, scope)
+            is_followed = isinstance(owner, Named) and module.is_users
+            value = self.imported(Named(f"{owner.path}.{node.attr}")) if is_followed else None
+        else:
+            value = self.lookup(name, module)
+        del self.guesses[count:]
+        return value
 
     def holds(self, test: ast.expr, module: Module, scope: Scope) -> bool:
         """A condition that cannot be decided is taken to hold, since the usual case tends to come first."""
@@ -59,7 +85,11 @@ class Expressions:
         try:
             value = bounded(self.compute(node, module, scope))
         except MISFITS:
+            self.doubts.cast_by(node, module, scope)
             return UNKNOWN
+        if doubt := self.doubts.of(value):
+            self.guesses.append(doubt.place)
+            return UNKNOWN if doubt.is_lost else value
         if not isinstance(value, Named):
             return value
         if value.path == "os.environ":
@@ -80,7 +110,7 @@ class Expressions:
             return tuple(items) if isinstance(node, ast.Tuple) else items
         if isinstance(node, ast.Dict):
             parts = [{of(key): of(item)} if key else of(item) for key, item in zip(node.keys, node.values)]  # noqa: B905
-            return {key: item for part in parts for key, item in part.items()}
+            return {known(key): item for part in parts for key, item in part.items()}
         if isinstance(node, (ast.ListComp, ast.GeneratorExp)):
             return [self.value(node.elt, module, each) for each in self.loops(node.generators, module, scope)]
         if isinstance(node, ast.UnaryOp):
@@ -91,7 +121,7 @@ class Expressions:
             sides = [of(side) for side in (node.left, *node.comparators)]
             return settle([operate(sign, *sides[at : at + 2]) for at, sign in enumerate(node.ops)], False)
         if isinstance(node, ast.BoolOp):
-            return settle([of(part) for part in node.values], isinstance(node.op, ast.Or))
+            return self.either(node, module, scope)
         if isinstance(node, ast.IfExp):
             return of(node.body if self.holds(node.test, module, scope) else node.orelse)
         if isinstance(node, ast.Subscript):
@@ -102,10 +132,39 @@ class Expressions:
             owner = of(node.value)
             if isinstance(owner, Named) and owner != UNKNOWN:
                 return self.imported(Named(f"{owner.path}.{node.attr}"))
+            if isinstance(owner, (list, dict)):
+                raise TypeError("a method that is not known may change it")
             return vars(owner)[node.attr] if isinstance(owner, Config) else UNKNOWN
         if isinstance(node, ast.Lambda):
-            return Function(node, module, scope)
-        return self.call(node, module, scope) if isinstance(node, ast.Call) else UNKNOWN
+            return self.function(node, module, scope)
+        if isinstance(node, ast.Call):
+            return self.call(node, module, scope)
+        if not isinstance(node, ast.JoinedStr):
+            raise TypeError("only running it would tell what it does")
+        self.items(
+            [each.value for each in node.values if isinstance(each, ast.FormattedValue)], module, scope
+        )
+        return UNKNOWN
+
+    def function(self, node: ast.FunctionDef | ast.Lambda, module: Module, scope: Scope) -> Function:
+        defaults = []
+        for default in node.args.defaults:
+            count, value = len(self.guesses), self.value(default, module, scope)
+            defaults.append(UNKNOWN if self.guesses[count:] else value)
+            del self.guesses[count:]
+        return Function(node, module, scope, defaults)
+
+    def either(self, node: ast.BoolOp, module: Module, scope: Scope) -> Any:
+        deciding, values = isinstance(node.op, ast.Or), list[Any]()
+        for part in node.values:
+            may_be_skipped = any(isinstance(each, Named) for each in values)
+            values.append(self.value(part, module, scope))
+            if may_be_skipped and any(isinstance(each, ast.Call) for each in ast.walk(part)):
+                self.doubts.cast_by(part, module, scope, is_lost=False)
+            if not isinstance(values[-1], Named) and bool(values[-1]) == deciding:
+                # After a part that is not known, only its truth is sure.
+                return UNKNOWN if may_be_skipped and not isinstance(values[-1], bool) else values[-1]
+        return settle(values, deciding)
 
     def items(self, nodes: list[ast.expr], module: Module, scope: Scope) -> list[Any]:
         items: list[Any] = []
@@ -136,12 +195,16 @@ class Expressions:
             owner = self.value(node.func.value, module, scope)
             if node.func.attr in METHODS.get(type(owner), ()):
                 self.step(sum(len(each) for each in arguments if isinstance(each, (list, tuple, range))))
+                if node.func.attr == "get":
+                    known(arguments[0])
                 return getattr(owner, node.func.attr)(*arguments, **named)
         callee = self.value(node.func, module, scope)
         if isinstance(callee, Function):
             return self.run(callee, arguments, named)
         if callee.path == "builtins.filter":
-            return [item for item in arguments[1] if self.run(arguments[0], [item], {})]
+            verdicts = [(item, self.run(arguments[0], [item], {})) for item in arguments[1]]
+            self.guesses += [module.place(node) for _, kept in verdicts if isinstance(kept, Named)]
+            return [item for item, kept in verdicts if kept]
         if callee.path == "os.getenv":
             self.guesses.append(module.place(node))
             return [*arguments, named.get("default")][1]
@@ -150,15 +213,25 @@ class Expressions:
                 isinstance(each, Named) for each in arguments
             )
             return UNKNOWN if is_unknown else FUNCTIONS[callee.path](*arguments, **named)
+        given = [*arguments, *named.values()]
+        if callee.path in HARMLESS or callee.path.startswith("triton."):
+            given = [each for each in given if isinstance(each, Function)]
+        self.doubts.cast_on(given, module.place(node))
+        self.doubts.cast_by(node.func, module, scope)
         return UNKNOWN if callee == UNKNOWN else Named(f"{callee.path}()")
+
+
+def known(key: Any) -> Any:
+    """A key that is not known may equal any other."""
+    if key == UNKNOWN or (isinstance(key, Named) and "(" in key.path):
+        raise KeyError(key)
+    return key
 
 
 def settle(values: list[Any], deciding: bool) -> Any:
     """`or` if a true value is deciding, and otherwise `and`."""
-    known = [value for value in values if not isinstance(value, Named)]
-    return next(
-        (each for each in known if bool(each) == deciding), values[-1] if known == values else UNKNOWN
-    )
+    sure = [value for value in values if not isinstance(value, Named)]
+    return next((each for each in sure if bool(each) == deciding), values[-1] if sure == values else UNKNOWN)
 
 
 def bound(target: ast.expr, value: Any) -> Scope:

@@ -14,6 +14,7 @@ FACTS: dict[str, Any] = {
     ".get_current_target().backend": "cuda",
     "torch.version.hip": None,
     "torch.cuda.is_available()": True,
+    "typing.TYPE_CHECKING": False,
     "math.pi": math.pi,
     "math.e": math.e,
     "math.inf": math.inf,
@@ -38,6 +39,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "triton.next_power_of_2": lambda n: 1 << max(n - 1, 0).bit_length(),
     "triton.language.constexpr": lambda value: value if isinstance(value, Constexpr) else Constexpr(value),
 }
+
+#: Besides Triton's, the functions that are known to change nothing that they are given.
+HARMLESS = {
+    f"builtins.{name}" for name in "print repr str isinstance any all sum sorted set enumerate".split()
+}
+#: Decorators after which a function returns what it did before.
+CACHES = ("functools.cache", "functools.lru_cache", "triton.constexpr_function")
+#: Imports that cannot fail where a kernel runs.
+SURE = ("triton", "triton.language", "triton.jit", "torch", "math", "os")
 
 METHODS: dict[type, tuple[str, ...]] = {
     list: ("append", "extend"),

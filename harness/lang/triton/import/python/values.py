@@ -11,6 +11,8 @@ from typing import Any
 
 MOST_ITEMS = 100_000
 
+Scope = dict[str, Any]
+
 
 class Refusal(Exception):
     """Its text is for the user."""
@@ -49,7 +51,10 @@ class Module:
     file: Path
     lines: list[str]
     tree: ast.Module
+    #: Whether it is the file that the user gave.
+    is_users: bool
     names: dict[str, Any] = field(default_factory=dict)
+    classes: dict[str, Class] = field(default_factory=dict)
     #: The modules that it imports everything from.
     starred: list[str] = field(default_factory=list)
     #: For each name whose value rests on a guess, the place of the condition.
@@ -60,26 +65,51 @@ class Module:
 
 
 @dataclass(eq=False)
+class Class:
+    node: ast.ClassDef
+    module: Module
+
+
+@dataclass(eq=False)
 class Function:
     node: ast.FunctionDef | ast.Lambda
     module: Module
     #: The variables of the functions around it.
     outer: dict[str, Any]
-    #: The list of its `@triton.autotune` at its definition, and the guesses that this rests on.
+    #: As they were at its definition.
+    defaults: list[Any]
+    #: What each `autotune` and `heuristics` above it was given, and the guesses that this rests on.
+    settings: dict[ast.expr, Any] = field(default_factory=dict)
     configs: Any = None
     guesses: tuple[str, ...] = ()
 
 
-def stored_in(node: ast.AST) -> list[str]:
-    """The names that a statement binds in its own scope."""
+def stored_in(*nodes: ast.AST) -> list[str]:
+    """The names that statements bind in their own scope."""
+    if len(nodes) != 1:
+        return [name for node in nodes for name in stored_in(node)]
+    [node] = nodes
     if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
         return [node.name]
     if isinstance(node, ast.alias):
         return [node.asname or node.name.split(".")[0]]
     if isinstance(node, ast.Name):
         return [] if isinstance(node.ctx, ast.Load) else [node.id]
+    # An `except` and the patterns of a `match` have theirs as strings.
+    captured = [name for name in (vars(node).get("name"), vars(node).get("rest")) if isinstance(name, str)]
     inner = (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.comprehension))
-    return [name for child in inner for name in stored_in(child)]
+    return captured + stored_in(*inner)
+
+
+def own_names(function: ast.AST) -> set[str]:
+    parts = list(ast.walk(function))
+    stored = {each.id for each in parts if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load)}
+    return stored | {each.arg for each in parts if isinstance(each, ast.arg)}
+
+
+def looks_jitted(node: ast.AST) -> bool:
+    called = (getattr(each, "func", each) for each in getattr(node, "decorator_list", []))
+    return any(getattr(each, "attr", getattr(each, "id", "")) == "jit" for each in called)
 
 
 def bounded(value: Any) -> Any:

@@ -3,8 +3,18 @@
 from __future__ import annotations
 
 import ast
+import re
 
-from device_code import JIT, DeviceCode, decorator_path, definition, globals_of, literal, uses_of_math
+from device_code import (
+    JIT,
+    DeviceCode,
+    as_strings,
+    decorator_path,
+    definition,
+    globals_of,
+    literal,
+    uses_of_math,
+)
 
 JIT_OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "noinline")
 
@@ -16,7 +26,8 @@ def replacing(node: ast.expr, text: str) -> Edit:
     return node.lineno, node.col_offset, node.end_col_offset or 0, text
 
 
-def text_of_function(code: DeviceCode, name: str) -> str:
+def text_of_function(code: DeviceCode, name: str, required: int) -> str:
+    """Its first parameters, as many as are `required`, have no defaults."""
     function = code.functions[name]
     node, module = definition(function), function.module
     edits = [
@@ -42,7 +53,25 @@ def text_of_function(code: DeviceCode, name: str) -> str:
         if each.arg in JIT_OPTIONS
     ]
     decorator = f"@triton.jit({', '.join(options)})" if options else "@triton.jit"
-    return decorator + "\n" + "\n".join(flush).replace(f"def {node.name}", f"def {name}", 1)
+    text = "\n".join(flush).replace(f"def {node.name}", f"def {name}", 1)
+    quoted = as_strings(code.reader, function)
+    return f"{decorator}\n{with_new_head(text, node, quoted, required) if quoted or required else text}"
+
+
+def with_new_head(text: str, old: ast.FunctionDef, quoted: list[ast.expr], required: int) -> str:
+    def kept(annotation: ast.expr | None) -> ast.expr | None:
+        return ast.Constant(ast.unparse(annotation)) if annotation and annotation in quoted else annotation
+
+    [node] = ast.parse(text).body
+    assert isinstance(node, ast.FunctionDef)
+    for parameter, before in zip(node.args.args, old.args.args):  # noqa: B905
+        parameter.annotation = kept(before.annotation)
+    del node.args.defaults[: max(len(node.args.defaults) - len(node.args.args) + required, 0)]
+    first, node.returns, node.body = node.body[0], kept(old.returns), [ast.Pass()]
+    line, *rest = text.split("\n")[first.lineno - 1 :]
+    start, statement = line.encode()[: first.col_offset], line.encode()[first.col_offset :]
+    indent = start if start.isspace() else b"    "
+    return "\n".join([ast.unparse(node).split("\n")[0], (indent + statement).decode(), *rest])
 
 
 def numbered_strings(code: DeviceCode, kernel: ast.FunctionDef) -> list[Edit]:
@@ -50,6 +79,7 @@ def numbered_strings(code: DeviceCode, kernel: ast.FunctionDef) -> list[Edit]:
     first = kernel.body[ast.get_docstring(kernel) is not None and len(kernel.body) > 1]
     defaults = dict(zip(reversed(kernel.args.args), reversed(kernel.args.defaults)))  # noqa: B905
     edits: list[Edit] = []
+    everything = "\n".join(ast.unparse(each.node) for each in code.functions.values())
     for parameter in kernel.args.args:
         name, default = parameter.arg, defaults.get(parameter)
         strings = [text for each in code.functions.values() for text in compared_with(name, each.node)]
@@ -58,6 +88,8 @@ def numbered_strings(code: DeviceCode, kernel: ast.FunctionDef) -> list[Edit]:
         usual = default.value if default else ""
         choices = enumerate(dict.fromkeys(text for text in strings if text != usual), 1)
         choice = "".join(f"{text!r} if {name}_CHOICE == {number} else " for number, text in choices)
+        if usual is not None and re.search(rf"\b{name} (is|is not|==|!=) None", everything):
+            choice = f"None if {name}_CHOICE is None else {choice}"
         end = parameter.col_offset + len(name.encode())
         statement = f"{name}: tl.constexpr = {choice}{usual!r}\n{' ' * first.col_offset}"
         edits += [

@@ -22,6 +22,8 @@ BODY_NODES = (
     *(ast.Assert, ast.Subscript, ast.Slice, ast.Starred, ast.JoinedStr, ast.FormattedValue, ast.ListComp),
     ast.comprehension,
 )
+# With it, Python evaluates less of a file, and Triton reads the annotations as strings.
+LAZY = "__future__.annotations"
 # Python would read an exported file by this line, and so as other text than was screened.
 ENCODING = re.compile(r"[ \t]*#.*?coding[:=][ \t]*(?!utf-?8\b)[-\w.]+", re.IGNORECASE)
 
@@ -85,7 +87,7 @@ class Screen:
                 is_known, meaning = path in allowed.MODULES, path if alias.asname else name
             else:
                 path = meaning = f"{'.' * node.level}{node.module}.{alias.name}"
-                is_known = path in allowed.MODULES or path == allowed.JIT or allowed.is_member(path)
+                is_known = path in (*allowed.MODULES, allowed.JIT, LAZY) or allowed.is_member(path)
                 is_known, name = is_known and alias.name != "*", alias.asname or alias.name
             if not is_known:
                 help = "import only `triton`, `triton.language` and `triton.language.extra.libdevice`"
