@@ -101,5 +101,5 @@ def test_only_the_user_who_named_the_runs_python_compiles_with_it(tmp_path):
         env = {"HOME": home, "PATH": tmp_path, "KOPT_CUDA_HOME": os.environ["KOPT_CUDA_HOME"]}
         return subprocess.run(words, env=env, capture_output=True, text=True)
 
-    assert "give --python an interpreter that has Triton" in as_user(tmp_path).stderr
+    assert "give --python the path of an interpreter that has Triton" in as_user(tmp_path).stderr
     assert as_user(SCRATCH.name).returncode == 0
