@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times whole runs of built-in workloads with no model: in a row, and then all at once on one device.
+"""Times whole runs of built-in workloads with no model: all at once on one device, and then in a row.
 
-Each is run once before it is timed in a row, so that both ways have the same warm caches.
+In that order, whatever the caches keep favours the row.
 """
 
 import argparse
@@ -57,9 +57,9 @@ def first_runs(command: list[str], workloads: list[str]) -> None:
 
 
 def sharing(command: list[str], workloads: list[str]) -> None:
-    alone = [run(command, workload) for workload in workloads]
     with ThreadPoolExecutor(len(workloads)) as pool:
         together = list(pool.map(lambda workload: run(command, workload), workloads))
+    alone = [run(command, workload) for workload in workloads]
     print("\n| Workload | Alone, s | Among the others, s | Notes of a wait | Warned of another process |")
     print("|---|---|---|---|---|")
     for name, one, shared in zip(workloads, alone, together, strict=True):
@@ -79,9 +79,7 @@ def main() -> None:
     kopt = str(args.kopt.resolve() if args.kopt.exists() else args.kopt)
     command = [kopt, "--provider=none", f"--device={args.device}", "--seed=1"]
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    first_runs(command, args.workloads)
-    if not args.first_only:
-        sharing(command, args.workloads)
+    (first_runs if args.first_only else sharing)(command, args.workloads)
 
 
 if __name__ == "__main__":

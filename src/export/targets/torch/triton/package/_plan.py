@@ -49,6 +49,9 @@ class Plan(Sizing):
         triton.set_allocator(self.allocate)
         entries = [*map(entered, launches)]
         with torch.cuda.device_of(like):
+            # A new thread has no context, and Triton makes a host's tensor descriptor before it looks for one.
+            if like.is_cuda:
+                torch.cuda.set_device(like.device)
             for each, (entry, arguments) in zip(launches, entries):
                 entry[each.grid](*arguments, **each.options)
 
