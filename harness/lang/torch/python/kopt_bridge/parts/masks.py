@@ -1,7 +1,7 @@
 """Finds attention's masks that depend on no input, and that are causal or hide nothing.
 
 While it is being compiled, a library such as transformers cannot look at its mask, and so always passes one.
-Attention is then several times slower than when it is told that it is causal.
+Attention then takes about twice as long as when it is told that it is causal.
 """
 
 import functools
@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .attention import mask_of
 from .kinds import ATTENTIONS, name_of, named
+from .shapes import tensor_of
 
 # Dropping them is tried and kept as a kernel is, under this name, which no kernel can have.
 MASKS = "attention-mask"
@@ -73,11 +74,25 @@ def as_causal(mask: Node) -> bool | None:
         return (is_square and bool((seen == torch.ones_like(seen).tril()).all())) or None
 
 
+def masks_in(graph: Graph) -> dict[Node, Node]:
+    return {node: mask for node in graph.nodes if is_attention(node) and (mask := mask_of(node))}
+
+
+def has_dynamic_mask(graph: Graph) -> bool:
+    sizes = (size for mask in masks_in(graph).values() for size in tensor_of(mask).shape)
+    return any(isinstance(size, torch.SymInt) for size in sizes)
+
+
+def keeps_order(attention: Node) -> bool:
+    """A causal kernel may hide scores before it scales them, which then gives NaN."""
+    scale = named(attention)["scale"]
+    return scale is None or (isinstance(scale, (int, float)) and scale > 0)
+
+
 def needless_masks(graph: Graph) -> dict[Node, bool]:
     """Each attention that has one, with whether it is causal."""
     judge = functools.cache(as_causal)
-    masks = {node: mask_of(node) for node in graph.nodes if is_attention(node)}
-    found = {node: judge(mask) for node, mask in masks.items() if mask}
+    found = {node: judge(mask) for node, mask in masks_in(graph).items() if keeps_order(node)}
     return {node: is_causal for node, is_causal in found.items() if is_causal is not None}
 
 
