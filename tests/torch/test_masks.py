@@ -60,6 +60,17 @@ def test_only_a_constant_mask_that_is_causal_or_hides_nothing_goes(mask, rows, w
     torch.testing.assert_close(module(*inputs), attend(*inputs))
 
 
+@pytest.mark.parametrize(("scale", "goes"), [(0.5, True), (0.0, False), (-0.5, False)])
+def test_a_mask_stays_unless_the_scale_is_positive(scale, goes):
+    def attend(q):
+        mask = added(triangle(), -torch.inf)
+        return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+            q, q, q, attn_mask=mask, scale=scale
+        )
+
+    assert bool(needless_masks(make_fx(attend)(torch.randn(1, 2, 6, 8)).graph)) == goes
+
+
 @pytest.mark.hooks
 @pytest.mark.parametrize(("trains", "dynamic"), [(True, False), (False, False), (True, True)])
 def test_a_patched_model_attends_without_its_mask_unless_its_length_is_dynamic(tmp_path, trains, dynamic):
@@ -70,9 +81,11 @@ def test_a_patched_model_attends_without_its_mask_unless_its_length_is_dynamic(t
         return loss, torch.autograd.grad(loss, model.parameters()) if trains else None
 
     wanted = step()
-    assert Package(tmp_path, [], drops_masks=True).load().enable(dynamic=dynamic)
+    package = Package(tmp_path, [], drops_masks=True)
+    assert package.load().enable(dynamic=dynamic)
     torch._dynamo.config.suppress_errors = False
     step()
+    assert ["keeps its mask" in text for text in package.load("_notice").said] == [True] * dynamic
     with torch.profiler.profile(record_shapes=True) as trace:
         torch.testing.assert_close(step(), wanted, rtol=1e-4, atol=1e-4)
     masks = [each.input_shapes[-2] for each in trace.events() if "flash_attention_for_cpu" in each.name]

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from . import _launch
 
+MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog=f"python -m {__package__}", description=__doc__)
-    parser.add_argument("--mode", help="torch.compile's, for models that the program does not compile")
+    parser.add_argument("--mode", choices=MODES, help="torch.compile's, for models that are not compiled")
     parser.add_argument("program", help="a Python script, or any command that starts Python")
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     given = parser.parse_args()

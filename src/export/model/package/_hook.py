@@ -16,6 +16,11 @@ from . import _contents, _parts, _sizes
 from ._kernel import kernel
 from ._notice import say, unhooked
 
+DYNAMIC_MASK = (
+    "attention keeps its mask, because a size of that has changed and so is dynamic\n"
+    "help: pad to one size, or compile for each with dynamic=False"
+)
+
 
 class Pass(custom_graph_pass.CustomGraphPass):
     """Inductor copies it, so it holds only the kernels' names. `then` is a pass of the program's own."""
@@ -66,6 +71,8 @@ class Pass(custom_graph_pass.CustomGraphPass):
                 _parts.replace(graph, part, own.operator)
         if _parts.MASKS in self.names:
             _parts.drop_masks(graph)
+            if _parts.has_dynamic_mask(graph):
+                say(DYNAMIC_MASK)
 
 
 class JointPass(Pass):

@@ -4,7 +4,7 @@ A patched model ships a copy of this package, so it imports only torch and the s
 """
 
 from .examples import example
-from .masks import MASKS, drop_masks, has_backward, needless_masks
+from .masks import MASKS, drop_masks, has_backward, has_dynamic_mask, needless_masks
 from .part import Part, cut
 from .replacing import define, replace
 
@@ -16,6 +16,7 @@ __all__ = [
     "drop_masks",
     "example",
     "has_backward",
+    "has_dynamic_mask",
     "needless_masks",
     "replace",
 ]

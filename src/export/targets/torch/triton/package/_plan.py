@@ -49,7 +49,7 @@ class Plan(Sizing):
         triton.set_allocator(self.allocate)
         entries = [*map(entered, launches)]
         with torch.cuda.device_of(like):
-            # A new thread has no context, and Triton makes a host's tensor descriptor before it looks for one.
+            # A new thread has no context, and Triton makes a tensor descriptor before it looks for one.
             if like.is_cuda:
                 torch.cuda.set_device(like.device)
             for each, (entry, arguments) in zip(launches, entries):
