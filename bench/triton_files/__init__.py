@@ -1,0 +1,1 @@
+"""The Triton kernel files that the benchmarks give both to kopt and to Triton."""
