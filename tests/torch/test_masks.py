@@ -2,11 +2,13 @@
 
 import pytest
 import torch
-from kopt_bridge.parts import drop_masks, needless_masks
+from kopt_bridge.parts import drop_masks, needless_masks, spread_masks
+from kopt_bridge.recording import of_file
 from kopt_bridge.server import respond
 from patches import Package
 from test_patch import as_it_was  # noqa: F401
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 ATTENDS = """import torch
 class Model(torch.nn.Module):
@@ -100,3 +102,41 @@ def test_the_profile_finds_the_mask_and_the_patch_tries_the_job_without_it(tmp_p
     tried = respond(request | {"command": "patch", "has_needless_mask": True})["done"]["tried"]
     found = tried["attention-mask"]
     assert found["verdict"] in ("kept", "no gain") and found["before_ms"] > 0 and found["after_ms"] > 0
+
+
+ENCODES = ATTENDS.replace(
+    "(at[:, None] >= at).expand(x.shape[0], 1, -1, -1)",
+    "(at[:, None] >= 0).expand(x.shape[0], 1, -1, len(at))",
+)
+
+
+@pytest.mark.hooks
+def test_a_mask_that_is_spread_along_the_keys_is_filled_in_before_a_kernel_is_chosen(tmp_path):
+    exec(ENCODES, script := {"__name__": __name__})
+    model, (x,), seen = script["Model"]().requires_grad_(False), script["get_inputs"](), []
+    wanted, hook = model(x), Package(tmp_path, [], drops_masks=True).load("_hook")
+    fill = hook._parts.fill_masks
+    hook._parts.fill_masks = lambda graph: seen.extend([len(spread_masks(graph)), fill(graph), str(graph)])
+    hook.install()
+    compiled = torch.compile(model)
+    compiled(x)
+    with torch.profiler.profile(record_shapes=True) as trace:
+        torch.testing.assert_close(compiled(x), wanted)
+    assert seen[0] == 1 and "%contiguous" in seen[2].partition("scaled_dot_product_attention]")[2]
+    assert [each.input_shapes[-2] for each in trace.events() if "flash_attention_for_cpu" in each.name] == [
+        []
+    ]
+
+
+@pytest.mark.hooks
+def test_what_such_a_mask_leaves_of_attention_is_no_part():
+    """The CPU is made to fall back as a card does."""
+    with sdpa_kernel(SDPBackend.MATH):
+        spread, causal = (of_file({"source": source}, "cpu", "full") for source in (ENCODES, ATTENDS))
+    has_softmax = [any("exp" in part["operations"] for part in each["parts"]) for each in (spread, causal)]
+    assert (has_softmax, spread["has_needless_mask"], causal["has_needless_mask"]) == (
+        [False, True],
+        True,
+        False,
+    )
+    assert any("sum" in part["operations"] for part in spread["parts"])

@@ -33,7 +33,7 @@ Model = SCRIPT["Model"]
 def as_it_was(monkeypatch):
     """Undoes `enable()`."""
     monkeypatch.setattr(torch.nn.Module, "_compiled_call_impl", None)
-    passes = {"post_grad_custom_pre_pass": None, "joint_custom_pre_pass": None}
+    passes = dict.fromkeys(["post_grad_custom_pre_pass", "joint_custom_pre_pass", "pre_grad_custom_pass"])
     for name in passes:
         monkeypatch.setattr(config._config[name], "default", None)
     torch.compiler.reset()

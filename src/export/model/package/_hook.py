@@ -83,7 +83,18 @@ class JointPass(Pass):
             _parts.drop_masks(graph)
 
 
-PASSES = {"post_grad_custom_pre_pass": Pass, "joint_custom_pre_pass": JointPass}
+class EarlyPass(Pass):
+    """Runs before PyTorch chooses attention's kernel."""
+
+    def patch(self, graph: Graph) -> None:
+        _parts.fill_masks(graph)
+
+
+PASSES = {
+    "post_grad_custom_pre_pass": Pass,
+    "joint_custom_pre_pass": JointPass,
+    "pre_grad_custom_pass": EarlyPass,
+}
 
 
 def restore(graph: Graph, before: Graph) -> None:

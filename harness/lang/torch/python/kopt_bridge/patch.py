@@ -95,7 +95,7 @@ def choose(
     kernels = {
         name: {
             "verdict": chooser.verdicts[name] if chooser else choice.FAILS,
-            "before_ms": before_ms[name],
+            "before_ms": before_ms[name] or None,
             "after_ms": chooser.after_ms.get(name) if chooser else None,
         }
         for name in before_ms

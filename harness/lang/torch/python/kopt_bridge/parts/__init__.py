@@ -7,6 +7,7 @@ from .examples import example
 from .masks import MASKS, drop_masks, has_backward, has_dynamic_mask, needless_masks
 from .part import Part, cut
 from .replacing import define, replace
+from .spread_masks import fill_masks, is_of_attention, spread_masks
 
 __all__ = [
     "MASKS",
@@ -15,8 +16,11 @@ __all__ = [
     "define",
     "drop_masks",
     "example",
+    "fill_masks",
     "has_backward",
     "has_dynamic_mask",
+    "is_of_attention",
     "needless_masks",
     "replace",
+    "spread_masks",
 ]

@@ -120,10 +120,11 @@ class Choice:
         trial = Trial(names, side, findings, sides.race(self.plain, side))
         took = {name: self.took(side, name) for name in names}
         self.after_ms |= {name: ms for name, ms in took.items() if ms}
-        sure = [name for name in names if took[name] <= DOUBTFUL * self.before_ms[name]]
+        # Attention that was broken into products and a softmax has no time of its own to be set against.
+        sure = [name for name in names if name == MASKS or took[name] <= DOUBTFUL * self.before_ms[name]]
         if 0 < len(sure) < len(names):
             return trial, sure
-        by_saving = sorted(names, key=lambda name: took[name] - self.before_ms[name])
+        by_saving = sorted(names, key=lambda name: (name != MASKS, took[name] - self.before_ms[name]))
         return trial, [] if wins(trial.race) else by_saving[: len(names) // 2]
 
     def best(self) -> Trial | None:

@@ -10,7 +10,7 @@ import torch
 from torch import fx
 
 from .. import Refusal
-from ..parts import Part, cut, needless_masks
+from ..parts import Part, cut, is_of_attention, needless_masks, spread_masks
 
 # In a node's `custom` metadata, which Inductor's rewrites hand on to the nodes that they make.
 TAG = "kopt_node"
@@ -30,7 +30,7 @@ class Graph:
     has_needless_mask: bool = False
     fault: str = ""
 
-    def keep(self, module: fx.GraphModule) -> None:
+    def keep(self, module: fx.GraphModule, had_spread_mask: bool) -> None:
         """Inductor goes on to change the graph, so this takes a copy."""
         graph = fx.Graph()
         copies: dict[fx.Node, fx.Node] = {}
@@ -39,7 +39,15 @@ class Graph:
             node.meta["custom"] = {**node.meta.get("custom", {}), TAG: twin.name}
         self.module = fx.GraphModule(module, graph)
         try:
-            self.parts, self.has_needless_mask = cut(graph), bool(needless_masks(graph))
+            # A patch puts one attention kernel where such a mask has left products and a softmax.
+            self.parts = [
+                part
+                for part in cut(graph)
+                if not (
+                    had_spread_mask and part.kind != "attention" and any(map(is_of_attention, part.nodes))
+                )
+            ]
+            self.has_needless_mask = had_spread_mask or bool(needless_masks(graph))
         except Exception as error:
             self.fault = f"could not be cut into parts ({type(error).__name__}: {error})"
 
@@ -110,6 +118,7 @@ class Hooks:
     def __init__(self, on_compile: Callable[[], None], on_call: Callable[..., Any]) -> None:
         self.on_compile, self.on_call = on_compile, on_call
         self.compiling: list[Graph] = []
+        self.has_seen_spread_mask = False
 
     def install(self, undo: Any) -> None:
         """`undo` is an ExitStack."""
@@ -117,6 +126,7 @@ class Hooks:
             from torch._functorch import config as autograd_config
             from torch._inductor import compile_fx, config, output_code, scheduler
 
+            undo.callback(wrap(compile_fx, "pre_grad_passes", self.look_at_masks))
             undo.callback(wrap(compile_fx, "fx_codegen_and_compile", self.compile))
             undo.callback(wrap(scheduler.Scheduler, "enter_context", self.mark))
             undo.callback(wrap(output_code.CompiledFxGraph, "__call__", self.call))
@@ -131,6 +141,10 @@ class Hooks:
                 "help: docs/models.md names the versions that work"
             ) from error
         torch._kopt_mark = None
+
+    def look_at_masks(self, original: Any, module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        self.has_seen_spread_mask |= bool(spread_masks(module.graph))
+        return original(module, *args, **kwargs)
 
     def compile(self, original: Any, module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
         from torch._inductor import config
@@ -149,7 +163,7 @@ class Hooks:
             for each in own if isinstance(own, (list, tuple)) else filter(None, [own]):
                 each(given)
             if given is module.graph:
-                graph.keep(module)
+                graph.keep(module, self.has_seen_spread_mask)
 
         self.compiling.append(graph)
         try:
