@@ -234,3 +234,14 @@ def test_a_program_that_is_given_as_a_models_file_does_not_run(kopt, write, tmp_
     write("train.py", f"open({str(tmp_path / 'checkpoint')!r}, 'w').close()")
     assert "kopt profile -- python FILE" in kopt("profile train.py --python PY", 2)
     assert not (tmp_path / "checkpoint").exists()
+
+
+@pytest.mark.hooks
+def test_a_result_that_inductor_rewrites_keeps_its_time():
+    """It makes one `addmm` of these two, which nothing but the graph's output reads."""
+    source = """import torch
+def op(a, b, c): return a @ b + c
+def get_inputs(): return [torch.randn(256, 256) for _ in range(3)]
+"""
+    found = of_file({"source": source}, "cpu", "full")
+    assert found["parts"][0]["ms"] > 0.5 * found["graphs"][0]["ms"]

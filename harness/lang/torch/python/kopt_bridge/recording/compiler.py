@@ -59,6 +59,13 @@ def name_of(node: fx.Node | None) -> str:
     return str(node.meta["custom"][TAG]) if node else ""
 
 
+def hand_on(replace: Any, old: fx.Node, replace_with: Any, *args: Any, **kwargs: Any) -> Any:
+    """A node that takes another's place takes its tag too, which not all of Inductor's rewrites see to."""
+    if isinstance(replace_with, fx.Node) and TAG in old.meta.get("custom", {}):
+        replace_with.meta["custom"] = {TAG: old.meta["custom"][TAG], **replace_with.meta.get("custom", {})}
+    return replace(old, replace_with, *args, **kwargs)
+
+
 def origins_of(scheduled: Any) -> list[fx.Node]:
     """In the graph's order."""
     found = scheduled.node.get_origins() if scheduled.node else ()
@@ -128,6 +135,7 @@ class Hooks:
 
             undo.callback(wrap(compile_fx, "pre_grad_passes", self.look_at_masks))
             undo.callback(wrap(compile_fx, "fx_codegen_and_compile", self.compile))
+            undo.callback(wrap(fx.Node, "replace_all_uses_with", hand_on))
             undo.callback(wrap(scheduler.Scheduler, "enter_context", self.mark))
             undo.callback(wrap(output_code.CompiledFxGraph, "__call__", self.call))
             # A cached graph would pass the hooks by, and one that overwrote its inputs could not run twice.
