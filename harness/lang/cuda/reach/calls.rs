@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use anyhow::{Result, bail};
 use indexmap::IndexSet;
 
-use super::choice::listed;
 use super::file::File;
 use super::host::library_call;
 use super::items::{Item, Kind, Use};
+use super::listing::listed;
 
 /// A function with one of these among the words of its name checks or times others.
 const HARNESS: [&str; 9] = ["main", "bench", "test", "verif", "valid", "compar", "profil", "timing", "check"];

@@ -11,14 +11,6 @@ use super::headers::copies_in;
 use super::items::{Item, Kind};
 use crate::spec::{Token, group_length, suggestion};
 
-const MOST_LISTED: usize = 12;
-
-/// Names in backticks, for a message.
-pub(super) fn listed(names: &[&str]) -> String {
-    let shown: Vec<String> = names.iter().take(MOST_LISTED).map(|name| format!("`{name}`")).collect();
-    shown.join(", ") + if names.len() > MOST_LISTED { " and more" } else { "" }
-}
-
 impl<'a> Graph<'_, 'a> {
     pub(super) fn kernels(&self, is_wanted: impl Fn(&Item) -> bool) -> Vec<&'a str> {
         let kernels = self.items.iter().filter(|item| item.kind == Kind::Kernel && is_wanted(item));

@@ -6,12 +6,12 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, bail};
 use indexmap::IndexSet;
 
-use super::choice::listed;
 use super::declarations::{is_among, is_name};
 use super::file::File;
 use super::graph::Fate;
 use super::includes::is_on_demand;
 use super::items::Kind;
+use super::listing::listed;
 use super::system::{NVCC_ONLY, belongs_to, holds_settings, is_compilers, is_standard, known_value};
 use crate::spec::{Token, blank_comments, directives, group_length, tokens, words};
 

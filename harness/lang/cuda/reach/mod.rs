@@ -14,6 +14,7 @@ mod headers;
 mod host;
 mod includes;
 mod items;
+mod listing;
 mod macros;
 mod rewrite;
 mod system;
@@ -75,7 +76,7 @@ pub fn extract_reference(source: &str, functions: &[String], is_source: bool) ->
         warnings.extend(conditions::check_conditions(&file, &fates, &(known + &tuned_names(&plan)))?);
         left_out.extend(conditions::left_out(&file, &fates).into_iter().map(|(_, header)| header));
     }
-    let left_out = (!left_out.is_empty()).then(|| choice::listed(&Vec::from_iter(left_out)));
+    let left_out = (!left_out.is_empty()).then(|| listing::listed(&Vec::from_iter(left_out)));
     warnings.extend(tables::check_tables(&file, &text)?);
     Ok(Extracted { text, warnings, left_out })
 }
@@ -104,7 +105,7 @@ pub fn has_quoted_host_code(source: &str) -> bool {
 pub fn several_kernels(source: &str) -> Option<String> {
     let text = Text::new(source);
     let kernels = Graph::new(&File::read(&text, false)).kernels(|_| true);
-    (kernels.len() > 1).then(|| choice::listed(&kernels))
+    (kernels.len() > 1).then(|| listing::listed(&kernels))
 }
 
 fn device_code(source: &str, is_due: fn(&File) -> bool, is_users: bool, lines: Lines) -> String {
