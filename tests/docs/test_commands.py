@@ -53,7 +53,7 @@ def test_commands_run_or_at_least_parse_and_links_lead_somewhere(page, shell):
         if not reason:
             shell(script)
         for line in re.findall(r"^kopt .*", script.replace("\\\n", ""), re.MULTILINE) if reason else []:
-            shell(shlex.join([*shlex.split(line, comments=True), "--help"]))
+            shell(shlex.join([*shlex.split(line.partition(" -- ")[0], comments=True), "--help"]))
     prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
         linked = page.parent / target if target else page
