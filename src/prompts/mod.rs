@@ -8,7 +8,7 @@ use kopt_harness::check::{MOST_ERROR_RATIO, UpdateBounds, default_rtol};
 use kopt_harness::lang::cuda::fold_header;
 use kopt_harness::lang::torch::is_script;
 use kopt_harness::lang::{CUDA, Language};
-use kopt_harness::spec::{DeviceInfo, Expr, Precision, Problem, USUAL_ALIGN, ValueKind};
+use kopt_harness::spec::{DeviceInfo, Expr, Plan, Precision, Problem, USUAL_ALIGN, ValueKind};
 use serde_json::{Value, json};
 
 use crate::advice::words;
@@ -29,7 +29,7 @@ pub(crate) fn render(template: &str, language: &Language, mut values: Value) -> 
     if let Some(Value::String(example)) =
         values.pointer_mut("/workload/example_launch").filter(|_| language != &CUDA)
     {
-        *example = example.replace("//", language.comment).replace(", 256>>>", ">>>");
+        *example = Plan::in_tritons_words(example);
     }
     fill_in(&[&TEMPLATES, language.prompts], template, &values).map(|text| fold_header(&text))
 }
@@ -109,7 +109,7 @@ pub(crate) fn workload(description: &str, problem: &Problem, precision: Precisio
     Ok(json!({
         "description": description,
         "signature": problem.signature.to_string(),
-        "example_launch": kopt_harness::spec::Plan::example_launches(problem),
+        "example_launch": Plan::example_launches(problem),
         "has_gradient": problem.has_gradient(),
         "tensors": tensors.collect::<Vec<_>>(),
         "cases": cases.collect::<Vec<_>>(),

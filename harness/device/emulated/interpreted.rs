@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::abi::Counts;
+use super::survey::launches;
 use crate::device::{Argument, Buffer, Call, Device, Launch};
 use crate::lang::triton::Interpreted;
 use crate::lang::{Image, Kernel, Unit};
@@ -115,8 +116,8 @@ impl TritonProgram {
 
     fn request<'a>(&self, call: &'a Call) -> Result<(Value, Arena<'a>)> {
         let mut arena = Arena::default();
-        let launches = call.launches.iter().filter(|launch| launch.geometry.blocks() > 0);
-        let launches = launches.map(|launch| self.launch(launch, &mut arena)).collect::<Result<Vec<_>>>()?;
+        let launches =
+            launches(call).map(|launch| self.launch(launch, &mut arena)).collect::<Result<Vec<_>>>()?;
         let request = json!({
             "source": self.unit.source.text,
             "launches": launches,

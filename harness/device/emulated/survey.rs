@@ -50,7 +50,8 @@ pub(super) fn of_counts(call: &Call, counts: Vec<Counts>, device: &DeviceInfo) -
     total(call, counts.into_iter().map(sample).collect(), device)
 }
 
-fn launches(call: &Call) -> impl Iterator<Item = &Launch> {
+/// Those that have any block.
+pub(super) fn launches(call: &Call) -> impl Iterator<Item = &Launch> {
     call.launches.iter().filter(|launch| launch.geometry.blocks() > 0)
 }
 

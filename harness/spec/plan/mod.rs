@@ -194,6 +194,11 @@ impl Plan {
 
     /// Plan lines that were written for CUDA, as they are in this file's language.
     fn in_own_words(&self, lines: &str) -> String {
+        if self.is_triton { Self::in_tritons_words(lines) } else { lines.into() }
+    }
+
+    /// An example or a form of plan lines that was written for CUDA.
+    pub fn in_tritons_words(lines: &str) -> String {
         let changes = [
             ("// kopt:", "# kopt:"),
             (", 256>>>", ">>>"),
@@ -201,10 +206,7 @@ impl Plan {
             (" [cluster(x, y, z)]", ""),
             (" [swizzle(N)]", ""),
         ];
-        changes
-            .iter()
-            .filter(|_| self.is_triton)
-            .fold(lines.into(), |text, (old, new)| text.replace(old, new))
+        changes.iter().fold(lines.into(), |text, (old, new)| text.replace(old, new))
     }
 
     /// The source's `// kopt:` lines alone.
