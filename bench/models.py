@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from contest.loading import ROOT
-from contest.model_ways import DEVICE, PATCHED, WAYS, Job, race
+from contest.model_ways import DEVICE, PATCHED, RECOMPUTING, WAYS, Job, race
 
 FILES = [
     ROOT / "bench" / "model_jobs" / f"{name}.py" for name in ("llama_generate", "llama_train", "resnet50")
@@ -58,7 +58,7 @@ def advance(job: Job, step: str, given: argparse.Namespace, for_batch: list[str]
         has_liger = job.trains and "llama" in name and importlib.util.find_spec("liger_kernel")
         ways = [way for way in WAYS if way != "liger" or has_liger]
         ways += list(PATCHED) if (job.patched / "ledger.json").exists() else []
-        ways = [way for way in ways if way not in given.without]
+        ways = [way for way in ways if way not in given.without and (job.trains or way != RECOMPUTING)]
         results = race(job, ways, TRAINING_AT_ONCE if job.trains else len(ways))
         times.write_text(json.dumps(results, indent=2) + "\n")
         return True

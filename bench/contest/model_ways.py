@@ -19,10 +19,10 @@ import torch
 
 from contest import clocks
 
-GRAPHS = "reduce-overhead"
+GRAPHS, RECOMPUTING = "reduce-overhead", "patched, recomputing"
 # Each with torch.compile's mode, if it is compiled.
 WAYS = {"eager": None, "compile": "default", GRAPHS: GRAPHS, "liger": None}
-PATCHED = {"patched": "default", f"patched, {GRAPHS}": GRAPHS}
+PATCHED = {"patched": "default", f"patched, {GRAPHS}": GRAPHS, RECOMPUTING: "default"}
 # A CUDA graph is replayed from its third call.
 WARM_UP, ROUNDS, TURN_SECONDS = 4, 7, 0.2
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -41,6 +41,9 @@ def build(job: Job, way: str) -> tuple[Callable[[], object], int | None]:
     mode = (WAYS | PATCHED)[way]
     if way == "liger":
         importlib.import_module("liger_kernel.transformers").apply_liger_kernel_to_llama()
+    if way == RECOMPUTING:
+        # Just under 1, PyTorch's backward pass works out elementwise results again, and no products.
+        torch._functorch.config.activation_memory_budget = 0.99
     if way in PATCHED:
         sys.path.insert(0, str(job.patched))
         package = importlib.import_module(json.loads((job.patched / "ledger.json").read_bytes())["package"])

@@ -140,3 +140,25 @@ def test_what_such_a_mask_leaves_of_attention_is_no_part():
         False,
     )
     assert any("sum" in part["operations"] for part in spread["parts"])
+
+
+@pytest.mark.hooks
+def test_such_a_mask_costs_no_other_graph_its_parts():
+    both = (
+        ENCODES
+        + f"""
+exec({ATTENDS!r}, causal := {{"__name__": __name__}})
+Spread = Model
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.spread, self.causal = Spread(), causal["Model"]()
+    def forward(self, x):
+        first = self.spread(x)
+        torch._dynamo.graph_break()
+        return first + self.causal(x)
+"""
+    )
+    with sdpa_kernel(SDPBackend.MATH):
+        found = of_file({"source": both}, "cpu", "full")
+    assert [part["count"] for part in found["parts"] if "exp" in part["operations"]] == [1]

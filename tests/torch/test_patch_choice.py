@@ -41,10 +41,18 @@ def found():
 
 @pytest.fixture
 def choose(found, tmp_path, monkeypatch):
-    """The package, and a function that tries it. The job takes 100 ms, and each kernel adds what `costs` says."""
+    """The package, and a function that tries it. The job takes 100 ms, and each kernel adds what `costs` says.
+
+    It takes 4 GiB, and a kernel adds the bytes that `scratch` says."""
     package = Package(tmp_path, found)
 
-    def run(costs):
+    def run(costs, scratch=()):
+        def peak(run):
+            package.calls()
+            made = run()
+            ran = {name for name, calls in zip(package.parts, package.calls(), strict=True) if calls}
+            return made, (4 << 30) + sum(size for name, size in scratch if name in ran)
+
         def ms(side, repeats=1):
             package.calls()
             with side.entered():
@@ -54,13 +62,14 @@ def choose(found, tmp_path, monkeypatch):
             )
 
         def usage(side):
-            return sides.Usage(
-                100.0, {f"{package.name}::{name}": 30.0 + cost for name, cost in costs.items()}
-            )
+            operators = {f"{package.name}::{name}": 30.0 + cost for name, cost in costs.items()}
+            with side.entered():
+                return sides.Usage(100.0, operators, peak_bytes=peak(side.steps[0])[1])
 
         monkeypatch.setattr(sides.Side, "ms", ms)
         monkeypatch.setattr(sides.Side, "usage", property(usage))
         monkeypatch.setattr(sides.Side, "repeats", property(lambda side: ms(side) and 1))
+        monkeypatch.setattr(sides, "with_peak", peak)
         monkeypatch.setattr(sides, "MOST_ROUNDS", 9)
         monkeypatch.setattr("kopt_bridge.patch.usage", lambda side: {})
         request = {"command": "patch", "job": {"source": LAYERS}, "gpu": None, "precision": "full"}
@@ -105,6 +114,14 @@ def test_a_kernel_that_slows_the_job_is_left_out_and_so_are_all_if_none_gains(ch
 
     done, verdicts = run({slow: -0.2})
     assert (verdicts, done["over_compiled"], done["patched_ms"]) == ({slow: "no gain"}, None, 100)
+
+
+def test_a_kernel_that_raises_the_jobs_peak_of_memory_is_left_out(choose):
+    package, run = choose
+    large, _ = package.kernel("addmm", "erf")
+    scratch = dict.fromkeys(package.parts, 8 << 20) | {large: 1 << 30}
+    _, verdicts = run(dict.fromkeys(package.parts, -5), scratch.items())
+    assert verdicts.pop(large) == "takes more memory" and set(verdicts.values()) == {"kept"}
 
 
 def test_a_lead_counts_only_if_nearly_every_round_has_it():

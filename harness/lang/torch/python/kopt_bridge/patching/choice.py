@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +19,11 @@ LEAST_GAIN = 1.005
 MOST_COMPILES = 4
 # A kernel that takes more of its part's time than this may cost the rest of the graph more than it saves.
 DOUBTFUL = 0.95
+# A job that fills the card must still fit, so its peak may grow only by this share or these bytes.
+SPARE_SHARE, SPARE_BYTES = 0.01, 64 << 20
 
 KEPT, ABSENT, WRONG, NO_GAIN, FAILS = "kept", "not in the model", "changes the output", "no gain", "fails"
-WRONG_TOGETHER = "changes the output with the others"
+WRONG_TOGETHER, TOO_LARGE = "changes the output with the others", "takes more memory"
 
 
 @dataclass
@@ -33,6 +36,11 @@ class Trial:
 
 def wins(race: Race) -> bool:
     return race.speedup >= LEAST_GAIN and race.interval[0] > 1
+
+
+def fits(plain: Side, side: Side) -> bool:
+    before, after = plain.usage.peak_bytes or 0, side.usage.peak_bytes or 0
+    return after - before <= max(SPARE_SHARE * before, SPARE_BYTES)
 
 
 class Choice:
@@ -65,19 +73,20 @@ class Choice:
         ran += [MASKS, *(name for name, each in self.kernels.items() if each.has_run)]
 
     @contextlib.contextmanager
-    def only(self, side: Side, name: str | None) -> Iterator[None]:
-        """Each other kernel's reference takes its place, which needs no compile."""
-        others: list[tuple[Any, Any]] = [
-            (each, each.function) for each in self.kernels.values() if each.name != name
-        ]
+    def swapped(self, side: Side, functions: dict[str, Callable[..., Any]]) -> Iterator[None]:
+        """Each takes the place of the kernel of its name, which needs no compile."""
+        before = {name: self.kernels[name].function for name in functions}
         try:
-            for each, _ in others:
-                each.function = each.reference
+            for name, function in functions.items():
+                self.kernels[name].function = function
             with side.unreplayed():
                 yield
         finally:
-            for each, function in others:
-                each.function = function
+            for name, function in before.items():
+                self.kernels[name].function = function
+
+    def only(self, side: Side, name: str | None) -> contextlib.AbstractContextManager[None]:
+        return self.swapped(side, {key: each.reference for key, each in self.kernels.items() if key != name})
 
     def culprits(self, side: Side, names: list[str]) -> list[str]:
         """Those that are wrong alone."""
@@ -87,6 +96,21 @@ class Choice:
             return errors.excess(self.check.findings(lambda: self.only(side, name), beside))
 
         return [name for name in names if alone(name) > 1]
+
+    def fullest(self, side: Side, names: list[str]) -> str:
+        """The kernel in whose calls the most memory is allocated."""
+        peaks = dict.fromkeys(names, 0)
+
+        def watched(name: str, function: Callable[..., Any], *arguments: object) -> Any:
+            made, peak = sides.with_peak(lambda: function(*arguments))
+            peaks[name] = max(peaks[name], peak)
+            return made
+
+        own = {name: self.kernels[name].function for name in names if name != MASKS}
+        with self.swapped(side, {name: functools.partial(watched, name, each) for name, each in own.items()}):
+            for step in side.steps:
+                step()
+        return max(names, key=peaks.__getitem__)
 
     def took(self, side: Side, name: str) -> float:
         return side.usage.attention_ms() if name == MASKS else side.usage.operators[f"{self.package}::{name}"]
@@ -117,11 +141,14 @@ class Choice:
         ]
 
         self.verdicts |= dict.fromkeys(names, NO_GAIN)
-        trial = Trial(names, side, findings, sides.race(self.plain, side))
         took = {name: self.took(side, name) for name in names}
         self.after_ms |= {name: ms for name, ms in took.items() if ms}
         # Attention that was broken into products and a softmax has no time of its own to be set against.
         sure = [name for name in names if name == MASKS or took[name] <= DOUBTFUL * self.before_ms[name]]
+        if not fits(self.plain, side):
+            rest = self.drop(names, [self.fullest(side, names)], TOO_LARGE)
+            return None, [name for name in rest if name in sure] or rest
+        trial = Trial(names, side, findings, sides.race(self.plain, side))
         if 0 < len(sure) < len(names):
             return trial, sure
         by_saving = sorted(names, key=lambda name: (name != MASKS, took[name] - self.before_ms[name]))

@@ -54,6 +54,12 @@ def wait() -> None:
         torch.cuda.synchronize()
 
 
+def with_peak(run: Callable[[], Any]) -> tuple[Any, int]:
+    """Its result, and the most bytes that were allocated on the card meanwhile."""
+    torch.cuda.reset_peak_memory_stats()
+    return run(), torch.cuda.max_memory_allocated()
+
+
 def tokens(step: Step, output: object) -> int:
     """How many it has generated. A rounding can change a token, and so where the text ends."""
     given, made = tensors_in((step.args, step.kwargs)), tensors_in(output)

@@ -55,6 +55,10 @@ def without_cuda_graphs(call: Any) -> Any:
     return getattr(copy.copy(owner), call.__name__) if hasattr(owner, "partitions") else call
 
 
+def frame_id() -> object:
+    return torch._guards.CompileContext.current_compile_id()
+
+
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> Callable[[], None]:
     """`wrapper` takes the original, and then its arguments. Returns what undoes this."""
     original = getattr(owner, name)
@@ -75,7 +79,8 @@ class Hooks:
     def __init__(self, on_compile: Callable[[], None], on_call: Callable[..., Any]) -> None:
         self.on_compile, self.on_call = on_compile, on_call
         self.compiling: list[Graph] = []
-        self.has_seen_spread_mask = False
+        # Dynamo's ids of the frames that have such a mask. A backward graph has that of its forward one.
+        self.with_spread_mask: set[object] = set()
 
     def install(self, undo: Any) -> None:
         """`undo` is an ExitStack."""
@@ -101,7 +106,8 @@ class Hooks:
         torch._kopt_mark = None
 
     def look_at_masks(self, original: Any, module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
-        self.has_seen_spread_mask |= bool(spread_masks(module.graph))
+        if spread_masks(module.graph):
+            self.with_spread_mask.add(frame_id())
         return original(module, *args, **kwargs)
 
     def compile(self, original: Any, module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
@@ -121,7 +127,7 @@ class Hooks:
             for each in own if isinstance(own, (list, tuple)) else filter(None, [own]):
                 each(given)
             if given is module.graph:
-                graph.keep(module, self.has_seen_spread_mask)
+                graph.keep(module, frame_id() in self.with_spread_mask)
 
         self.compiling.append(graph)
         try:
