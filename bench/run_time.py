@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times whole runs of built-in workloads with no model: all at once on one device, and then in a row.
 
-In that order, whatever the caches keep favours the row.
+Each of the two starts with empty caches, so NVRTC should be installed, or it is downloaded twice.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,10 +57,18 @@ def first_runs(command: list[str], workloads: list[str]) -> None:
         print(f"| {workload} | {ran.seconds:.1f} | {cpu_seconds() - before:.1f} |", flush=True)
 
 
+@contextlib.contextmanager
+def empty_caches() -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(KOPT_CACHE_DIR=f"{folder}/kopt", CUDA_CACHE_PATH=f"{folder}/cuda")
+        yield
+
+
 def sharing(command: list[str], workloads: list[str]) -> None:
-    with ThreadPoolExecutor(len(workloads)) as pool:
+    with empty_caches(), ThreadPoolExecutor(len(workloads)) as pool:
         together = list(pool.map(lambda workload: run(command, workload), workloads))
-    alone = [run(command, workload) for workload in workloads]
+    with empty_caches():
+        alone = [run(command, workload) for workload in workloads]
     print("\n| Workload | Alone, s | Among the others, s | Notes of a wait | Warned of another process |")
     print("|---|---|---|---|---|")
     for name, one, shared in zip(workloads, alone, together, strict=True):

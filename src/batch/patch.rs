@@ -12,7 +12,7 @@ use serde_json::{Map, json};
 
 use super::list::stem;
 use super::profile::LIMIT;
-use super::{Job, Profile};
+use super::{Job, Part, Profile};
 use crate::export::Export;
 use crate::export::model::{Measured, PartKernel, package_name};
 use crate::journal::Run;
@@ -69,7 +69,9 @@ pub(crate) fn patch(
         };
         match run.as_ref().zip(lead) {
             None => entry.verdict = "no kernel".into(),
-            Some((_, ..=1.0)) => entry.verdict = "slower than PyTorch".into(),
+            Some((_, ..=1.0)) if !found.is_some_and(|found| is_slower_in_job(part, found.best.score)) => {
+                entry.verdict = "slower than PyTorch".into();
+            }
             Some(_) if profile.is_format_1() => entry.verdict = "not in the model".into(),
             Some((run, _)) => match PartKernel::of(run, &entry.workload, &part.key, python, offline) {
                 Ok(kernel) => {
@@ -123,6 +125,12 @@ pub(crate) fn patch(
     write(ledger, &kernels, out)
 }
 
+/// Whether the job's own code for the part clearly takes longer than a kernel's time for each call. It can
+/// be far slower there than alone, where the compiler is given contiguous tensors.
+fn is_slower_in_job(part: &Part, kernel_ms: f64) -> bool {
+    kernel_ms * (part.count as f64) < 0.9 * part.ms
+}
+
 fn projected(ledger: &ModelLedger) -> f64 {
     let kept = ledger.kernels.iter().filter(|entry| entry.is_kept());
     let saved: f64 = kept.filter_map(|entry| Some(entry.before_ms? * (1.0 - 1.0 / entry.lead?))).sum();
@@ -145,6 +153,14 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn a_kernel_is_set_against_each_call_of_its_part_in_the_job() {
+        let mut profile = Profile::read(Path::new("tests/fixtures/profile-format-1")).unwrap().unwrap();
+        let part = &mut profile.parts[0];
+        (part.count, part.ms) = (16, 1.6);
+        assert_eq!([0.02, 0.095, 0.2].map(|ms| is_slower_in_job(part, ms)), [true, false, false]);
+    }
 
     #[test]
     fn the_patched_folder_keeps_the_users_files_and_is_no_link() {
