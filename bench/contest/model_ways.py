@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch._functorch import config as functorch_config
 
 from contest import clocks
 
@@ -43,7 +44,7 @@ def build(job: Job, way: str) -> tuple[Callable[[], object], int | None]:
         importlib.import_module("liger_kernel.transformers").apply_liger_kernel_to_llama()
     if way == RECOMPUTING:
         # Just under 1, PyTorch's backward pass works out elementwise results again, and no products.
-        torch._functorch.config.activation_memory_budget = 0.99
+        functorch_config.activation_memory_budget = 0.99
     if way in PATCHED:
         sys.path.insert(0, str(job.patched))
         package = importlib.import_module(json.loads((job.patched / "ledger.json").read_bytes())["package"])

@@ -1,5 +1,7 @@
 //! Keeps a card's ceilings for later runs, but only those that were measured while it was calm.
 
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
 use super::health::Reading;
@@ -8,29 +10,40 @@ use crate::worker::cache::Cache;
 
 /// An entry with bare ceilings is from a build that kept whatever it measured, and does not parse as this.
 #[derive(Serialize, Deserialize)]
-struct Entry {
-    on_calm_card: Ceilings,
+#[serde(rename_all = "snake_case")]
+enum Entry {
+    OnCalmCard(Ceilings),
+    /// With when they were measured. The runs that were then in the line would find the card no calmer.
+    ForThoseWaiting(Ceilings, SystemTime),
 }
 
 pub(super) struct KeptCeilings(pub(super) Cache);
 
 impl KeptCeilings {
-    /// Ceilings that lack some units are measured again.
-    pub(super) fn get(&self) -> Option<Ceilings> {
-        self.0.get().map(|Entry { on_calm_card }| on_calm_card).filter(|kept| kept.special_tops.is_some())
+    /// For a worker that got in line at `queued`. Ceilings that lack some units are measured again.
+    pub(super) fn get(&self, queued: SystemTime) -> Option<Ceilings> {
+        let kept = match self.0.get()? {
+            Entry::OnCalmCard(kept) => kept,
+            Entry::ForThoseWaiting(kept, at) => (queued..=SystemTime::now()).contains(&at).then_some(kept)?,
+        };
+        kept.special_tops.map(|_| kept)
     }
 
     /// `readings` were taken during the measurement. A card that could not be read does not count as calm.
     pub(super) fn offer(&self, measured: Ceilings, readings: &[Option<Reading>]) {
         let is_calm = |reading: &Option<Reading>| reading.as_ref().is_some_and(Reading::is_calm);
         if !readings.is_empty() && readings.iter().all(is_calm) {
-            self.0.put(&Entry { on_calm_card: measured });
+            self.0.put(&Entry::OnCalmCard(measured));
+        } else if readings.iter().flatten().all(|reading| reading.warnings().is_empty()) {
+            self.0.put(&Entry::ForThoseWaiting(measured, SystemTime::now()));
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use nvml_wrapper::bitmasks::device::ThrottleReasons;
 
     use super::*;
@@ -58,11 +71,23 @@ mod tests {
         max_megahertz: 1980,
     };
 
-    fn is_kept(readings: &[Option<Reading>]) -> bool {
-        let folder = tempfile::tempdir().unwrap();
+    /// Whether they reach a run that waited meanwhile, and one that comes later.
+    fn reach(readings: &[Option<Reading>]) -> [bool; 2] {
+        let (folder, second) = (tempfile::tempdir().unwrap(), Duration::from_secs(1));
         let kept = KeptCeilings(Cache::at(folder.path().join("card.json")));
         kept.offer(MEASURED, readings);
-        kept.get() == Some(MEASURED)
+        [SystemTime::now() - 60 * second, SystemTime::now() + second].map(|at| kept.get(at) == Some(MEASURED))
+    }
+
+    fn is_kept(readings: &[Option<Reading>]) -> bool {
+        reach(readings)[1]
+    }
+
+    #[test]
+    fn runs_that_waited_take_what_was_just_measured_unless_the_card_was_plainly_disturbed() {
+        let capped = Reading { reasons: ThrottleReasons::SW_POWER_CAP, megahertz: 1830, ..CALM };
+        assert_eq!(reach(&[Some(capped)]), [true, false]);
+        assert_eq!(reach(&[Some(Reading { processes: 2, ..CALM })]), [false, false]);
     }
 
     #[test]
@@ -101,8 +126,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let kept = KeptCeilings(Cache::at(folder.path().join("card.json")));
         kept.0.put(&MEASURED);
-        assert_eq!((kept.0.get(), kept.get()), (Some(MEASURED), None));
-        kept.0.put(&Entry { on_calm_card: Ceilings { special_tops: None, ..MEASURED } });
-        assert_eq!(kept.get(), None);
+        assert_eq!((kept.0.get(), kept.get(SystemTime::now())), (Some(MEASURED), None));
+        kept.0.put(&Entry::OnCalmCard(Ceilings { special_tops: None, ..MEASURED }));
+        assert_eq!(kept.get(SystemTime::now()), None);
     }
 }

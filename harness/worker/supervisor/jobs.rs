@@ -39,7 +39,9 @@ impl Supervisor<'_> {
         let _span = debug_span!("job", name = job.name()).entered();
         self.acquire_gpu(job.name())?;
         // The run before this one in the line may have just measured them.
-        if let Some(known) = matches!(job, Job::Ceilings).then(|| self.kept_ceilings().get()).flatten() {
+        if let Some(known) =
+            matches!(job, Job::Ceilings).then(|| self.kept_ceilings().get(self.queued)).flatten()
+        {
             return Ok(Answer::Ceilings(known).into());
         }
         let start = Instant::now();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use tracing::debug_span;
@@ -31,6 +31,8 @@ pub(super) struct Supervisor<'a> {
     pub(super) lock: Option<GpuLock>,
     /// For other processes, in all.
     pub(super) waited: Duration,
+    /// When it last got in line.
+    pub(super) queued: SystemTime,
     pub(super) health: Option<Health>,
     pub(super) task: Option<Task>,
     /// Probes on which the reference crashed or hung.
@@ -83,6 +85,7 @@ impl<'a> Supervisor<'a> {
             interpreter: Interpreter::new(&options, gpu, blobs.into()),
             triton: TritonInterpreter::new(blobs.join(EXCHANGE)),
             waited: Duration::ZERO,
+            queued: SystemTime::now(),
             options,
             gpu,
             blobs: blobs.into(),
@@ -106,6 +109,7 @@ impl<'a> Supervisor<'a> {
     pub(super) fn acquire_gpu(&mut self, job: &str) -> Result<()> {
         let Some(lock) = self.lock.as_mut().filter(|lock| !lock.is_held()) else { return Ok(()) };
         let _span = debug_span!("wait_for_gpu").entered();
+        self.queued = SystemTime::now();
         let waited = lock.acquire(|wait| {
             (self.report)(Update::Notice(wait.to_string()));
             (self.report)(Update::Step(wait.to_string()));
