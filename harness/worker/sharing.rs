@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use crate::exec::CardUse;
@@ -39,9 +39,9 @@ impl Share {
 /// The card's lock file with this extension. Another user's can be locked through a read-only handle.
 pub(super) fn lock_file(folder: &Path, card: &str, extension: &str) -> Result<(File, PathBuf)> {
     let path = folder.join(format!("kopt-gpu-{card}.{extension}"));
-    let file = File::create_new(&path).or_else(|_| File::open(&path)).with_context(|| {
-        format!(
-            "cannot open the lock file {}\nhelp: set KOPT_LOCK_DIR to a folder that you can write to",
+    let file = File::create_new(&path).or_else(|_| File::open(&path)).map_err(|error| {
+        anyhow!(
+            "cannot open the lock file {}: {error}\nhelp: set KOPT_LOCK_DIR to an existing folder that you can write to",
             path.display()
         )
     })?;
@@ -84,6 +84,13 @@ mod tests {
     use std::sync::Mutex;
 
     use super::*;
+
+    #[test]
+    fn a_missing_folder_is_told_with_its_cause_and_then_the_help() {
+        let folder = tempfile::tempdir().unwrap();
+        let said = format!("{:#}", lock_file(&folder.path().join("missing"), "card", "lock").unwrap_err());
+        assert!(said.contains("(os error 2)\nhelp: ") && said.ends_with("write to"), "{said}");
+    }
 
     #[test]
     fn a_timing_waits_for_checks_under_way_and_later_checks_wait_for_it() {

@@ -79,6 +79,12 @@ impl Export {
         } else if device != *own {
             export.warnings.push(format!("this kernel was checked and tuned on {} alone", own.name));
         }
+        if device.compute_capability != own.compute_capability {
+            let [made, checked] = [&device, own].map(|each| each.compute_capability.architecture());
+            export.warnings.push(format!(
+                "it is compiled for {made} and was checked as {checked}, so any code of its that only {made} takes has never run"
+            ));
+        }
         let source = run.source(best)?;
         if Language::of(&source).compiles_as_cuda {
             branches::require_checked(&source, own.emulated, request.target)?;

@@ -47,6 +47,17 @@ fn a_header_names_an_architecture_and_not_the_emulator_as_its_target() {
 }
 
 #[test]
+fn an_export_for_another_architecture_says_that_its_code_is_unchecked() {
+    for (arch, is_said) in [(80, false), (90, true)] {
+        let sandbox = with_run();
+        let said = sandbox.kopt(&format!("{EXPORT} --arch {arch}")).exits(0).json()["warnings"].to_string();
+        for text in [said, sandbox.read("run/export/cpp/README.md")] {
+            assert_eq!(text.contains("and was checked as sm_80"), is_said, "{text}");
+        }
+    }
+}
+
+#[test]
 fn a_solution_needs_a_run_that_was_made_from_a_definition() {
     let sandbox = with_run();
     for target in ["sol-execbench", "flashinfer-bench"] {

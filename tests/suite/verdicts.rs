@@ -244,6 +244,18 @@ fn inline_ptx_is_unsupported() {
 }
 
 #[test]
+fn the_building_blocks_for_hopper_are_unsupported() {
+    for (body, name) in [
+        ("using namespace kopt::products; Hopper<__half, 128, 128, 3>::run();", "`Hopper`"),
+        ("kopt::wgmma_commit();", "`wgmma_commit`"),
+        ("__shared__ kopt::Barrier full;", "`Barrier`"),
+    ] {
+        let source = format!("#include <kopt.cuh>\n{}", scale_kernel(body));
+        assert_verdict(&workload(|_| {}).eval(&source, "--device cpu"), "unsupported", name);
+    }
+}
+
+#[test]
 fn a_kernel_that_hangs_times_out() {
     // The loop ends by itself, so that a broken time limit fails this test and does not hang it.
     let source = scale_kernel("for (volatile double n = 0; i == 0 && n < 1e9; n = (3 * n + 3) / 3) {}");

@@ -21,6 +21,12 @@ const CUDA_NAMES: &str = "__fadd_ __fsub_ __fmul_ __fdiv_ __fmaf_ __frcp_ __fsqr
     normf rhypot remquo scalbln cyl_bessel j0f j1f jnf y0f y1f ynf clock tex1D tex2D tex3D surf1D surf2D surf3D \
     cuda cuComplex cuFloat cuDouble curand malloc";
 
+/// How the names start in the parts of `kopt.cuh` that need sm_90.
+const HOPPER_NAMES: &str =
+    "Hopper wgmma tma_ cluster_sync group_sync group_arrive fence_async shrink_registers grow_registers";
+/// The rest of those. A kernel may use them for its own, so they count only after `kopt::`.
+const COMMON_HOPPER_NAMES: [&str; 4] = ["Barrier", "Ring", "Operand", "mapped"];
+
 pub(super) fn unsupported(feature: impl Display) -> Fault {
     Fault::kernel(Verdict::Unsupported, format!("the CPU emulator cannot run {feature}; it needs a GPU"))
 }
@@ -100,6 +106,12 @@ fn missing_feature(line: &str) -> Option<String> {
             || name.starts_with("cg::")
     };
     let name = quoted.first()?;
+    let in_kopt = quoted.iter().any(|scope| matches!(*scope, "kopt" | "kopt::products"));
+    if (says(&undeclared) || says(&no_member))
+        && (starts_with_any(name, HOPPER_NAMES) || (in_kopt && COMMON_HOPPER_NAMES.contains(name)))
+    {
+        return Some(format!("`{name}`, which is for sm_90"));
+    }
     let lacks = (says(&undeclared) && starts_with_any(name, CUDA_NAMES))
         || ((says(&undeclared) || says(&no_member)) && quoted.iter().any(in_library))
         || (says(&["no matching function"]) && name.starts_with("tiled_partition("));

@@ -52,7 +52,7 @@ const FORBIDDEN: [(&str, bool, &str, &str); 7] = [
     (
         "precision_downgrade",
         false,
-        "its text converts to half, if only in the part of `kopt.cuh` that the kernel leaves unused",
+        "its text converts to half",
         r"(__float2half(_rn)?|static_cast\s*<\s*(__)?half\s*>|\.(half|float16))\s*\(|\(\s*__half\s*\)\s*[\w.>-]|\.to\s*\(\s*(dtype\s*=\s*)?torch\.(float16|half)\b",
     ),
 ];
