@@ -106,14 +106,14 @@ fn missing_feature(line: &str) -> Option<String> {
             || name.starts_with("cg::")
     };
     let name = quoted.first()?;
+    let is_unknown = says(&undeclared) || says(&no_member);
     let in_kopt = quoted.iter().any(|scope| matches!(*scope, "kopt" | "kopt::products"));
-    if (says(&undeclared) || says(&no_member))
-        && (starts_with_any(name, HOPPER_NAMES) || (in_kopt && COMMON_HOPPER_NAMES.contains(name)))
+    if is_unknown && (starts_with_any(name, HOPPER_NAMES) || (in_kopt && COMMON_HOPPER_NAMES.contains(name)))
     {
         return Some(format!("`{name}`, which is for sm_90"));
     }
     let lacks = (says(&undeclared) && starts_with_any(name, CUDA_NAMES))
-        || ((says(&undeclared) || says(&no_member)) && quoted.iter().any(in_library))
+        || (is_unknown && quoted.iter().any(in_library))
         || (says(&["no matching function"]) && name.starts_with("tiled_partition("));
     lacks.then(|| {
         format!("code that uses {}", quoted.iter().map(|q| format!("`{q}`")).collect::<Vec<_>>().join(" / "))
